@@ -1,0 +1,33 @@
+"""deltaprop's own errors and warnings."""
+
+import inspect
+import warnings
+from pathlib import Path
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A setting of the wrong type or value. It is both kinds of error, as in scikit-learn."""
+
+
+class DivergenceError(ValueError):
+    """The loss or the weights stopped being finite. The model keeps its last finite epoch."""
+
+
+class ScaleWarning(UserWarning):
+    """A column or the target is in units that a plain network learns badly."""
+
+
+class EngineWarning(UserWarning):
+    """The native engine is missing, so training falls back on the slower NumPy one."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the first frame outside deltaprop, so that the user sees their own line."""
+    package = str(Path(__file__).parent)
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(package)
+        or frame.f_globals.get("__name__", "").startswith("sklearn.callback")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

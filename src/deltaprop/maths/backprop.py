@@ -1,0 +1,41 @@
+"""Both passes of backpropagation. The numbers are the equations of docs/backpropagation.md.
+
+Samples are rows, so the book's W x is written x @ W.T. Lists start at the first layer:
+weights[l] takes x[l] to z[l], and delta[l] is ∂L/∂z[l].
+"""
+
+from deltaprop.arrays import Array, Rows
+from deltaprop.maths.dropout import Masks, no_dropout
+from deltaprop.maths.layers import Architecture, Parameters
+
+
+def forward(
+    net: Architecture, parameters: Parameters, inputs: Rows, drop: Masks = no_dropout
+) -> tuple[list[Array], list[Rows]]:
+    """Every z and every x. The last x is the prediction ŷ."""
+    z, x = [], [inputs]  # (1)
+    for l, h in enumerate(net.activations):
+        x[l] = drop(l, x[l])
+        z.append(x[l] @ parameters.weights[l].T + parameters.biases[l])  # (2)
+        x.append(h.value(z[l]))  # (3)
+    return z, x
+
+
+def backward(
+    net: Architecture, parameters: Parameters, z: list[Array], y: Array, drop: Masks = no_dropout
+) -> list[Array]:
+    """Every δ, from the output back."""
+    delta = [net.loss.delta(net.output, z[-1], y)]  # (4a) or (4b)
+    for l in reversed(range(1, len(z))):
+        blame = drop(l, delta[0] @ parameters.weights[l])
+        delta.insert(0, blame * net.activations[l - 1].slope(z[l - 1]))  # (4)
+    return delta
+
+
+def gradients(x: list[Rows], delta: list[Array], shares: Array) -> Parameters:
+    """The gradient of Σ shares · L. For the mean loss, each sample's share is 1 / samples."""
+    weighted = [d * shares[:, None] for d in delta]
+    return Parameters(
+        weights=[d.T @ x[l] for l, d in enumerate(weighted)],  # (5)
+        biases=[d.sum(axis=0) for d in weighted],  # (5)
+    )

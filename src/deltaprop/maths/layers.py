@@ -1,0 +1,90 @@
+"""A network's frozen description, and the numbers that it learns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import final
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from deltaprop.arrays import Array
+from deltaprop.maths.activations import Activation, named
+from deltaprop.maths.losses import Loss
+
+
+@final
+@dataclass(frozen=True)
+class Architecture:
+    sizes: tuple[int, ...]
+    activations: tuple[Activation, ...]
+    """One for each layer; the last is the output function f."""
+    loss: Loss = Loss("squared_error")
+
+    def __hash__(self) -> int:
+        return hash(self.sizes)  # Quick, for the cache that one-row predictions go through.
+
+    @property
+    def output(self) -> Activation:
+        return self.activations[-1]
+
+    @cached_property
+    def weight_count(self) -> int:
+        return sum(inputs * outputs for inputs, outputs in pairwise(self.sizes))
+
+    def before_output(self) -> "Architecture":
+        """The same network, stopping at zᴹ."""
+        return replace(self, activations=(*self.activations[:-1], named("linear")))
+
+    def without_floor(self) -> "Architecture":
+        return replace(self, loss=replace(self.loss, floor=0.0))
+
+    def hidden_part(self) -> "Architecture":
+        return replace(self, sizes=self.sizes[:-1], activations=self.activations[:-1])
+
+
+@final
+@dataclass
+class Parameters:
+    """Weights and biases, first layer first; also the shape of their gradients and moments."""
+
+    weights: list[Array]
+    """Each is (outputs, inputs)."""
+    biases: list[Array]
+
+    @property
+    def arrays(self) -> list[Array]:
+        return self.weights + self.biases
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.weights[0].dtype
+
+    def like(self, arrays: list[Array]) -> "Parameters":
+        depth = len(self.weights)
+        return Parameters(arrays[:depth], arrays[depth:])
+
+    def copy(self, dtype: DTypeLike | None = None) -> "Parameters":
+        return self.like([np.array(array, dtype) for array in self.arrays])
+
+    def zeros(self) -> "Parameters":
+        return self.like([np.zeros_like(array) for array in self.arrays])
+
+    def assign(self, other: "Parameters") -> None:
+        for mine, theirs in zip(self.arrays, other.arrays, strict=True):
+            mine[...] = theirs
+
+    def hidden_part(self) -> "Parameters":
+        return replace(self, weights=self.weights[:-1], biases=self.biases[:-1])
+
+    def flatten(self) -> Array:
+        """All of it in one vector, with the weights that leave one unit side by side."""
+        return np.concatenate([array.ravel(order="F") for array in self.arrays])
+
+    def unflatten(self, vector: Array) -> "Parameters":
+        """Views of a vector that is laid out as `flatten` does."""
+        views, start = [], 0
+        for array in self.arrays:
+            views.append(vector[start : start + array.size].reshape(array.shape, order="F"))
+            start += array.size
+        return self.like(views)
