@@ -1,0 +1,199 @@
+// The twin of maths/backprop.py: both passes and the update, for one slice of a batch.
+//
+// Threads share the rows for the passes, then the weights for the update. No sum crosses threads.
+
+// Some consecutive rows of one batch.
+struct Slice {
+    const Samples& samples;
+    const Controls& controls;
+    const std::int64_t* order; // Null for the rows as they stand.
+    Index total;               // The length of the order.
+    Index step, start, rows;
+    double weight; // Of the whole batch.
+    bool first, last;
+
+    Index sample(Index row) const { return order ? order[start + row] : start + row; }
+    Index place(Index row) const { return controls.first_place + start + row; }
+
+    Dropout dropout(Index layer) const {
+        const PerStep& rates = layer == 0 ? controls.input_dropout : controls.hidden_dropout;
+        return {controls.seed, layer, rates[step]};
+    }
+
+    Pace pace(Index array, bool penalised) const {
+        return {Real(controls.rate[step] * controls.rate_factors[array]),
+                Real(1 - controls.decay[step] * controls.decay_factors[array]),
+                Real(penalised && last ? controls.l2 / weight : 0)};
+    }
+};
+
+// A piece of the update: one panel's weights from inputs `first` to `first + count`.
+struct Piece {
+    Index layer, column, first, count;
+};
+
+class Backprop {
+public:
+    Backprop(const Architecture& architecture, const std::vector<Dense>& layers, State state,
+             Index rows, int threads, bool sparse)
+        : architecture_(architecture), layers_(layers), depth_(architecture.depth()), state_(state),
+          surprise_(architecture.probability_floor), losses_(rows), scales_(rows) {
+        Index widest = rows;
+        x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
+        for (const Dense& layer : layers) {
+            x_.push_back(arena_.matrix(rows, layer.outputs));
+            slopes_.push_back(arena_.matrix(rows, layer.outputs));
+            deltas_.push_back(arena_.matrix(rows, layer.outputs));
+            widest = std::max(widest, round_up(layer.outputs, lanes));
+        }
+        targets_ = arena_.matrix(rows, layers.back().outputs);
+        for (int thread = 0; thread < threads; ++thread)
+            scratch_.push_back(arena_.take(widest * panel_width));
+    }
+
+    double add_losses(double total, Index rows) const {
+        return std::accumulate(losses_.data(), losses_.data() + rows, total);
+    }
+
+    // Equations (1) to (4) for rows `begin` to `end` of the slice.
+    void passes(const Slice& slice, Index begin, Index end, int thread) {
+        const Index rows = end - begin;
+        gather(slice, begin, end);
+        for (Index l = 0; l < depth_; ++l) forward(slice, l, begin, rows);
+        losses_and_deltas(architecture_, surprise_,
+                          {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
+                           scales_.data() + begin, losses_.data() + begin, rows,
+                           layers_.back().outputs});
+        for (Index l = depth_ - 1; l > 0; --l) {
+            const Matrix above = deltas_[l].from(begin), below = deltas_[l - 1].from(begin);
+            if (plain_relu(slice, l - 1)) {
+                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                         [below, x = x_[l].from(begin)](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                             store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
+                         });
+            } else {
+                const Matrix slopes = slopes_[l - 1].from(begin);
+                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                         [below, slopes](Index row, Index j, Vec sum)
+                             ALWAYS_INLINE { store(below[row] + j, load(slopes[row] + j) * sum); });
+            }
+        }
+    }
+
+    // Equations (5) and (6). Returns the sum of the piece's squared weights.
+    template <class Update> double descend(const Slice& slice, const Piece& piece, int thread) {
+        const Dense& layer = layers_[piece.layer];
+        const Index width = width_at(piece.column, layer.outputs), rows = slice.rows;
+        const Pace pace = slice.pace(piece.layer, true);
+        const State biases = state_.from(layer.biases + piece.column);
+        const Matrix deltas = deltas_[piece.layer];
+        Real* panel = scratch_[thread];
+        // Copying the deltas into a panel also sums them, which is the biases' gradient.
+        const bool resume = !slice.first && piece.first == 0;
+        const Index last = width - lanes; // A narrow panel does its one vector twice.
+        Vec sums[2] = {resume ? load(biases.gradients) : Vec{},
+                       resume ? load(biases.gradients + last) : Vec{}};
+        for (Index row = 0; row < rows; ++row) {
+            const Vec low = load(deltas[row] + piece.column);
+            const Vec high = load(deltas[row] + piece.column + last);
+            store(panel + row * width, low);
+            store(panel + row * width + last, high);
+            sums[0] += low;
+            sums[1] += high;
+        }
+        if (piece.first == 0) {
+            const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
+            update(biases, 0, load(biases.values), sums[0]);
+            if (last) update(biases, last, load(biases.values + last), sums[1]);
+        }
+        const State state = state_.from(layer.panel_at(piece.column) + piece.first * width);
+        const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
+        if (piece.layer > 0 || !slice.samples.inputs.sparse()) {
+            const Matrix x{x_[piece.layer].data + piece.first, x_[piece.layer].stride};
+            return descend_panel(x, piece.count, {panel, rows, width}, !slice.first, descent);
+        }
+        const Dropout dropout = slice.dropout(0);
+        for (Index row = 0; row < rows; ++row)
+            sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
+                            panel + row * width, width, state.gradients);
+        return slice.last ? descend_stored(piece.count * width, descent) : 0;
+    }
+
+private:
+    // Then the slope can be read off the value, and need not be stored.
+    bool plain_relu(const Slice& slice, Index l) const {
+        return architecture_.activations[l].function == Function::relu && l + 1 < depth_ &&
+               slice.controls.hidden_dropout[slice.step] == 0 &&
+               !(l == 0 && slice.samples.inputs.sparse());
+    }
+
+    void gather(const Slice& slice, Index begin, Index end) {
+        const Samples& samples = slice.samples;
+        const bool dense = !samples.inputs.sparse();
+        const Index outputs = layers_.back().outputs;
+        const double share = 1 / slice.weight;
+        for (Index row = begin; row < end; ++row) {
+            if (slice.start + row + lookahead < slice.total) {
+                const Index coming = slice.sample(row + lookahead);
+                if (dense) prefetch_row(samples.inputs.values, coming);
+                if (samples.labels) __builtin_prefetch(samples.labels + coming);
+                else prefetch_row(samples.targets, coming);
+            }
+            const Index sample = slice.sample(row);
+            if (dense) read_row(samples.inputs.values, sample, x_[0][row]);
+            if (samples.labels) {
+                const Integer label = samples.labels[sample];
+                for (Index j = 0; j < outputs; j += lanes)
+                    store(targets_[row] + j,
+                          lane_numbers(Lanes{}) + Integer(j) == label ? splat(1) : Vec{});
+            } else {
+                read_row(samples.targets, sample, targets_[row]);
+            }
+            scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
+        }
+        if (!dense || slice.controls.input_dropout[slice.step] == 0) return;
+        const Dropout dropout = slice.dropout(0);
+        for (Index row = begin; row < end; ++row)
+            dropout.apply(slice.place(row), layers_[0].inputs, x_[0][row], nullptr);
+    }
+
+    void forward(const Slice& slice, Index l, Index begin, Index rows) {
+        const Dense& layer = layers_[l];
+        const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
+        const bool relu = plain_relu(slice, l);
+        for (Index column = 0; column < layer.outputs; column += panel_width) {
+            const Panel panel{state_.values + layer.panel_at(column), layer.inputs,
+                              width_at(column, layer.outputs)};
+            const Real* biases = state_.values + layer.biases + column;
+            if (l > 0 || !slice.samples.inputs.sparse()) {
+                forward_panel(x_[l].from(begin), rows, panel, biases, relu,
+                              {z.data + column, z.stride});
+                continue;
+            }
+            const Dropout dropout = slice.dropout(0);
+            for (Index row = 0; row < rows; ++row)
+                sparse_forward(slice.samples.inputs, slice.sample(begin + row), dropout,
+                               slice.place(begin + row), panel, biases, z[row] + column);
+        }
+        if (relu || l + 1 == depth_) return;
+        activate(architecture_.activations[l], z, slopes, rows, layer.outputs);
+        const Dropout dropout = slice.dropout(l + 1);
+        for (Index row = 0; row < rows && dropout.active(); ++row)
+            dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row]);
+    }
+
+    static constexpr Index lookahead = 12; // Rows between a prefetch and its use.
+
+    const Architecture& architecture_;
+    const std::vector<Dense>& layers_;
+    const Index depth_;
+    const State state_;
+    const Surprise surprise_;
+    Arena arena_;
+    std::vector<Matrix> x_; // x_[l] goes into layer l; the last one holds the output's z.
+    std::vector<Matrix> slopes_, deltas_;
+    Matrix targets_;
+    std::vector<Real*> scratch_; // A panel for each thread.
+    std::vector<double> losses_;
+    std::vector<Real> scales_;
+};

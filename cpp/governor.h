@@ -1,0 +1,62 @@
+// Chooses the number of threads by timing them. The count changes no bit of a result, so it can
+// follow whatever the shape, the caches and the other processes make fastest.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+namespace deltaprop {
+
+class Governor {
+public:
+    Governor(int most, bool adaptive) {
+        for (int threads = most; threads > 1 && adaptive; threads = (threads + 1) / 2)
+            ladder_.push_back(threads);
+        ladder_.push_back(adaptive ? 1 : most);
+    }
+
+    int threads() const { return ladder_[trying_]; }
+
+    // Reports work done on `threads()` threads.
+    void record(double seconds, double rows) {
+        seconds_ += seconds;
+        rows_ += rows;
+        // More threads get a longer look: a rival process shows only when a time slice ends.
+        if (ladder_.size() == 1 || seconds_ < (threads() == 1 ? 0.002 : 0.008)) return;
+        const double cost = seconds_ / rows_;
+        seconds_ = rows_ = 0;
+        if (trying_ != chosen_) return judge_trial(cost);
+        cost_ = cost_ == 0 ? cost : (cost_ + cost) / 2;
+        // A slowdown past the last loser's cost calls for a trial at once.
+        if (--countdown_ <= 0 || cost_ > loser_cost_) start_trial();
+    }
+
+private:
+    void start_trial() {
+        const int last = int(ladder_.size()) - 1;
+        direction_ = chosen_ == 0 ? 1 : chosen_ == last ? -1 : -direction_;
+        trying_ = chosen_ + direction_;
+    }
+
+    void judge_trial(double cost) {
+        loser_cost_ = std::max(cost, cost_);
+        if (cost < cost_) {
+            chosen_ = trying_;
+            cost_ = cost;
+            direction_ = -direction_; // So that the next trial goes on the same way.
+            patience_ = std::max(patience_ / 2, 4);
+        } else {
+            trying_ = chosen_;
+            patience_ = std::min(patience_ * 4, 256);
+        }
+        countdown_ = patience_;
+    }
+
+    std::vector<int> ladder_; // Thread counts, halving down to 1.
+    int chosen_ = 0, trying_ = 0, direction_ = 1;
+    int patience_ = 8, countdown_ = 2; // In timing windows.
+    double seconds_ = 0, rows_ = 0;
+    double cost_ = 0, loser_cost_ = 1e300; // Seconds a row.
+};
+
+} // namespace deltaprop

@@ -1,0 +1,116 @@
+// What the bindings hand to the kernels. Nothing here depends on the dtype or the instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace deltaprop {
+
+using Index = std::ptrdiff_t;
+
+enum class Function { linear, relu, leaky_relu, sigmoid, tanh, gelu, silu, exp, softmax };
+
+enum class Loss {
+    squared_error,
+    absolute_error,
+    huber,
+    quantile,
+    poisson,
+    binary_cross_entropy,
+    cross_entropy
+};
+
+struct Activation {
+    Function function;
+    double leak;
+};
+
+struct Architecture {
+    std::vector<Index> sizes;
+    std::vector<Activation> activations; // One a layer; the last is the output function.
+    Loss loss;
+    double loss_parameter;    // Huber's threshold, or the quantile.
+    double probability_floor; // The loss counts no probability as nearer than this to 0 or 1.
+
+    Index depth() const { return Index(activations.size()); }
+};
+
+// A borrowed matrix of the engine's dtype. A vector is one row. Steps count elements.
+struct Array {
+    void* data = nullptr;
+    Index rows = 0, columns = 0, row_step = 0, column_step = 0;
+};
+
+// Every layer's weights as (outputs, inputs), then every layer's biases.
+using Arrays = std::vector<Array>;
+
+// Dense rows or, where `starts` is set, the values of compressed sparse rows.
+struct Inputs {
+    Index rows = 0;
+    Array values;
+    const std::int64_t* starts = nullptr;
+    const std::int32_t* columns = nullptr;
+
+    bool sparse() const { return starts != nullptr; }
+};
+
+struct Samples {
+    Inputs inputs;
+    Array targets;
+    const std::int32_t* labels = nullptr; // In place of one-hot targets.
+    const double* weights = nullptr;
+};
+
+// A number for each step. A stride of 0 repeats one value.
+struct PerStep {
+    const double* values = nullptr;
+    Index stride = 0;
+
+    double operator[](Index step) const { return values[step * stride]; }
+};
+
+enum class Rule { sgd, nesterov, adam };
+
+struct Controls {
+    Rule rule;
+    double beta1, beta2, epsilon; // beta1 is SGD's momentum.
+    double l2;
+    PerStep rate, decay, input_dropout, hidden_dropout;
+    std::vector<double> rate_factors, decay_factors; // One for each parameter array.
+    std::uint32_t seed;
+    Index first_place; // Of the order within its epoch, for the dropout masks.
+};
+
+// Where each step's mean loss and penalty go. They are taken before its update.
+struct Losses {
+    double *data, *penalty;
+};
+
+// Called now and then on the calling thread. It throws to abandon the call.
+using Poll = std::function<void()>;
+
+// Scratch memory and threads for training. All that lasts is in the caller's arrays, which are
+// read when a call starts and written only when it ends.
+class Trainer {
+public:
+    virtual ~Trainer() = default;
+    // Returns false, having changed nothing, if a loss or a parameter stops being finite.
+    virtual bool run(const Arrays& parameters, const std::vector<Arrays>& moments, const Samples&,
+                     const std::int64_t* order, Index rows, Index batch, const Controls&, Losses,
+                     const Poll&) = 0;
+    virtual void gradient(const Arrays& parameters, const Arrays& gradients, const Samples&,
+                          double l2, Losses, const Poll&) = 0;
+};
+
+// One build of the kernels: one dtype on one instruction set.
+struct Kernels {
+    std::unique_ptr<Trainer> (*trainer)(const Architecture&, int threads, bool adaptive);
+    // Returns false if an input is not finite.
+    bool (*predict)(const Architecture&, const Arrays& parameters, const Inputs&, const Array& out,
+                    int threads);
+};
+
+} // namespace deltaprop

@@ -1,0 +1,107 @@
+// One dense layer's three products, numbered as in docs/backpropagation.md.
+//
+// Weights are stored as panels of (inputs, one or two vectors of outputs), each contiguous.
+
+struct Dense {
+    Index inputs, outputs;
+    Index weights, biases; // Offsets in the State.
+
+    Index panel_at(Index column) const { return weights + column * inputs; }
+};
+
+// Moves the panel at `column` out of, or into, the caller's (outputs, inputs) array.
+inline void pack_panel(const Array& weights, Index column, Real* panel) {
+    const Index width = width_at(column, weights.rows);
+    for (Index k = 0; k < weights.columns; ++k)
+        for (Index j = column; j < column + width; j += lanes, panel += lanes)
+            store(panel, load_some(element(weights, j, k), weights.row_step, weights.rows - j));
+}
+
+inline void unpack_panel(const Real* panel, const Array& weights, Index column) {
+    const Index width = width_at(column, weights.rows);
+    for (Index k = 0; k < weights.columns; ++k)
+        for (Index j = column; j < column + width; j += lanes, panel += lanes)
+            store_some(element(weights, j, k), weights.row_step, weights.rows - j, load(panel));
+}
+
+// (2) for one panel of z. ReLU is so cheap that it is applied here, as a floor of 0.
+inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases, bool relu,
+                          Matrix z) {
+    const Vec floor = splat(relu ? 0 : -std::numeric_limits<Real>::infinity());
+    multiply(
+        {x.data, x.stride, 1}, rows, panel,
+        [=](Index, Index j) ALWAYS_INLINE { return load(biases + j); },
+        [=](Index row, Index j, Vec sum)
+            ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
+}
+
+// The panel of the transposed weights that starts at input `first`. Making it afresh costs less
+// than keeping a second copy of the weights up to date.
+inline Panel transposed_panel(const Dense& layer, const Real* values, Index first, Real* scratch) {
+    const Index width = width_at(first, layer.inputs);
+    for (Index j = 0; j < layer.outputs; j += lanes) {
+        const Index column = j / panel_width * panel_width, step = width_at(column, layer.outputs);
+        for (Index k = first; k < first + width; k += lanes) {
+            const Real* from = values + layer.panel_at(column) + k * step + j - column;
+            Vec block[lanes];
+            if (k + lanes <= layer.inputs) {
+#pragma GCC unroll 16
+                for (Index i = 0; i < lanes; ++i) block[i] = load(from + i * step);
+            } else {
+#pragma GCC unroll 16
+                for (Index i = 0; i < lanes; ++i)
+                    block[i] = k + i < layer.inputs ? load(from + i * step) : Vec{};
+            }
+            transpose(block);
+#pragma GCC unroll 16
+            for (Index i = 0; i < lanes; ++i)
+                store(scratch + (j + i) * width + k - first, block[i]);
+        }
+    }
+    return {scratch, layer.outputs, width};
+}
+
+// (4) without its last factor, which finish(row, column, sum) supplies.
+template <class Finish>
+inline void backward(const Dense& layer, const Real* values, Matrix deltas, Index rows,
+                     Real* scratch, Finish finish) {
+    for (Index first = 0; first < layer.inputs; first += panel_width)
+        multiply(
+            {deltas.data, deltas.stride, 1}, rows, transposed_panel(layer, values, first, scratch),
+            [](Index, Index) ALWAYS_INLINE { return Vec{}; },
+            [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
+}
+
+// Adds the L2 term to each gradient, hands it to the update, and sums the squared weights.
+template <class Update> struct Descent {
+    Update update;
+    State state;
+    Index width;
+    Vec l2, squares{};
+
+    ALWAYS_INLINE void operator()(Index row, Index column, Vec gradient) {
+        const Index at = row * width + column;
+        const Vec value = load(state.values + at);
+        squares = fma(value, value, squares);
+        update(state, at, value, fma(l2, value, gradient));
+    }
+};
+
+// (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
+// go on from the stored gradient. Returns the sum of the squared weights before the update.
+template <class Update>
+inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume,
+                            Descent<Update> descent) {
+    const State state = descent.state;
+    const auto start = [=](Index row, Index j) ALWAYS_INLINE {
+        const Index at = row * deltas.width + j;
+        // These arrive from the outer caches while the tile is being summed.
+        if (j == 0) {
+            __builtin_prefetch(state.values + at, 1);
+            if (Update::moments > 0) __builtin_prefetch(state.first + at, 1);
+            if (Update::moments > 1) __builtin_prefetch(state.second + at, 1);
+        }
+        return resume ? load(state.gradients + at) : Vec{};
+    };
+    return sum_lanes(multiply({x.data, 1, x.stride}, count, deltas, start, descent).squares)[0];
+}

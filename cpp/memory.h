@@ -1,0 +1,76 @@
+// Aligned scratch memory, and views of it and of the caller's arrays.
+
+// Rows that are padded to whole vectors.
+struct Matrix {
+    Real* data = nullptr;
+    Index stride = 0;
+
+    Real* operator[](Index row) const { return data + row * stride; }
+    Matrix from(Index row) const { return {(*this)[row], stride}; }
+};
+
+// An odd number of cache lines, so that the rows of a column fall in different cache sets.
+inline Index stride_for(Index columns) {
+    constexpr Index line = 64 / sizeof(Real);
+    return (round_up(columns, line) / line | 1) * line;
+}
+
+// Owns zeroed, aligned blocks.
+class Arena {
+public:
+    Real* take(Index count) {
+        // calloc leaves large blocks untouched, so pages that are never used cost nothing.
+        std::unique_ptr<void, Free> block(std::calloc(count * sizeof(Real) + 64, 1));
+        if (!block) throw std::bad_alloc();
+        const auto address = reinterpret_cast<std::uintptr_t>(block.get());
+        blocks_.push_back(std::move(block));
+        return reinterpret_cast<Real*>((address + 63) / 64 * 64);
+    }
+
+    Matrix matrix(Index rows, Index columns) {
+        return {take(rows * stride_for(columns)), stride_for(columns)};
+    }
+
+private:
+    struct Free {
+        void operator()(void* block) const { std::free(block); }
+    };
+    std::vector<std::unique_ptr<void, Free>> blocks_;
+};
+
+inline Real* element(const Array& array, Index row, Index column) {
+    return static_cast<Real*>(array.data) + row * array.row_step + column * array.column_step;
+}
+
+// Copies one of the caller's rows into a padded one, whose padding must already be finite.
+inline void read_row(const Array& array, Index row, Real* to) {
+    const Real* from = element(array, row, 0);
+    const Index count = array.columns, step = array.column_step;
+    if (step == 1 && count >= lanes) {
+        for (Index j = 0; j + lanes < count; j += lanes) store(to + j, load(from + j));
+        store(to + count - lanes, load(from + count - lanes));
+    } else {
+        for (Index j = 0; j < count; ++j) to[j] = from[j * step];
+    }
+}
+
+inline void write_row(const Real* from, const Array& array, Index row) {
+    for (Index j = 0; j < array.columns; j += lanes)
+        store_some(element(array, row, j), array.column_step, array.columns - j, load(from + j));
+}
+
+// Shuffled rows come from main memory; the hardware prefetcher takes over within a long one.
+inline void prefetch_row(const Array& array, Index row) {
+    const char* start = reinterpret_cast<const char*>(element(array, row, 0));
+    if (array.column_step != 1) return;
+    const Index bytes = std::min<Index>(array.columns * sizeof(Real), 512);
+    for (Index byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte);
+    __builtin_prefetch(start + bytes - 1);
+}
+
+// Reads whole vectors, so any padding counts too.
+inline bool finite(const Real* values, Index count) {
+    Integers broken{};
+    for (Index j = 0; j < count; j += lanes) broken |= load(values + j) * 0 != 0;
+    return sum_lanes(broken ? splat(1) : Vec{})[0] == 0;
+}

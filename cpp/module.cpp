@@ -1,0 +1,201 @@
+// The extension module, deltaprop.engines._core. Only engines/native.py imports it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <string>
+
+#include "arguments.h"
+#include "interface.h"
+
+#define DECLARE(target)                                                                            \
+    namespace target##_32 {                                                                        \
+        extern const Kernels kernels;                                                              \
+    }                                                                                              \
+    namespace target##_64 {                                                                        \
+        extern const Kernels kernels;                                                              \
+    }
+#define TARGET(target)                                                                             \
+    Target { #target, &target##_32::kernels, &target##_64::kernels }
+
+namespace deltaprop {
+
+DECLARE(baseline)
+DECLARE(avx2)
+DECLARE(avx512)
+DECLARE(wide)
+
+namespace {
+
+struct Target {
+    std::string name;
+    const Kernels *float32, *float64;
+};
+
+// The builds that this processor can run, fastest first.
+std::vector<Target> targets() {
+    std::vector<Target> found;
+#if defined(HAS_avx2)
+    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        found.push_back(TARGET(avx512));
+    if (has_avx2) found.push_back(TARGET(avx2));
+#endif
+    found.push_back(TARGET(baseline));
+#if defined(HAS_wide)
+    found.push_back(TARGET(wide));
+#endif
+    return found;
+}
+
+int checked_threads(int threads) {
+    require(threads >= 1 && threads <= 1024, "the number of threads is out of range");
+    return threads;
+}
+
+// An architecture, bound to one build of the kernels.
+struct Plan {
+    Plan(const std::string& target, bool is_single, const std::vector<Index>& sizes,
+         const std::vector<std::pair<Function, double>>& activations, Loss loss,
+         double loss_parameter, double probability_floor)
+        : architecture{sizes, {}, loss, loss_parameter, probability_floor}, single(is_single) {
+        for (const auto& [function, leak] : activations)
+            architecture.activations.push_back({function, leak});
+        require(sizes.size() >= 2 && sizes.size() == activations.size() + 1, "wrong layer count");
+        for (const Index size : sizes) require(size > 0 && size < (1 << 28), "wrong layer size");
+        for (const Target& candidate : targets())
+            if (candidate.name == target) kernels = single ? candidate.float32 : candidate.float64;
+        require(kernels, "this processor lacks that instruction set");
+    }
+
+    bool predict(nb::handle parameters, nb::handle x, nb::handle out, int threads) const {
+        Arguments arguments(architecture, single);
+        const Arrays arrays = arguments.parameters(parameters, false);
+        const Inputs inputs = arguments.inputs(x);
+        const Array result = arguments.matrix(out, inputs.rows, architecture.sizes.back(), true);
+        const nb::gil_scoped_release release;
+        return kernels->predict(architecture, arrays, inputs, result, checked_threads(threads));
+    }
+
+    Architecture architecture;
+    bool single;
+    const Kernels* kernels = nullptr;
+};
+
+class BoundTrainer {
+public:
+    BoundTrainer(const Plan& plan, int threads, bool adaptive)
+        : plan_(plan),
+          trainer_(plan.kernels->trainer(plan.architecture, checked_threads(threads), adaptive)) {}
+
+    bool run(nb::handle parameters, nb::list moments, nb::tuple data, nb::handle order, Index batch,
+             Rule rule, double beta1, double beta2, double epsilon, double l2, nb::tuple per_step,
+             std::vector<double> rate_factors, std::vector<double> decay_factors,
+             std::uint32_t seed, Index first_place, nb::handle out, nb::handle poll) {
+        Arguments arguments(plan_.architecture, plan_.single);
+        const Arrays arrays = arguments.parameters(parameters, true);
+        std::vector<Arrays> moment_arrays;
+        for (nb::handle moment : moments)
+            moment_arrays.push_back(arguments.parameters(moment, true));
+        const Samples samples = read(arguments, data);
+        const Index rows = Index(nb::len(order));
+        require(rows > 0 && batch > 0 && batch <= rows, "wrong batch size");
+        require(moments.size() == (rule == Rule::adam ? 2 : 1), "wrong number of moments");
+        require(rate_factors.size() == arrays.size() && decay_factors.size() == arrays.size(),
+                "wrong number of factors");
+        require(per_step.size() == 4, "wrong number of controls");
+        const Index steps = (rows + batch - 1) / batch;
+        const Losses losses = arguments.losses(out, steps);
+        const auto control = [&](int i) { return arguments.per_step(per_step[i], steps); };
+        const Controls controls{rule,          beta1,      beta2,      epsilon,    l2,
+                                control(0),    control(1), control(2), control(3), rate_factors,
+                                decay_factors, seed,       first_place};
+        const auto* sequence = arguments.indices<std::int64_t>(order, rows, samples.inputs.rows);
+        return released(poll, [&](const Poll& check) {
+            return trainer_->run(arrays, moment_arrays, samples, sequence, rows, batch, controls,
+                                 losses, check);
+        });
+    }
+
+    void gradient(nb::handle parameters, nb::handle gradients, nb::tuple data, double l2,
+                  nb::handle out, nb::handle poll) {
+        Arguments arguments(plan_.architecture, plan_.single);
+        const Arrays arrays = arguments.parameters(parameters, false);
+        const Arrays results = arguments.parameters(gradients, true);
+        const Samples samples = read(arguments, data);
+        const Losses losses = arguments.losses(out, 1);
+        released(poll, [&](const Poll& check) {
+            trainer_->gradient(arrays, results, samples, l2, losses, check);
+        });
+    }
+
+private:
+    static Samples read(Arguments& arguments, const nb::tuple& data) {
+        require(data.size() == 4, "expected inputs, targets, labels and weights");
+        return arguments.samples(data[0], data[1], data[2], data[3]);
+    }
+
+    // Does the work without the GIL, which it takes back only to look for Ctrl-C and to poll.
+    template <class Work> auto released(nb::handle poll, Work work) -> decltype(work({})) {
+        require(!busy_.exchange(true), "this trainer is already running");
+        const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> idle(
+            &busy_, [](std::atomic<bool>* busy) { *busy = false; });
+        const nb::gil_scoped_release release;
+        return work([poll] {
+            const nb::gil_scoped_acquire acquire;
+            if (PyErr_CheckSignals()) throw nb::python_error();
+            poll();
+        });
+    }
+
+    const Plan plan_;
+    std::unique_ptr<Trainer> trainer_;
+    std::atomic<bool> busy_ = false;
+};
+
+} // namespace
+} // namespace deltaprop
+
+NB_MODULE(_core, module) {
+    using namespace deltaprop;
+    nb::set_leak_warnings(false); // Plans are cached for the life of the interpreter.
+    nb::enum_<Function>(module, "Function")
+        .value("linear", Function::linear)
+        .value("relu", Function::relu)
+        .value("leaky_relu", Function::leaky_relu)
+        .value("sigmoid", Function::sigmoid)
+        .value("tanh", Function::tanh)
+        .value("gelu", Function::gelu)
+        .value("silu", Function::silu)
+        .value("exp", Function::exp)
+        .value("softmax", Function::softmax);
+    nb::enum_<Loss>(module, "Loss")
+        .value("squared_error", Loss::squared_error)
+        .value("absolute_error", Loss::absolute_error)
+        .value("huber", Loss::huber)
+        .value("quantile", Loss::quantile)
+        .value("poisson", Loss::poisson)
+        .value("binary_cross_entropy", Loss::binary_cross_entropy)
+        .value("cross_entropy", Loss::cross_entropy);
+    nb::enum_<Rule>(module, "Rule")
+        .value("sgd", Rule::sgd)
+        .value("nesterov", Rule::nesterov)
+        .value("adam", Rule::adam);
+    module.def("instruction_sets", [] {
+        std::vector<std::string> names;
+        for (const Target& target : targets()) names.push_back(target.name);
+        return names;
+    });
+    nb::class_<Plan>(module, "Plan")
+        .def(nb::init<const std::string&, bool, const std::vector<Index>&,
+                      const std::vector<std::pair<Function, double>>&, Loss, double, double>())
+        .def("predict", &Plan::predict);
+    nb::class_<BoundTrainer>(module, "Trainer")
+        .def(nb::init<const Plan&, int, bool>())
+        .def("run", &BoundTrainer::run)
+        .def("gradient", &BoundTrainer::gradient);
+}

@@ -1,0 +1,69 @@
+// The twin of maths/optimizers.py. An update is the last act of the gradient's product, so a
+// batch that fits in one slice never stores its gradient.
+
+// The parameters, their moments and their gradients share one layout, and `at` indexes all four.
+struct State {
+    Real *values, *first, *second, *gradients;
+
+    State from(Index at) const { return {values + at, first + at, second + at, gradients + at}; }
+};
+
+// One step's numbers for one parameter array.
+struct Pace {
+    Real rate, keep, l2;
+};
+
+class Sgd {
+public:
+    static constexpr int moments = 1;
+
+    Sgd(const Controls& controls, Pace pace)
+        : momentum_(splat(Real(controls.beta1))), descent_(splat(-pace.rate)),
+          keep_(splat(pace.keep)), nesterov_(controls.rule == Rule::nesterov) {}
+
+    ALWAYS_INLINE void operator()(State state, Index at, Vec value, Vec gradient) const {
+        const Vec push = descent_ * gradient;
+        const Vec velocity = fma(momentum_, load(state.first + at), push);
+        store(state.first + at, velocity);
+        const Vec change = nesterov_ ? fma(momentum_, velocity, push) : velocity;
+        store(state.values + at, fma(keep_, value, change));
+    }
+
+private:
+    Vec momentum_, descent_, keep_;
+    bool nesterov_;
+};
+
+class Adam {
+public:
+    static constexpr int moments = 2;
+
+    Adam(const Controls& controls, Pace pace)
+        : beta1_(splat(Real(controls.beta1))), gain1_(splat(Real(1 - controls.beta1))),
+          beta2_(splat(Real(controls.beta2))), gain2_(splat(Real(1 - controls.beta2))),
+          // Padding has no gradient, and must not become 0 / 0.
+          epsilon_(splat(std::max(Real(controls.epsilon), std::numeric_limits<Real>::min()))),
+          descent_(splat(-pace.rate)), keep_(splat(pace.keep)) {}
+
+    ALWAYS_INLINE void operator()(State state, Index at, Vec value, Vec gradient) const {
+        const Vec mean = fma(beta1_, load(state.first + at), gain1_ * gradient);
+        const Vec square = fma(beta2_, load(state.second + at), gain2_ * gradient * gradient);
+        store(state.first + at, mean);
+        store(state.second + at, square);
+        store(state.values + at, fma(keep_, value, descent_ * mean / (sqrt(square) + epsilon_)));
+    }
+
+private:
+    Vec beta1_, gain1_, beta2_, gain2_, epsilon_, descent_, keep_;
+};
+
+// In place of an update: keeps the gradient, for the next slice or for the caller.
+struct Keep {
+    static constexpr int moments = 0;
+
+    Keep(const Controls&, Pace) {}
+
+    ALWAYS_INLINE void operator()(State state, Index at, Vec, Vec gradient) const {
+        store(state.gradients + at, gradient);
+    }
+};

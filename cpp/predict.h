@@ -1,0 +1,97 @@
+// The forward pass alone, straight from the caller's arrays and a block of rows at a time. It
+// shares nothing between calls, so any number may run at once.
+
+class Predictor {
+public:
+    Predictor(const Architecture& architecture, const Arrays& parameters, const Inputs& inputs,
+              Index rows)
+        : architecture_(architecture), parameters_(parameters), inputs_(inputs) {
+        const auto& sizes = architecture.sizes;
+        const Index widest = *std::max_element(sizes.begin() + inputs.sparse(), sizes.end());
+        const Index stride = stride_for(widest);
+        Real* block = arena_.take((2 * rows + 1 + (rows < few_rows ? 0 : panel_width)) * stride);
+        biases_ = block;
+        x_ = {block + stride, stride};
+        z_ = x_.from(rows);
+        panel_ = z_[rows];
+    }
+
+    // Returns false if an input is not finite.
+    bool predict(Index start, Index rows, const Array& out) {
+        for (Index row = 0; row < rows && !inputs_.sparse(); ++row) {
+            store(x_[row] + (inputs_.values.columns - 1) / lanes * lanes, Vec{});
+            read_row(inputs_.values, start + row, x_[row]);
+            if (!finite(x_[row], inputs_.values.columns)) return false;
+        }
+        for (Index l = 0; l < architecture_.depth(); ++l) {
+            layer(l, start, rows);
+            std::swap(x_, z_);
+        }
+        for (Index row = 0; row < rows; ++row) write_row(x_[row], out, start + row);
+        return true;
+    }
+
+private:
+    // Below this, packing a panel costs more than it saves. The sums are the same either way.
+    static constexpr Index few_rows = 4;
+
+    void layer(Index l, Index start, Index rows) {
+        const Array& weights = parameters_[l];
+        const Activation& activation = architecture_.activations[l];
+        const Index outputs = weights.rows;
+        const bool sparse = l == 0 && inputs_.sparse();
+        store(biases_ + (outputs - 1) / lanes * lanes, Vec{});
+        read_row(parameters_[architecture_.depth() + l], 0, biases_);
+        if (rows >= few_rows && !sparse) {
+            const bool relu = activation.function == Function::relu;
+            for (Index column = 0; column < outputs; column += panel_width) {
+                pack_panel(weights, column, panel_);
+                forward_panel(x_, rows, {panel_, weights.columns, width_at(column, outputs)},
+                              biases_ + column, relu, {z_.data + column, z_.stride});
+            }
+            if (!relu) activate(activation, z_, rows, outputs);
+            return;
+        }
+        for (Index row = 0; row < rows; ++row) {
+            Real* z = z_[row];
+            std::copy_n(biases_, round_up(outputs, lanes), z);
+            const auto add = [weights, z](Index k, Vec value) ALWAYS_INLINE {
+                for (Index j = 0; j < weights.rows; j += lanes) {
+                    const Vec w =
+                        load_some(element(weights, j, k), weights.row_step, weights.rows - j);
+                    store(z + j, fma(value, w, load(z + j)));
+                }
+            };
+            if (sparse) for_entries(inputs_, start + row, Dropout(0, 0, 0), 0, add);
+            else
+                for (Index k = 0; k < weights.columns; ++k) add(k, splat(x_[row][k]));
+        }
+        activate(activation, z_, rows, outputs);
+    }
+
+    const Architecture& architecture_;
+    const Arrays& parameters_;
+    const Inputs& inputs_;
+    Arena arena_;
+    Matrix x_, z_;
+    Real *biases_, *panel_;
+};
+
+inline bool predict(const Architecture& architecture, const Arrays& parameters,
+                    const Inputs& inputs, const Array& out, int threads) {
+    const Index block = std::min<Index>(inputs.rows, 192);
+    const Index blocks = round_up(inputs.rows, block) / block;
+    threads = int(std::min<Index>(threads, blocks));
+    std::vector<Predictor> predictors;
+    predictors.reserve(threads);
+    for (int thread = 0; thread < threads; ++thread)
+        predictors.emplace_back(architecture, parameters, inputs, block);
+    const FlushDenormals flush;
+    std::atomic<bool> all_finite = true;
+    Team(threads).share(threads, blocks, [&](Index part, int thread) {
+        const Index start = part * block;
+        if (!predictors[thread].predict(start, std::min(block, inputs.rows - start), out))
+            all_finite = false;
+    });
+    return all_finite;
+}

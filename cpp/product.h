@@ -1,0 +1,66 @@
+// The one matrix product, behind equations (2), (4) and (5).
+//
+// The right operand is a panel: one or two vectors wide and contiguous. The left one is read an
+// element at a time through two strides, so it may be transposed. Every sum runs in order of
+// depth whatever the tile's height, so the way rows are dealt to threads changes no bit.
+
+constexpr Index panel_width = 2 * lanes;
+
+// The width of the panel that starts at `column` of a matrix with `columns` columns.
+inline Index width_at(Index column, Index columns) {
+    return columns - column > lanes ? panel_width : lanes;
+}
+
+struct Left {
+    const Real* data;
+    Index row_step, depth_step;
+};
+
+struct Panel {
+    const Real* data;
+    Index depth, width;
+};
+
+// Sums begin at start(row, column) and are handed to finish(row, column, sum).
+template <int Rows, int Vectors, class Start, class Finish>
+ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, Finish& finish) {
+    Vec sums[Rows][Vectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows * Vectors; ++i)
+        sums[i / Vectors][i % Vectors] = start(row + i / Vectors, i % Vectors * lanes);
+    const Real *a = left.data + row * left.row_step, *b = panel.data;
+#pragma GCC unroll 2
+    for (Index k = 0; k < panel.depth; ++k, a += left.depth_step, b += Vectors * lanes) {
+#pragma GCC unroll 16
+        for (int i = 0; i < Rows * Vectors; ++i) {
+            Vec& sum = sums[i / Vectors][i % Vectors];
+            sum = fma(splat(a[i / Vectors * left.row_step]), load(b + i % Vectors * lanes), sum);
+        }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < Rows * Vectors; ++i)
+        finish(row + i / Vectors, i % Vectors * lanes, sums[i / Vectors][i % Vectors]);
+}
+
+// Twelve sums, two panel vectors and a broadcast fill 15 of AVX2's 16 registers.
+constexpr int tile_rows = 6;
+
+template <int Vectors, class Start, class Finish>
+ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start, Finish& finish) {
+    Index row = 0;
+    // Eight rows go faster as 4 + 4 than as 6 + 2.
+    for (; rows - row >= tile_rows && rows - row != 8; row += tile_rows)
+        tile<tile_rows, Vectors>(left, row, panel, start, finish);
+    for (; rows - row >= 4; row += 4) tile<4, Vectors>(left, row, panel, start, finish);
+    for (; rows - row >= 2; row += 2) tile<2, Vectors>(left, row, panel, start, finish);
+    if (row < rows) tile<1, Vectors>(left, row, panel, start, finish);
+}
+
+// Returns `finish`, which may have gathered a total.
+template <class Start, class Finish>
+ALWAYS_INLINE inline Finish multiply(Left left, Index rows, Panel panel, Start start,
+                                     Finish finish) {
+    if (panel.width == lanes) tiles<1>(left, rows, panel, start, finish);
+    else tiles<2>(left, rows, panel, start, finish);
+    return finish;
+}

@@ -1,0 +1,128 @@
+// Vectors of `Real`, VECTOR_BYTES wide, and the few operations that the compilers' vector types
+// lack. Multiply-adds are explicit, so that no optimiser can round two tiles differently.
+
+#define ALWAYS_INLINE __attribute__((always_inline))
+
+constexpr bool single = sizeof(Real) == 4;
+constexpr Index lanes = VECTOR_BYTES / sizeof(Real);
+
+using Integer = std::conditional_t<single, std::int32_t, std::int64_t>;
+typedef Real Vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef Real UnalignedVec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Real))));
+typedef Integer Integers __attribute__((vector_size(VECTOR_BYTES)));
+using Lanes = std::make_index_sequence<lanes>;
+
+constexpr Index round_up(Index value, Index unit) { return (value + unit - 1) / unit * unit; }
+
+inline Vec load(const Real* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
+inline void store(Real* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
+inline Vec splat(Real value) { return value - Vec{}; }
+
+// Up to a vector of elements that lie `step` apart, filled up with zeros.
+inline Vec load_some(const Real* from, Index step, Index count) {
+    if (step == 1 && count >= lanes) return load(from);
+    Vec value{};
+    for (Index lane = 0; lane < std::min(count, lanes); ++lane) value[lane] = from[lane * step];
+    return value;
+}
+
+inline void store_some(Real* to, Index step, Index count, Vec value) {
+    if (step == 1 && count >= lanes) return store(to, value);
+    for (Index lane = 0; lane < std::min(count, lanes); ++lane) to[lane * step] = value[lane];
+}
+
+#if defined(INTRINSIC) && defined(HAS_FMA)
+inline Vec fma(Vec a, Vec b, Vec c) { return INTRINSIC(fmadd)(a, b, c); }
+#elif defined(NEON)
+inline Vec fma(Vec a, Vec b, Vec c) { return NEON(vfmaq)(c, a, b); }
+#else
+inline Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+#endif
+
+inline Vec sqrt(Vec value) {
+#if defined(INTRINSIC)
+    return INTRINSIC(sqrt)(value);
+#elif defined(NEON)
+    return NEON(vsqrtq)(value);
+#else
+    for (Index lane = 0; lane < lanes; ++lane) value[lane] = std::sqrt(value[lane]);
+    return value;
+#endif
+}
+
+// A NaN in `value` comes through, so that a diverged fit is noticed.
+inline Vec at_least(Vec value, Vec low) { return low > value ? low : value; }
+inline Vec at_most(Vec value, Vec high) { return high < value ? high : value; }
+inline Vec abs(Vec value) { return Vec(Integers(value) & std::numeric_limits<Integer>::max()); }
+
+template <std::size_t... Lane> inline Integers lane_numbers(std::index_sequence<Lane...>) {
+    return Integers{Integer(Lane)...};
+}
+
+// True in the first `count` lanes.
+inline Integers first_lanes(Index count) { return lane_numbers(Lanes{}) < Integer(count); }
+
+// Lane i of the result is lane Pick::from(i) of a and b laid end to end.
+template <class Pick, std::size_t... Lane>
+inline Vec shuffle(Vec a, Vec b, std::index_sequence<Lane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Pick::from(Lane)...);
+#else
+    return __builtin_shuffle(a, b, Integers{Integer(Pick::from(Lane))...});
+#endif
+}
+
+template <int Distance> struct Neighbour {
+    static constexpr int from(int lane) { return lane ^ Distance; }
+};
+
+// Both leave their result in every lane.
+template <int Distance = lanes / 2> inline Vec sum_lanes(Vec value) {
+    if constexpr (Distance == 0) return value;
+    else
+        return sum_lanes<Distance / 2>(value + shuffle<Neighbour<Distance>>(value, value, Lanes{}));
+}
+
+template <int Distance = lanes / 2> inline Vec max_lanes(Vec value) {
+    if constexpr (Distance == 0) return value;
+    else
+        return max_lanes<Distance / 2>(
+            at_least(value, shuffle<Neighbour<Distance>>(value, value, Lanes{})));
+}
+
+// Shuffles are cheap within 16 bytes and between whole such groups, so `transpose` uses those.
+constexpr int group = 16 / sizeof(Real);
+
+template <int Half> struct Interleave {
+    static constexpr int from(int lane) {
+        return lane % 2 * lanes + lane / group * group + Half * group / 2 + lane % group / 2;
+    }
+};
+
+template <int Size, int Half> struct SwapBlocks {
+    static constexpr int from(int lane) {
+        return (lane & Size ? lanes + lane - Size : lane) + Half * Size;
+    }
+};
+
+template <int Size = 1> ALWAYS_INLINE inline void transpose(Vec (&rows)[lanes]) {
+    if constexpr (Size < lanes) {
+        Vec next[lanes];
+#pragma GCC unroll 16
+        for (int row = 0; row < lanes; ++row) {
+            if constexpr (Size < group) {
+                const int source = row / group * group + row % group / 2;
+                const Vec a = rows[source], b = rows[source + group / 2];
+                next[row] = row % 2 ? shuffle<Interleave<1>>(a, b, Lanes{})
+                                    : shuffle<Interleave<0>>(a, b, Lanes{});
+            } else {
+                const Vec a = rows[row & ~Size], b = rows[row | Size];
+                next[row] = row & Size ? shuffle<SwapBlocks<Size, 1>>(a, b, Lanes{})
+                                       : shuffle<SwapBlocks<Size, 0>>(a, b, Lanes{});
+            }
+        }
+#pragma GCC unroll 16
+        for (int row = 0; row < lanes; ++row) rows[row] = next[row];
+        transpose<2 * Size>(rows);
+    }
+}

@@ -1,0 +1,157 @@
+#include "team.h"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace deltaprop {
+namespace {
+
+#if defined(__x86_64__)
+constexpr std::uint64_t flush_bits = 0x8040;
+std::uint64_t float_mode() { return _mm_getcsr(); }
+void set_float_mode(std::uint64_t mode) { _mm_setcsr(unsigned(mode)); }
+void relax() { _mm_pause(); }
+#elif defined(__aarch64__)
+constexpr std::uint64_t flush_bits = 1 << 24;
+std::uint64_t float_mode() {
+    std::uint64_t mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+void relax() { asm volatile("yield"); }
+#else
+constexpr std::uint64_t flush_bits = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t) {}
+void relax() {}
+#endif
+
+// Long enough to bridge the wait within a step, short enough to waste little of a busy core.
+constexpr auto spin_time = std::chrono::microseconds(200);
+
+// A counter that one thread waits on: it spins briefly, then sleeps.
+class alignas(128) Signal {
+public:
+    void post() {
+        ++count_;
+        if (asleep_) {
+            std::lock_guard lock(mutex_);
+            wake_.notify_one();
+        }
+    }
+
+    void wait_for(std::uint64_t count) {
+        Clock::time_point deadline;
+        for (unsigned spins = 1; count_ != count; ++spins) {
+            relax();
+            if (spins == 64) deadline = Clock::now() + spin_time;
+            if (spins % 64 == 0 && Clock::now() > deadline) {
+                std::unique_lock lock(mutex_);
+                asleep_ = true;
+                wake_.wait(lock, [&] { return count_ == count; });
+                asleep_ = false;
+            }
+        }
+    }
+
+private:
+    std::atomic<std::uint64_t> count_{0};
+    std::atomic<bool> asleep_{false};
+    std::mutex mutex_;
+    std::condition_variable wake_;
+};
+
+} // namespace
+
+FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | flush_bits); }
+FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
+
+void FlushDenormals::outside(const Poll& poll) const {
+    set_float_mode(saved_);
+    poll();
+    set_float_mode(saved_ | flush_bits);
+}
+
+struct Team::Crew {
+    struct Seat {
+        Signal start;
+        alignas(128) std::atomic<Index> next{0};
+        Index end = 0;
+    };
+
+    explicit Crew(int most) : seats(most) {}
+
+    ~Crew() {
+        call = nullptr;
+        for (std::size_t helper = 0; helper < helpers.size(); ++helper) {
+            seats[helper + 1].start.post();
+            helpers[helper].join();
+        }
+    }
+
+    void drain(int thread) {
+        for (int offset = 0; offset < threads; ++offset) {
+            Seat& seat = seats[(thread + offset) % threads];
+            while (seat.next.load(std::memory_order_relaxed) < seat.end) {
+                const Index task = seat.next.fetch_add(1, std::memory_order_relaxed);
+                if (task < seat.end) call(work, task, thread);
+            }
+        }
+    }
+
+    void help(int thread) {
+        const FlushDenormals flush;
+        for (std::uint64_t round = 1;; ++round) {
+            seats[thread].start.wait_for(round);
+            if (!call) return;
+            drain(thread);
+            done.post();
+        }
+    }
+
+    const pid_t process = getpid();
+    std::vector<Seat> seats;
+    std::vector<std::thread> helpers;
+    const void* work = nullptr;
+    Call call = nullptr;
+    int threads = 0;
+    std::uint64_t expected = 0;
+    Signal done;
+};
+
+Team::Team(int most) : most_(most) {}
+Team::~Team() { notice_fork(); }
+
+void Team::notice_fork() {
+    // Leaked on purpose: joining threads that do not exist would hang.
+    if (crew_ && crew_->process != getpid()) (void)crew_.release();
+}
+
+void Team::dispatch(int threads, Index tasks, const void* work, Call call) {
+    if (!crew_) crew_ = std::make_unique<Crew>(most_);
+    Crew& crew = *crew_;
+    for (int thread = int(crew.helpers.size()) + 1; thread < threads; ++thread)
+        crew.helpers.emplace_back([&crew, thread] { crew.help(thread); });
+    crew.work = work;
+    crew.call = call;
+    crew.threads = threads;
+    crew.expected += threads - 1;
+    for (int thread = 0; thread < threads; ++thread) {
+        crew.seats[thread].next.store(tasks * thread / threads, std::memory_order_relaxed);
+        crew.seats[thread].end = tasks * (thread + 1) / threads;
+    }
+    for (int thread = 1; thread < threads; ++thread) crew.seats[thread].start.post();
+    crew.drain(0);
+    crew.done.wait_for(crew.expected);
+}
+
+} // namespace deltaprop

@@ -1,0 +1,58 @@
+// The thread pool. A team belongs to one trainer or one prediction, so nothing is global.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+
+#include "interface.h"
+
+namespace deltaprop {
+
+using Clock = std::chrono::steady_clock;
+
+// Flushes denormal numbers to zero while it lives. Adam's moments decay into that range, where
+// many processors are a hundred times slower.
+class FlushDenormals {
+public:
+    FlushDenormals();
+    ~FlushDenormals();
+    FlushDenormals(const FlushDenormals&) = delete;
+    // Runs foreign code under the caller's own floating-point mode.
+    void outside(const Poll&) const;
+
+private:
+    std::uint64_t saved_;
+};
+
+class Team {
+public:
+    explicit Team(int most);
+    ~Team();
+
+    // Calls work(task, thread) once for every task and returns when all are done. Each thread
+    // starts on its own share, which keeps its cache warm, and then takes from slower threads.
+    template <class Work> void share(int threads, Index tasks, const Work& work) {
+        if (threads == 1) {
+            for (Index task = 0; task < tasks; ++task) work(task, 0);
+            return;
+        }
+        dispatch(threads, tasks, &work, [](const void* erased, Index task, int thread) {
+            (*static_cast<const Work*>(erased))(task, thread);
+        });
+    }
+
+    // A forked child has none of the parent's threads. Call this before the first `share`.
+    void notice_fork();
+
+private:
+    using Call = void (*)(const void*, Index, int);
+    struct Crew;
+    void dispatch(int threads, Index tasks, const void* work, Call);
+
+    int most_;
+    std::unique_ptr<Crew> crew_; // Started when first needed.
+};
+
+} // namespace deltaprop

@@ -1,0 +1,161 @@
+// Takes many steps in one call: cuts the order into batches and slices, and deals out the work.
+
+class SlicedTrainer final : public Trainer {
+public:
+    SlicedTrainer(const Architecture& architecture, int threads, bool adaptive)
+        : architecture_(architecture), most_threads_(threads), team_(threads),
+          governor_(threads, adaptive) {
+        for (Index l = 0; l < architecture.depth(); ++l) {
+            const Index inputs = architecture.sizes[l], outputs = architecture.sizes[l + 1];
+            const Index biases = size_ + inputs * round_up(outputs, lanes);
+            layers_.push_back({inputs, outputs, size_, round_up(biases, panel_width)});
+            size_ = layers_.back().biases + round_up(outputs, panel_width);
+        }
+        // The four arrays are read in step, so they are set apart by part of a page.
+        const Index apart = round_up(size_, 4096 / sizeof(Real)) + 1088 / sizeof(Real);
+        Real* block = arena_.take(4 * apart);
+        state_ = {block, block + apart, block + 2 * apart, block + 3 * apart};
+    }
+
+    bool run(const Arrays& parameters, const std::vector<Arrays>& moments, const Samples& samples,
+             const std::int64_t* order, Index rows, Index batch, const Controls& controls,
+             Losses losses, const Poll& poll) override {
+        Real* const packed[] = {state_.first, state_.second};
+        pack(parameters, state_.values);
+        for (std::size_t i = 0; i < moments.size(); ++i) pack(moments[i], packed[i]);
+        const bool sound = controls.rule == Rule::adam
+                               ? steps<Adam>(samples, order, rows, batch, controls, losses, poll)
+                               : steps<Sgd>(samples, order, rows, batch, controls, losses, poll);
+        // The last update comes after the last loss, so it needs a check of its own.
+        if (!sound || !finite(state_.values, size_)) return false;
+        unpack(state_.values, parameters);
+        for (std::size_t i = 0; i < moments.size(); ++i) unpack(packed[i], moments[i]);
+        return true;
+    }
+
+    void gradient(const Arrays& parameters, const Arrays& gradients, const Samples& samples,
+                  double l2, Losses losses, const Poll& poll) override {
+        const double zero = 0;
+        const PerStep none{&zero, 0};
+        const std::vector<double> unused(parameters.size());
+        const Controls controls{Rule::sgd, 0,    0,      0,      l2, none, none,
+                                none,      none, unused, unused, 0,  0};
+        const Index rows = samples.inputs.rows;
+        pack(parameters, state_.values);
+        steps<Keep>(samples, nullptr, rows, rows, controls, losses, poll);
+        unpack(state_.gradients, gradients);
+    }
+
+private:
+    template <class Update>
+    bool steps(const Samples& samples, const std::int64_t* order, Index rows, Index batch,
+               const Controls& controls, Losses losses, const Poll& poll) {
+        // A large batch goes through in slices that stay in cache. Their sums carry on from one
+        // to the next, so the size of a slice changes no bit of the gradient.
+        const Index slice_rows = std::min(batch, std::max<Index>(288, 96 * most_threads_));
+        prepare(slice_rows, samples.inputs.sparse());
+        const FlushDenormals flush;
+        Clock::time_point timed = Clock::now(), polled = timed;
+        Index untimed = 0;
+        for (Index step = 0, start = 0; start < rows; ++step) {
+            const Index end = std::min(start + batch, rows), count = end - start;
+            Slice slice{samples, controls, order, rows, step, start, 0, double(count), true, false};
+            if (samples.weights) {
+                slice.weight = 0;
+                for (Index row = 0; row < count; ++row)
+                    slice.weight += samples.weights[slice.sample(row)];
+            }
+            double loss = 0;
+            for (; start < end; start += slice.rows, slice.first = false) {
+                slice.start = start;
+                slice.rows = std::min(slice_rows, end - start);
+                slice.last = start + slice.rows == end;
+                take<Update>(slice);
+                loss = backprop_->add_losses(loss, slice.rows);
+                // Reading the clock would be a large part of a tiny step.
+                untimed += slice.rows;
+                if (untimed * size_ < (1 << 20) && start + slice.rows < rows) continue;
+                const Clock::time_point now = Clock::now();
+                governor_.record(std::chrono::duration<double>(now - timed).count(),
+                                 double(std::exchange(untimed, 0)));
+                timed = now;
+                if (now - polled < std::chrono::milliseconds(50)) continue;
+                flush.outside(poll);
+                timed = polled = Clock::now();
+            }
+            const double squares =
+                controls.l2 > 0 ? std::accumulate(squares_.begin(), squares_.end(), 0.0) : 0;
+            losses.data[step] = loss;
+            losses.penalty[step] = controls.l2 * squares / (2 * slice.weight);
+            if (!std::isfinite(loss + losses.penalty[step])) return false;
+        }
+        return true;
+    }
+
+    template <class Update> void take(const Slice& slice) {
+        const int threads = governor_.threads();
+        const Index share = threads == 1 ? slice.rows : round_up(slice.rows, 2 * threads) / threads;
+        const Index shares = threads == 1 ? 1 : round_up(slice.rows, share) / share;
+        team_.share(int(shares), shares, [&](Index part, int thread) {
+            backprop_->passes(slice, part * share, std::min((part + 1) * share, slice.rows),
+                              thread);
+        });
+        team_.share(threads, Index(pieces_.size()), [&](Index piece, int thread) {
+            squares_[piece] = slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread)
+                                         : backprop_->descend<Keep>(slice, pieces_[piece], thread);
+        });
+    }
+
+    void prepare(Index rows, bool sparse) {
+        team_.notice_fork();
+        // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
+        if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
+        if (backprop_ && rows <= capacity_ && sparse == sparse_) return;
+        backprop_.emplace(architecture_, layers_, state_, rows, most_threads_, sparse);
+        capacity_ = rows;
+        sparse_ = sparse;
+        // Pieces do not depend on the threads, so neither does the sum of their penalties.
+        // Neighbours read the same inputs, few enough to stay in the second-level cache.
+        pieces_.clear();
+        for (Index l = 0; l < architecture_.depth(); ++l) {
+            const Index inputs = layers_[l].inputs;
+            const Index parts = sparse && l == 0 ? 1 : round_up(inputs, 264) / 264;
+            const Index count = round_up(inputs, parts * tile_rows) / parts;
+            for (Index first = 0; first < inputs; first += count)
+                for (Index column = 0; column < layers_[l].outputs; column += panel_width)
+                    pieces_.push_back({l, column, first, std::min(count, inputs - first)});
+        }
+        squares_.assign(pieces_.size(), 0);
+    }
+
+    void pack(const Arrays& arrays, Real* to) const {
+        for (std::size_t l = 0; l < layers_.size(); ++l) {
+            for (Index column = 0; column < layers_[l].outputs; column += panel_width)
+                pack_panel(arrays[l], column, to + layers_[l].panel_at(column));
+            std::fill_n(to + layers_[l].biases, round_up(layers_[l].outputs, lanes), Real(0));
+            read_row(arrays[layers_.size() + l], 0, to + layers_[l].biases);
+        }
+    }
+
+    void unpack(const Real* from, const Arrays& arrays) const {
+        for (std::size_t l = 0; l < layers_.size(); ++l) {
+            for (Index column = 0; column < layers_[l].outputs; column += panel_width)
+                unpack_panel(from + layers_[l].panel_at(column), arrays[l], column);
+            write_row(from + layers_[l].biases, arrays[layers_.size() + l], 0);
+        }
+    }
+
+    const Architecture architecture_;
+    const int most_threads_;
+    Team team_;
+    Governor governor_;
+    Arena arena_;
+    std::vector<Dense> layers_;
+    Index size_ = 0;
+    State state_;
+    std::optional<Backprop> backprop_;
+    Index capacity_ = 0;
+    bool sparse_ = false;
+    std::vector<Piece> pieces_;
+    std::vector<double> squares_;
+};

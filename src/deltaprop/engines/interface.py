@@ -1,0 +1,101 @@
+"""What an engine does. Engines do arithmetic; every decision reaches them as numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from deltaprop.arrays import Array, Rows
+from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.maths.optimizers import Optimizer
+
+
+class Samples(NamedTuple):
+    """Finite training data in the parameters' dtype."""
+
+    inputs: Rows
+    targets: Array
+    """(rows, outputs), or one int32 label a row in place of one-hot rows."""
+    weights: Array | None = None
+    """float64, if given."""
+
+    def take(self, rows: Array | slice) -> "Samples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Samples(self.inputs[rows], self.targets[rows], weights)
+
+    def dense_targets(self, outputs: int) -> Array:
+        if self.targets.ndim == 2:
+            return self.targets
+        return np.asarray(self.targets[:, None] == np.arange(outputs), self.inputs.dtype)
+
+
+class Pace(NamedTuple):
+    """Each is one number for all the steps of a run, or an array with one for each step."""
+
+    rate: Array | float
+    decay: Array | float = 0.0
+    """Decoupled: before its update, a parameter is multiplied by 1 − decay."""
+    input_dropout: Array | float = 0.0
+    hidden_dropout: Array | float = 0.0
+
+    def part(self, steps: slice) -> "Pace":
+        return Pace(*(each[steps] if isinstance(each, np.ndarray) else each for each in self))
+
+
+class Controls(NamedTuple):
+    optimizer: Optimizer
+    pace: Pace
+    rate_factors: list[float]
+    """The rate of each of `Parameters.arrays`, as a multiple of the pace's."""
+    decay_factors: list[float]
+    l2: float = 0.0
+    """A batch's penalty is l2 ΣW² / 2S, where S is its size or total weight."""
+    seed: int = 0
+    first_place: int = 0
+    """Where the order starts within its epoch. With the seed, it fixes the dropout masks."""
+
+
+def carry_on() -> None:
+    """The poll that never interrupts."""
+
+
+class NonFiniteInputError(ValueError):
+    """From `Engine.predict`. The caller knows the column names, and so words the message."""
+
+
+class Engine(ABC):
+    """Keeps nothing between calls that affects a result."""
+
+    name: ClassVar[str]
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.architecture = architecture
+
+    @abstractmethod
+    def predict(self, parameters: Parameters, inputs: Rows) -> Array:
+        """The output for each row. Many threads may call this at once."""
+
+    @abstractmethod
+    def loss_and_gradient(
+        self, parameters: Parameters, samples: Samples, l2: float
+    ) -> tuple[float, float, Parameters]:
+        """With all the samples as one batch: the mean loss, the penalty, and their gradient."""
+
+    @abstractmethod
+    def run(
+        self,
+        parameters: Parameters,
+        moments: list[Parameters],
+        samples: Samples,
+        order: Array,
+        batch_size: int,
+        controls: Controls,
+        poll: Callable[[], None] = carry_on,
+    ) -> Array | None:
+        """Take a step for each batch of `order`, and update the parameters and moments in place.
+
+        Returns two rows: each batch's mean loss and its penalty, before its update. If a number
+        stops being finite it returns None, and if `poll` raises it passes that on; in both cases
+        nothing has changed.
+        """

@@ -1,0 +1,163 @@
+"""The fast engine, and the only importer of the extension module."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, final
+
+import numpy as np
+
+from deltaprop import checks
+from deltaprop.arrays import Array, Rows
+from deltaprop.engines.interface import Controls, Engine, NonFiniteInputError, Samples, carry_on
+from deltaprop.engines.threads import allowed_threads
+from deltaprop.maths.activations import BuiltIn
+from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.maths.optimizers import Adam
+
+unavailable: str | None = None
+"""Why the extension cannot be used, if it cannot."""
+try:
+    _core: Any = import_module("deltaprop.engines._core")
+except ModuleNotFoundError:
+    unavailable = (
+        "its extension module was not built when deltaprop was installed, which needs a C++20 "
+        "compiler (GCC or Clang) and Python's headers; `pip install -v` shows what failed"
+    )
+except ImportError as error:
+    unavailable = f"its extension module does not load: {error}"
+
+# In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
+WORK_PER_STEP_AND_THREAD = 400_000
+WORK_PER_CALL_AND_THREAD = 8_000_000
+
+
+def instruction_sets() -> list[str]:
+    """Those that this processor can run, fastest first."""
+    return [] if unavailable else list(_core.instruction_sets())
+
+
+def instruction_set() -> str:
+    known = instruction_sets()
+    return checks.choice("DELTAPROP_ISA", os.environ.get("DELTAPROP_ISA") or known[0], known)
+
+
+def _inputs(rows: Rows) -> Any:
+    if isinstance(rows, np.ndarray):
+        return rows
+    return (
+        np.require(rows.data, requirements="AC"),
+        np.require(rows.indices, np.int32, "AC"),
+        np.require(rows.indptr, np.int64, "AC"),
+    )
+
+
+def _samples(samples: Samples) -> tuple[Any, ...]:
+    labelled = samples.targets.ndim == 1
+    targets, labels = (None, samples.targets) if labelled else (samples.targets, None)
+    return _inputs(samples.inputs), targets, labels, samples.weights
+
+
+@final
+class NativeEngine(Engine):
+    """With `n_threads=None` it times itself, and uses as many allowed threads as are fastest."""
+
+    name = "native"
+
+    def __init__(self, architecture: Architecture, dtype: np.dtype[Any], n_threads: int | None):
+        super().__init__(architecture)
+        loss = architecture.loss
+        self._plan = _core.Plan(
+            instruction_set(),
+            dtype == np.float32,
+            architecture.sizes,
+            [
+                (_core.Function[h.name], h.leak)
+                for h in architecture.activations
+                if isinstance(h, BuiltIn)
+            ],
+            _core.Loss[loss.name],
+            loss.parameter,
+            loss.floor,
+        )
+        self._n_threads = n_threads
+        self._trainer: Any = None
+        self._settled = False
+        self._work_done = 0
+
+    def predict(self, parameters: Parameters, inputs: Rows) -> Array:
+        rows = inputs.shape[0]
+        outputs = np.empty((rows, self.architecture.sizes[-1]), inputs.dtype)
+        threads = (
+            self._n_threads or rows * self.architecture.weight_count // WORK_PER_CALL_AND_THREAD
+        )
+        if threads > 1 and not self._n_threads:
+            threads = min(threads, allowed_threads())
+        if not self._plan.predict(parameters.arrays, _inputs(inputs), outputs, threads or 1):
+            raise NonFiniteInputError
+        return outputs
+
+    def loss_and_gradient(
+        self, parameters: Parameters, samples: Samples, l2: float
+    ) -> tuple[float, float, Parameters]:
+        gradient, losses = parameters.zeros(), np.empty((2, 1))
+        rows = len(samples.targets)
+        self._trainer_for(rows, rows).gradient(
+            parameters.arrays, gradient.arrays, _samples(samples), l2, losses, carry_on
+        )
+        return float(losses[0, 0]), float(losses[1, 0]), gradient
+
+    def run(
+        self,
+        parameters: Parameters,
+        moments: list[Parameters],
+        samples: Samples,
+        order: Array,
+        batch_size: int,
+        controls: Controls,
+        poll: Callable[[], None] = carry_on,
+    ) -> Array | None:
+        optimizer = controls.optimizer
+        if isinstance(optimizer, Adam):
+            rule = _core.Rule.adam, optimizer.beta1, optimizer.beta2, optimizer.epsilon
+        else:
+            rule = _core.Rule["nesterov" if optimizer.nesterov else "sgd"], optimizer.momentum, 0, 0
+        batch_size = min(batch_size, len(order))
+        losses = np.empty((2, -(-len(order) // batch_size)))
+        finite = self._trainer_for(len(order), batch_size).run(
+            parameters.arrays,
+            [moment.arrays for moment in moments],
+            _samples(samples),
+            order,
+            batch_size,
+            *rule,
+            controls.l2,
+            controls.pace,
+            controls.rate_factors,
+            controls.decay_factors,
+            controls.seed,
+            controls.first_place,
+            losses,
+            poll,
+        )
+        return losses if finite else None
+
+    def _trainer_for(self, rows: int, batch_size: int) -> Any:
+        """One thread until there has been enough work to be worth starting more."""
+        if self._settled:
+            return self._trainer
+        # Three products a row, and an update that costs about as much as eight rows.
+        step_work = 3 * self.architecture.weight_count * (batch_size + 8)
+        self._work_done += step_work * rows // batch_size
+        useful = step_work // WORK_PER_STEP_AND_THREAD
+        if self._n_threads or useful < 2:
+            self._trainer, self._settled = (
+                _core.Trainer(self._plan, self._n_threads or 1, False),
+                True,
+            )
+        elif self._work_done >= 2 * WORK_PER_CALL_AND_THREAD:
+            threads = min(useful, allowed_threads(), 64)
+            self._trainer, self._settled = _core.Trainer(self._plan, threads, True), True
+        elif self._trainer is None:
+            self._trainer = _core.Trainer(self._plan, 1, False)
+        return self._trainer

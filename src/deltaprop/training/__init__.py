@@ -1,0 +1,1 @@
+"""The one training loop, and every decision that it hands to an engine."""

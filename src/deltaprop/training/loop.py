@@ -1,0 +1,237 @@
+"""The training loop behind every door."""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import final
+
+import numpy as np
+
+from deltaprop.arrays import Array
+from deltaprop.engines.interface import Controls, Engine, Samples
+from deltaprop.maths.layers import Parameters
+from deltaprop.maths.optimizers import Optimizer
+from deltaprop.training.history import History
+from deltaprop.training.interrupts import Interrupts
+from deltaprop.training.schedules import Schedule
+from deltaprop.training.stopping import Patience, Validation
+
+
+class Outcome(Enum):
+    FINISHED = auto()
+    """It ran all its epochs."""
+    CONVERGED = auto()
+    STOPPED = auto()
+    """By a callback."""
+    DIVERGED = auto()
+
+
+@final
+@dataclass
+class State:
+    """All that one call leaves for the next, so that many short calls equal one long one."""
+
+    parameters: Parameters
+    random: np.random.RandomState
+    order: Array
+    """The training rows. Each epoch shuffles the order of the one before."""
+    moments: list[Parameters] = field(default_factory=list)
+    steps: int = 0
+    """Taken with these moments."""
+    rows_seen: int = 0
+    first_loss: float = math.nan
+    """Of the very first batch, before any update."""
+    history: History = field(default_factory=History)
+
+
+@final
+@dataclass(frozen=True)
+class Course:
+    """The settings of one call."""
+
+    optimizer: Optimizer
+    schedule: Schedule
+    epochs: int
+    batch_size: int
+    shuffle: bool = True
+    l2: float = 0.0
+    loss_scale: float = 1.0
+    """Multiplies the loss that is reported, but neither the penalty nor the gradient."""
+    rate_factors: list[float] | None = None
+    """For each parameter array. By default all learn at one rate, and only weights decay."""
+    decay_factors: list[float] | None = None
+
+
+@final
+@dataclass(frozen=True)
+class Watcher:
+    """Called with (epoch, loss so far in it, whether it is over). True stops the fit."""
+
+    call: Callable[[int, float, bool], bool]
+    interval: Callable[[], int | None] = lambda: None
+    """Steps until the next call, if calls are wanted within an epoch too."""
+    begin: Callable[[], None] = lambda: None
+    """Called before each epoch."""
+
+
+@final
+@dataclass
+class Loop:
+    engine: Engine
+    state: State
+    samples: Samples
+    course: Course
+    patience: Patience = field(default_factory=Patience)
+    validation: Validation | None = None
+    watcher: Watcher | None = None
+    verbose: bool = False
+
+    def train(self) -> Outcome:
+        """Run the course. However it ends, the state is that of a whole, finite epoch."""
+        state, course = self.state, self.course
+        if len(state.moments) != course.optimizer.moment_count:
+            state.moments = [state.parameters.zeros() for _ in range(course.optimizer.moment_count)]
+            state.steps = 0
+        outcome = Outcome.FINISHED
+        with Interrupts() as self._interrupts:
+            for epoch in range(course.epochs):
+                if (outcome := self._epoch(epoch)) is not Outcome.FINISHED:
+                    break
+            self._interrupts.holding = True
+            if self.validation and self.validation.best:
+                state.parameters.assign(self.validation.best)
+        return outcome
+
+    def _epoch(self, epoch: int) -> Outcome:
+        state, history = self.state, self.state.history
+        if self.watcher:
+            self.watcher.begin()
+        if self.course.shuffle:
+            state.random.shuffle(state.order)
+        self._interrupts.holding = True
+        loss, stopped = self._steps(epoch)
+        if not math.isfinite(loss):
+            return Outcome.DIVERGED
+        history.loss.append(loss)
+        if self.verbose:
+            print(f"Iteration {epoch + 1}, loss = {loss:.8f}")
+        score = -loss
+        if self.validation:
+            validation_loss, validation_score = self.validation.judge(state.parameters)
+            history.validation_loss.append(validation_loss)
+            history.validation_score.append(validation_score)
+            if self.verbose:
+                print(f"Validation score: {validation_score:f}")
+            if self.validation.decides:
+                score = validation_score
+        self._release()
+        if (self.watcher and self.watcher.call(epoch, loss, True)) or stopped:
+            return Outcome.STOPPED
+        return (
+            Outcome.CONVERGED
+            if self.patience.runs_out(score) and self._stall()
+            else Outcome.FINISHED
+        )
+
+    def _release(self) -> None:
+        self._interrupts.holding = False
+        self._interrupts.deliver()
+
+    def _stall(self) -> bool:
+        stop, remark = self.course.schedule.stalled()
+        self.patience.count = 0
+        if self.verbose:
+            decides = self.validation and self.validation.decides
+            print(
+                f"{'Validation score' if decides else 'Training loss'} did not improve more than "
+                f"tol={self.patience.tolerance:f} for {self.patience.limit} consecutive epochs. {remark}"
+            )
+        return stop
+
+    def _steps(self, epoch: int) -> tuple[float, bool]:
+        """One pass over the rows: its loss (NaN if it diverged), and whether the watcher cut it short."""
+        state, batch = self.state, self.course.batch_size
+        order = _without_weightless_batches(state.order, batch, self.samples.weights)
+        steps = -(-len(order) // batch)
+        controls = self._controls(epoch, steps)
+        if self.watcher and self.watcher.interval():
+            return self._watched_steps(self.watcher, epoch, order, controls)
+        losses = self._run(order, controls)
+        return (math.nan if losses is None else self._mean(losses, len(order))), False
+
+    def _watched_steps(
+        self, watcher: Watcher, epoch: int, order: Array, controls: Controls
+    ) -> tuple[float, bool]:
+        """The same steps to the bit, in short runs with a call of the watcher between them."""
+        state, batch = self.state, self.course.batch_size
+        before = deepcopy((state.parameters, state.moments, state.steps, state.rows_seen))
+        losses = np.empty((2, -(-len(order) // batch)))
+        done, loss, stopped = 0, math.nan, False
+        try:
+            while done < losses.shape[1] and not stopped:
+                steps = slice(done, min(done + (watcher.interval() or 1), losses.shape[1]))
+                part = controls._replace(pace=controls.pace.part(steps), first_place=done * batch)
+                result = self._run(order[done * batch : steps.stop * batch], part)
+                if result is None:
+                    return math.nan, False
+                losses[:, steps], done = result, steps.stop
+                so_far = self._mean(losses[:, :done], min(done * batch, len(order)))
+                if done < losses.shape[1]:
+                    self._release()
+                    stopped = watcher.call(epoch, so_far, False)
+                    self._interrupts.holding = True
+            loss = so_far
+            return loss, stopped
+        finally:
+            if math.isnan(loss):
+                state.parameters.assign(before[0])
+                _, state.moments, state.steps, state.rows_seen = before
+
+    def _controls(self, epoch: int, steps: int) -> Controls:
+        state, course = self.state, self.course
+        pace = course.schedule.pace(epoch, steps, state.rows_seen)
+        pace = pace._replace(rate=pace.rate * course.optimizer.correction(state.steps, steps))
+        # Drawn only for dropout, so that other fits use the very numbers that scikit-learn does.
+        drops = any(isinstance(rate, np.ndarray) or rate for rate in pace[2:])
+        seed = int(state.random.randint(2**32, dtype=np.uint32)) if drops else 0
+        depth = len(state.parameters.weights)
+        rate_factors = course.rate_factors or [1.0] * (2 * depth)
+        decay_factors = course.decay_factors or [1.0] * depth + [0.0] * depth
+        return Controls(course.optimizer, pace, rate_factors, decay_factors, course.l2, seed)
+
+    def _run(self, order: Array, controls: Controls) -> Array | None:
+        state = self.state
+        losses = self.engine.run(
+            state.parameters,
+            state.moments,
+            self.samples,
+            order,
+            self.course.batch_size,
+            controls,
+            self._interrupts.deliver,
+        )
+        if losses is not None:
+            state.steps += losses.shape[1]
+            state.rows_seen += len(order)
+            if math.isnan(state.first_loss):
+                state.first_loss = self._mean(losses[:, :1], 1)
+        return losses
+
+    def _mean(self, losses: Array, rows: int) -> float:
+        """The batches' losses, weighted by their rows. Only the last batch can be short."""
+        batch, scale = self.course.batch_size, self.course.loss_scale
+        totals = losses[0] * scale + losses[1]
+        last_rows = rows - (len(totals) - 1) * batch
+        return (float(totals[:-1].sum()) * batch + float(totals[-1]) * last_rows) / rows
+
+
+def _without_weightless_batches(order: Array, batch: int, weights: Array | None) -> Array:
+    """A batch whose weights are all 0 has no mean loss, and takes no step."""
+    if weights is None or weights.all():
+        return order
+    counts = np.logical_or.reduceat(weights[order] > 0, np.arange(0, len(order), batch))
+    if not counts.any():
+        raise ValueError("Every training row has weight 0; the others are in the validation set.")
+    return order if counts.all() else order[np.repeat(counts, batch)[: len(order)]]

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from deltaprop.engines import native
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("seeded"), max_examples=1500, derandomize=False
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_sessionstart():
+    if native.unavailable:
+        pytest.exit(f"The tests need the native engine: {native.unavailable}", returncode=1)
+
+
+@pytest.fixture(params=native.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("DELTAPROP_ISA", request.param)
+    return request.param

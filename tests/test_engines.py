@@ -1,0 +1,293 @@
+"""The native engine against the NumPy one, on every instruction set that this machine has."""
+
+import os
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from deltaprop.engines.interface import Controls, NonFiniteInputError, Pace, Samples
+from deltaprop.engines.native import NativeEngine
+from deltaprop.engines.numpy import NumpyEngine
+from deltaprop.maths.activations import FUNCTIONS, named
+from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.maths.losses import DISTANCES, LIKELIHOODS, Loss
+from deltaprop.maths.optimizers import SGD, Adam
+from deltaprop.training.initialisation import textbook
+
+SMOOTH = ["sigmoid", "tanh", "gelu", "silu", "linear"]
+PAIRS = [(f, loss) for f in FUNCTIONS for loss in DISTANCES]
+LIKELY_PAIRS = [(f, loss) for loss, outputs in LIKELIHOODS.items() for f in outputs]
+WIDTHS = st.sampled_from([1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 50, 67])
+
+
+def problem(sizes, hidden, output, loss, rows, dtype, seed=0, weighted=False, thin=False):
+    random = np.random.RandomState(seed)
+    layers = tuple(named(name, 0.2) for name in (*hidden, output))
+    net = Architecture(
+        tuple(sizes),
+        layers,
+        Loss(loss, 0.3, floor=1e-3 * (seed % 2) * (output != "softmax" or loss == "cross_entropy")),
+    )
+    start = textbook(net, random)
+    start = Parameters(
+        [w / 2 for w in start.weights], [random.normal(0, 0.3, b.shape) for b in start.biases]
+    )
+    if seed % 3:
+        start = start.like([np.asfortranarray(array) for array in start.arrays])
+    x = random.normal(size=(rows, sizes[0])).astype(dtype)
+    if thin:
+        x = sparse.csr_array(x * (random.uniform(size=x.shape) < 0.3))
+    y = random.uniform(size=(rows, sizes[-1])).astype(dtype)
+    if loss == "cross_entropy":
+        y = y.argmax(axis=1).astype(np.int32) if seed % 4 else y / y.sum(axis=1, keepdims=True)
+    return net, start.copy(dtype), Samples(x, y, random.uniform(0.1, 2, rows) if weighted else None)
+
+
+def trajectory(engine, start, samples, batch, optimizer, dropout=0.0, steps=20):
+    random = np.random.RandomState(1)
+    parameters = start.copy()
+    moments = [start.zeros() for _ in range(optimizer.moment_count)]
+    order = random.randint(len(samples.targets), size=steps * batch - batch // 2)
+    count = len(start.arrays)
+    pace = Pace(random.uniform(0.001, 0.004, steps), 0.003, dropout / 2, np.full(steps, dropout))
+    factors = [random.uniform(0.5, 1.5, count).tolist() for _ in range(2)]
+    controls = Controls(optimizer, pace, *factors, l2=0.01, seed=2**32 - 5, first_place=11)
+    losses = engine.run(parameters, moments, samples, order, batch, controls)
+    return [losses, *parameters.arrays, *(array for moment in moments for array in moment.arrays)]
+
+
+@st.composite
+def cases(draw, dtype):
+    # In float32, rounding can put the engines on two sides of a kink, and then they part.
+    kinks = dtype == np.float64
+    hidden = draw(
+        st.lists(st.sampled_from(SMOOTH + ["relu", "leaky_relu"] * 2 * kinks), max_size=3)
+    )
+    pairs = PAIRS if kinks else [(f, "squared_error") for f in (*SMOOTH, "softmax")]
+    output, loss = draw(st.sampled_from(LIKELY_PAIRS) | st.sampled_from(pairs))
+    sizes = [draw(WIDTHS) for _ in range(len(hidden) + 2)]
+    sizes[-1] += output == "softmax"
+    options = draw(st.integers(0, 1000)), draw(st.booleans()), draw(st.booleans())
+    return problem(sizes, hidden, output, loss, 40, dtype, *options)
+
+
+OPTIMIZERS = st.sampled_from([SGD(), SGD(0.8), SGD(0.9, nesterov=True), Adam(0.8, 0.95, 1e-3)])
+BATCHES = st.sampled_from([1, 2, 3, 5, 8, 13, 32, 301])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 5e-4)])
+@given(data=st.data(), batch=BATCHES, optimizer=OPTIMIZERS, dropout=st.sampled_from([0.0, 0.3]))
+def test_twenty_steps_agree(instruction_set, dtype, tolerance, data, batch, optimizer, dropout):
+    net, start, samples = data.draw(cases(dtype))
+    ours, reference = (
+        trajectory(engine, start, samples, batch, optimizer, dropout)
+        for engine in (NativeEngine(net, np.dtype(dtype), 1), NumpyEngine(net))
+    )
+    for got, expected in zip(ours, reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 0.01))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+@pytest.mark.parametrize(("output", "loss"), PAIRS + LIKELY_PAIRS)
+def test_gradients_and_predictions_agree(instruction_set, dtype, tolerance, output, loss):
+    net, parameters, samples = problem(
+        [271, 19, 9, 5], ["relu", "leaky_relu"], output, loss, 300, dtype
+    )
+    ours, reference = NativeEngine(net, np.dtype(dtype), 2), NumpyEngine(net)
+    *losses, gradient = ours.loss_and_gradient(parameters, samples, 0.1)
+    *expected_losses, expected = reference.loss_and_gradient(parameters, samples, 0.1)
+    assert_allclose(losses, expected_losses, rtol=tolerance)
+    assert_allclose(gradient.flatten(), expected.flatten(), atol=tolerance, rtol=tolerance)
+    predictions = ours.predict(parameters, samples.inputs)
+    assert_allclose(
+        predictions, reference.predict(parameters, samples.inputs), tolerance, tolerance
+    )
+
+
+@given(case=cases(np.float64) | cases(np.float32), batch=BATCHES, optimizer=OPTIMIZERS)
+def test_threads_change_no_bit(instruction_set, case, batch, optimizer):
+    net, start, samples = case
+    alone, *together = (
+        trajectory(
+            NativeEngine(net, start.dtype, threads), start, samples, batch, optimizer, 0.2, steps=4
+        )
+        for threads in (1, 2, 5)
+    )
+    for other in together:
+        for got, expected in zip(other, alone, strict=True):
+            assert_array_equal(got, expected)
+
+
+def test_the_self_timed_thread_count_changes_no_bit():
+    net, start, samples = problem(
+        [300, 200, 4], ["relu"], "softmax", "cross_entropy", 99, np.float32
+    )
+    timed, alone = (
+        trajectory(NativeEngine(net, start.dtype, threads), start, samples, 64, Adam(), steps=150)
+        for threads in (None, 1)
+    )
+    for got, expected in zip(timed, alone, strict=True):
+        assert_array_equal(got, expected)
+
+
+@given(case=cases(np.float64) | cases(np.float32))
+def test_a_row_is_predicted_alike_alone_and_among_others(instruction_set, case):
+    net, parameters, samples = case
+    engine = NativeEngine(net, parameters.dtype, 2)
+    together = engine.predict(parameters, samples.inputs)
+    assert_array_equal(engine.predict(parameters, samples.inputs[7:8]), together[7:8])
+    assert_allclose(together, NumpyEngine(net).predict(parameters, samples.inputs), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "tanh", "sigmoid", "silu", "gelu"])
+def test_vector_functions_keep_their_error_bounds(instruction_set, dtype, name):
+    z = np.concatenate(
+        [np.linspace(-80, 80, 4001), np.linspace(-3, 3, 4001), [1e-20, -1e-9]]
+    ).astype(dtype)
+    net = Architecture((1, 1), (named(name),))
+    identity = Parameters([np.ones((1, 1), dtype)], [np.zeros(1, dtype)])
+    got = NativeEngine(net, np.dtype(dtype), 1).predict(identity, z[:, None])[:, 0]
+    bound = 4 * np.finfo(dtype).eps
+    assert_allclose(got, named(name).value(z.astype(np.float64)), bound, bound * (name == "gelu"))
+
+
+@pytest.mark.parametrize(("output", "loss"), [pair for pair in LIKELY_PAIRS if pair[0] != "exp"])
+def test_huge_z_gives_finite_losses(instruction_set, output, loss):
+    net = Architecture((1, 2), (named(output),), Loss(loss))
+    parameters = Parameters([np.array([[1000.0], [-1000.0]])], [np.zeros(2)])
+    samples = Samples(np.array([[1.0], [-1.0]]), np.array([[0.0, 1.0], [0.0, 1.0]]))
+    ours, reference = (
+        engine.loss_and_gradient(parameters, samples, 0)
+        for engine in (NativeEngine(net, parameters.dtype, 1), NumpyEngine(net))
+    )
+    assert ours[0] == pytest.approx(reference[0])
+    assert 1000 <= ours[0] <= 2000
+    assert_allclose(ours[2].flatten(), reference[2].flatten(), atol=1e-12)
+
+
+@pytest.fixture
+def small():
+    return problem([5, 9, 2], ["relu"], "linear", "squared_error", 30, np.float64)
+
+
+@pytest.fixture(params=["native", "numpy"])
+def engine(request, small):
+    return (
+        NativeEngine(small[0], small[1].dtype, 2)
+        if request.param == "native"
+        else NumpyEngine(small[0])
+    )
+
+
+def plain_run(engine, parameters, samples, order, rate=0.01, **options):
+    controls = Controls(SGD(), Pace(rate), [1.0] * 4, [0.0] * 4)
+    return engine.run(parameters, [parameters.zeros()], samples, order, 1, controls, **options)
+
+
+def test_a_diverging_run_changes_nothing(engine, small):
+    _, start, samples = small
+    parameters = start.copy()
+    assert plain_run(engine, parameters, samples, np.arange(30), rate=1e200) is None
+    assert_array_equal(parameters.flatten(), start.flatten())
+
+
+def test_an_abandoned_run_changes_nothing(engine, small):
+    _, start, samples = small
+    parameters = start.copy()
+
+    def poll():
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        plain_run(engine, parameters, samples, np.arange(3_000_000) % 30, poll=poll)
+    assert_array_equal(parameters.flatten(), start.flatten())
+    assert np.float64(5e-324) * 2 > 0, "denormals are still being flushed"
+
+
+def test_predict_refuses_what_is_not_finite(engine, small):
+    _, parameters, samples = small
+    samples.inputs[20, 4] = np.inf
+    with pytest.raises(NonFiniteInputError):
+        engine.predict(parameters, samples.inputs)
+
+
+def test_any_memory_layout_gives_the_same_bits(small, tmp_path):
+    net, start, samples = small
+    x = samples.inputs
+    np.save(tmp_path / "x.npy", x)
+    layouts = [
+        np.asfortranarray(x),
+        np.repeat(x, 2, axis=1)[:, ::2],
+        x[::-1, ::-1].copy()[::-1, ::-1],
+        np.load(tmp_path / "x.npy", mmap_mode="r"),
+    ]
+    engine = NativeEngine(net, start.dtype, 1)
+    expected = trajectory(engine, start, samples, 4, Adam())
+    for layout in layouts:
+        assert_array_equal(
+            trajectory(engine, start, samples._replace(inputs=layout), 4, Adam())[1], expected[1]
+        )
+        assert_array_equal(engine.predict(start, layout), engine.predict(start, x))
+
+
+def test_the_extension_refuses_whatever_would_take_it_out_of_bounds(small):
+    net, start, samples = small
+    engine, order, x = NativeEngine(net, start.dtype, 1), np.arange(30), samples.inputs
+    corrupt = sparse.csr_array(x)
+    corrupt.indices[3] = 5
+    unaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(np.float64).reshape(x.shape)
+    frozen = start.copy()
+    frozen.biases[0].flags.writeable = False
+    attempts = [
+        (start, samples, order + 1),
+        (start, samples, order - 1),
+        (start, samples, order.astype(np.int32)),
+        (start, samples._replace(targets=np.full(30, 2, np.int32)), order),
+        (start, samples._replace(targets=samples.targets[:29]), order),
+        (start, samples._replace(weights=np.ones(3)), order),
+        *(
+            (start, samples._replace(inputs=bad), order)
+            for bad in (x[:, :4], x.astype(np.float32), x.astype(">f8"), corrupt, unaligned)
+        ),
+        (replace(start, weights=start.weights[::-1]), samples, order),
+        (frozen, samples, order),
+    ]
+    for attempt in attempts:
+        with pytest.raises(ValueError, match=r"wrong|out of range|read-only"):
+            plain_run(engine, *attempt)
+
+
+def test_many_threads_may_predict_at_once(small):
+    net, parameters, samples = small
+    engine, x = NativeEngine(net, parameters.dtype, 2), np.tile(samples.inputs, (20, 1))
+    results = []
+    threads = [
+        threading.Thread(
+            target=lambda: results.extend(engine.predict(parameters, x) for _ in range(20))
+        )
+        for _ in range(6)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_array_equal(results, [engine.predict(parameters, x)] * 120)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_trains_on_without_its_parents_threads(small):
+    net, start, samples = small
+    engine = NativeEngine(net, start.dtype, 2)
+    expected = trajectory(engine, start, samples, 8, Adam())[1]
+    if (child := os.fork()) == 0:
+        same = np.array_equal(trajectory(engine, start, samples, 8, Adam())[1], expected)
+        del engine
+        os._exit(0 if same else 1)
+    assert os.waitpid(child, 0)[1] == 0
