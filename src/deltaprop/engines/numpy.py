@@ -42,7 +42,7 @@ class NumpyEngine(Engine):
 
         z, x = forward(net, parameters, samples.inputs, drop)
         # A row of weight 0 does not count, even if its loss overflows.
-        z[-1][shares == 0] = 0
+        z[-1], y = (np.where(shares[:, None] > 0, each, 0) for each in (z[-1], y))
         gradient = gradients(x, backward(net, parameters, z, y, drop), shares)
         loss = float(shares @ net.loss.value(net.output, z[-1], y))
 

@@ -1,0 +1,60 @@
+"""Fully connected feed-forward networks: readable, fast on a CPU, and accurate on raw tables.
+
+The names in `__all__`, `deltaprop.plot` and the command are public. All else is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from deltaprop.callbacks import Progress
+    from deltaprop.errors import DivergenceError, EngineWarning, ScaleWarning
+    from deltaprop.estimators.mlp_classifier import MLPClassifier
+    from deltaprop.estimators.mlp_regressor import MLPRegressor
+    from deltaprop.maths.activations import Activation
+    from deltaprop.network import Network
+    from deltaprop.trace import BackwardTrace, Trace
+    from deltaprop.training.history import History
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Activation",
+    "BackwardTrace",
+    "DivergenceError",
+    "EngineWarning",
+    "History",
+    "MLPClassifier",
+    "MLPRegressor",
+    "Network",
+    "Progress",
+    "ScaleWarning",
+    "Trace",
+]
+
+# Loaded on first use: scikit-learn alone takes a second to import.
+_HOMES = {
+    "Activation": "maths.activations",
+    "BackwardTrace": "trace",
+    "DivergenceError": "errors",
+    "EngineWarning": "errors",
+    "History": "training.history",
+    "MLPClassifier": "estimators.mlp_classifier",
+    "MLPRegressor": "estimators.mlp_regressor",
+    "Network": "network",
+    "Progress": "callbacks",
+    "ScaleWarning": "errors",
+    "Trace": "trace",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'deltaprop' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"deltaprop.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,60 @@
+"""Callbacks: functions that watch a fit, and may stop it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, final
+
+import numpy as np
+
+from deltaprop import checks
+from deltaprop.engines.interface import Samples
+from deltaprop.training.history import History
+from deltaprop.training.loop import State, Watcher
+
+
+@final
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is given. A callback that returns True stops the fit.
+
+    It is called after each epoch. If it has an attribute `every`, it is also called after every
+    so many updates. If it has a method `close`, that is called when the fit ends, however it ends.
+    """
+
+    model: Any
+    """The network or estimator that is being fitted, ready to predict."""
+    epoch: int
+    """Counted from 1 in this call."""
+    iteration: int
+    """Updates so far."""
+    loss: float
+    """The mean over this epoch's batches so far."""
+    epoch_ended: bool
+    history: History
+    _samples: Samples = field(repr=False)
+
+
+Callback: TypeAlias = Callable[[Progress], object]
+
+
+def watcher_for(callback: Callback, model: object, state: State, samples: Samples) -> Watcher:
+    if not callable(callback):
+        checks.refuse("callback", "a function of one argument", callback)
+
+    def call(epoch: int, loss: float, ended: bool) -> bool:
+        answer = callback(
+            Progress(model, epoch + 1, state.steps, loss, ended, state.history, samples)
+        )
+        # Not any true value: `lambda p: log.write(...)` returns a count.
+        return answer is True or answer is np.True_
+
+    def interval() -> int | None:
+        every = getattr(callback, "every", None)
+        return None if every is None else checks.integer("every", every)
+
+    return Watcher(call, interval)
+
+
+def close(callback: Callback | None) -> None:
+    if hasattr(callback, "close"):
+        callback.close()

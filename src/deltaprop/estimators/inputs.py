@@ -1,0 +1,76 @@
+"""Reads X for the MLP estimators: scikit-learn's own checks, with the bad cell named."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from deltaprop import checks
+from deltaprop.arrays import Rows
+
+CURE = (
+    " The MLP estimators take finite numbers only. Impute and encode in a Pipeline, or use"
+    " TabularClassifier or TabularRegressor, which take text and missing values as they are."
+)
+
+
+def read_rows(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    dtype: Any = None,
+    name: str = "X",
+    order: str | None = "C",
+) -> Rows:
+    """A float array or CSR matrix. Without a `dtype`, float32 stays and all else becomes float64."""
+    if getattr(X, "format", None) in ("csr", "csc", "bsr"):
+        _check_structure(X, name)
+    try:
+        with np.errstate(over="ignore"):
+            rows = validate_data(
+                estimator,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=dtype or (np.float64, np.float32),
+                order=order,
+                ensure_all_finite=False,
+            )
+    except (ValueError, TypeError) as error:
+        if np.ndim(X) == 2 and not sparse.issparse(X) and "feature" not in str(error):
+            checks.find_text(name, X, CURE)
+        raise
+    if not sparse.issparse(rows):
+        rows = np.require(rows, requirements="A")
+    checks.finite(name, rows, checks.column_names(X), CURE)
+    return rows
+
+
+def _check_structure(matrix: Any, name: str) -> None:
+    """SciPy trusts these arrays, and reads out of bounds if they are wrong."""
+    starts, indices = matrix.indptr, matrix.indices
+    limit = matrix.shape[0 if matrix.format == "csc" else -1]
+    if (
+        starts[0] != 0
+        or starts[-1] > min(len(indices), len(matrix.data))
+        or (np.diff(starts) < 0).any()
+        or (indices.size and not 0 <= indices.min() <= indices.max() < limit)
+    ):
+        raise ValueError(f"The sparse matrix {name} is corrupt: its indices do not fit its shape.")
+
+
+def require_same_length(rows: Rows, y: Any, x_name: str = "X", y_name: str = "y") -> None:
+    if rows.shape[0] != len(y):
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {x_name} has "
+            f"{rows.shape[0]} rows and {y_name} has {len(y)}."
+        )
+
+
+def require_target(estimator: object, y: object) -> None:
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None."
+        )

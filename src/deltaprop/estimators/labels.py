@@ -1,0 +1,74 @@
+"""Class labels: which there are, each row's number among them, and their weights."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from deltaprop import checks
+from deltaprop.arrays import Array
+
+
+def read_labels(name: str, y: Any) -> Array:
+    """One label a row or, for a multilabel target, a matrix of indicators."""
+    labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "f":
+        checks.finite(name, labels, cure=" Every row needs a label.")
+    if labels.dtype.kind == "O":
+        for index, label in np.ndenumerate(labels):
+            if not isinstance(label, str) and (
+                label is None or str(label) in ("nan", "<NA>", "NaT")
+            ):
+                raise ValueError(f"Input {name} contains NaN or no label at {checks.place(index)}.")
+    if labels.ndim == 1 and labels.dtype.kind in "iubU":
+        return labels
+    kind = type_of_target(labels, input_name=name)
+    if kind not in ("binary", "multiclass", "multilabel-indicator"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Expected {name} to hold one class label a row, or a matrix "
+            "of 0 and 1 for several labels. For a target that is a quantity, use a regressor."
+        )
+    return labels
+
+
+def classes_of(labels: Array) -> Array:
+    return np.arange(labels.shape[1]) if labels.ndim == 2 else np.unique(labels)
+
+
+def class_numbers(name: str, labels: Array, classes: Array) -> Array:
+    """Each label's place among the sorted classes."""
+    present = np.unique(labels)
+    if not set(present.tolist()) <= set(classes.tolist()):
+        raise ValueError(
+            f"`{name}` has classes not in `self.classes_`. `self.classes_` has {classes}. "
+            f"'{name}' has {present}."
+        )
+    return np.searchsorted(classes, labels).astype(np.int32)
+
+
+def weight_of_each_class(class_weight: object, classes: Array, totals: Array) -> Array:
+    """`totals` is how much of each class there is."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        seen = totals > 0
+        return np.asarray(totals.sum() / seen.sum() / np.where(seen, totals, totals.sum()))
+    if not isinstance(class_weight, dict):
+        checks.refuse(
+            "class_weight", "None, 'balanced' or a dict from label to weight", class_weight
+        )
+    known = classes.tolist()
+    strangers = [label for label in class_weight if label not in known]
+    # A fold may lack a class. It is a mistake only if some class is also left without a weight.
+    if strangers and any(label not in class_weight for label in known):
+        raise ValueError(
+            f"class_weight names {strangers[0]!r}, which is not among the classes {classes}."
+        )
+    return np.array(
+        [
+            checks.number(f"class_weight[{label!r}]", class_weight.get(label, 1), "[0, inf)")
+            for label in known
+        ]
+    )

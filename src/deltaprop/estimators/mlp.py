@@ -1,0 +1,376 @@
+"""How the MLP estimators fit: from scikit-learn's conventions to the training loop and back."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing, check_random_state, indexable
+from sklearn.utils.metaestimators import available_if
+
+from deltaprop import callbacks, checks
+from deltaprop.arrays import Array, Rows
+from deltaprop.engines import make_engine
+from deltaprop.engines.interface import Samples
+from deltaprop.errors import DivergenceError, ScaleWarning, warn
+from deltaprop.estimators import diagnosis, mlp_memory, validation
+from deltaprop.estimators.inputs import read_rows, require_target
+from deltaprop.estimators.mlp_model import FittedMLP
+from deltaprop.estimators.reporter import Reporter
+from deltaprop.maths.activations import named
+from deltaprop.maths.layers import Architecture
+from deltaprop.training import lbfgs
+from deltaprop.training.initialisation import like_scikit_learn
+from deltaprop.training.loop import Course, Loop, Outcome
+from deltaprop.training.stopping import Patience, Validation
+
+
+@dataclass(frozen=True)
+class Given:
+    """The data of one call, as the user passed it."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    classes: Any = None
+
+
+def _is_stochastic(estimator: "BaseMLP") -> bool:
+    if estimator.solver == "lbfgs":
+        raise AttributeError("partial_fit needs solver='sgd' or 'adam', not 'lbfgs'.")
+    return True
+
+
+only_if_stochastic: Callable[[Any], Any] = available_if(_is_stochastic)
+
+
+class BaseMLP(CallbackSupportMixin, FittedMLP):
+    n_iter_: int
+    t_: int
+    loss_: float
+    best_loss_: float | None
+    loss_curve_: list[float]
+    validation_scores_: list[float] | None
+    validation_loss_curve_: list[float] | None
+    best_validation_score_: float | None
+    _memory: mlp_memory.Memory
+
+    def _samples(
+        self, rows: Rows, given: Given, weights: Array | None, role: str
+    ) -> tuple[Samples, int]:
+        """The engine's data and the number of outputs.
+
+        `role` is "new", "warm", "partial" or "validation".
+        """
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        callback: callbacks.Callback | None = None,
+    ) -> Self:
+        """Fit the network to a dense or sparse X and its targets y.
+
+        `X_val` and `y_val` are scored after each epoch. With `early_stopping=True` they take the
+        place of the random split. `callback` is given a `Progress` after each epoch, and stops the
+        fit by returning True.
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("A validation set needs both X_val and y_val.")
+        held = None if X_val is None else Given(X_val, y_val, sample_weight_val)
+        self._fit(Given(X, y, sample_weight), held, callback, partial=False)
+        return self
+
+    @with_callbacks  # type: ignore[untyped-decorator]
+    def _fit(
+        self, given: Given, held: Given | None, callback: callbacks.Callback | None, partial: bool
+    ) -> None:
+        self._check_settings()
+        if partial and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        if held and self.solver == "lbfgs":
+            raise ValueError("X_val and y_val need solver='sgd' or 'adam', not 'lbfgs'.")
+        new = not (hasattr(self, "coefs_") and (partial or self.warm_start))
+        with self._unchanged_if_refused():
+            samples = self._begin(given, "new" if new else "partial" if partial else "warm")
+            loop = None if self.solver == "lbfgs" else self._loop(samples, given, held, partial)
+            state = self._memory.state
+            watcher = (
+                None if callback is None else callbacks.watcher_for(callback, self, state, samples)
+            )
+        badness, advice = 0.0, ""
+        if new or not partial:
+            names = checks.column_names(given.X)
+            badness, advice = diagnosis.awkward_units(
+                samples, names, self.out_activation_ == "identity"
+            )
+        if badness > diagnosis.HOPELESS:
+            warn(advice, ScaleWarning)
+        context = self._init_callback_context(max_subtasks=1 if partial else self.max_iter)
+        reporter = Reporter(self, context, given.X, given.y, given.sample_weight, watcher)
+        try:
+            if loop:
+                self._train(loop, reporter, partial)
+            else:
+                self._minimise(samples, reporter)
+        finally:
+            callbacks.close(callback)
+        reporter.finish()
+        if diagnosis.SUSPECT < badness <= diagnosis.HOPELESS and not partial:
+            trivial = diagnosis.trivial_loss(self._architecture, samples) * self._loss_scale()
+            if self.loss_ > trivial / 2:
+                warn(advice, ScaleWarning)
+
+    @contextmanager
+    def _unchanged_if_refused(self) -> Iterator[None]:
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    def _begin(self, given: Given, role: str) -> Samples:
+        """Read the data, and make new weights or take up the present ones."""
+        widths, hidden = self._hidden_layers(self.hidden_layer_sizes, self.activation)
+        structure = {
+            "hidden_layer_sizes": widths,
+            "activation": [(str(h), getattr(h, "leak", 0)) for h in hidden],
+        }
+        old = None if role == "new" else self._model()
+        samples, outputs = self._read(given, role, old[1].dtype if old else None)
+        dtype = samples.inputs.dtype
+        output, loss = self._loss(
+            outputs, np.dtype(np.float64) if self.solver == "lbfgs" else dtype
+        )
+        structure["loss"] = output
+        memory = None if role == "new" else getattr(self, "_memory", None)
+        for name, value in structure.items():
+            if memory and memory.structure[name] != value:
+                also = " or leaky_slope" if name == "activation" else ""
+                raise ValueError(
+                    f"{name}{also} has changed since the last fit, so training cannot go on from its "
+                    "weights. Set it back, or call fit with warm_start=False."
+                )
+        sizes = old[0].sizes if old else (samples.inputs.shape[1], *widths, outputs)
+        if (sizes[0], sizes[-1]) != (samples.inputs.shape[1], outputs):
+            raise ValueError(
+                f"The network has {sizes[0]} inputs and {sizes[-1]} outputs, but this X and y need "
+                f"{samples.inputs.shape[1]} and {outputs}. Call fit with warm_start=False."
+            )
+        # L-BFGS keeps 25 float64 vectors; the others, moments here and in the engine.
+        checks.memory(sizes, 8 * 30 if self.solver == "lbfgs" else 8 * dtype.itemsize, "training")
+        hidden = old[0].activations[:-1] if old else hidden
+        self._architecture = Architecture(sizes, (*hidden, named(output)), loss)
+        random = memory.state.random if memory else check_random_state(self.random_state)
+        if memory and memory.structure["random_state"] != mlp_memory.seed_of(self.random_state):
+            random = check_random_state(self.random_state)
+        structure["random_state"] = mlp_memory.seed_of(self.random_state)
+        if old:
+            parameters = mlp_memory.writable(old[1])
+        else:
+            # The output layer follows the last hidden one, or the one activation that was named.
+            names = [str(h) for h in hidden] or [str(self.activation)]
+            narrow = [
+                name in ("sigmoid", "logistic") for name in (*names[: len(hidden)], names[-1])
+            ]
+            parameters = like_scikit_learn(self._architecture, random, dtype, narrow)
+        self._memory = mlp_memory.continued(memory, parameters, random, structure)
+        self.coefs_, self.intercepts_ = [w.T for w in parameters.weights], list(parameters.biases)
+        self.n_layers_, self.n_outputs_, self.out_activation_ = len(sizes), outputs, output
+        self.n_iter_, self.t_ = 0, self._memory.state.rows_seen
+        return samples
+
+    def _read(self, given: Given, role: str, dtype: Any) -> tuple[Samples, int]:
+        suffix = "_val" if role == "validation" else ""
+        require_target(self, given.y)
+        rows = read_rows(self, given.X, reset=role == "new", dtype=dtype, name="X" + suffix)
+        weights = checks.sample_weights(
+            "sample_weight" + suffix, given.sample_weight, rows.shape[0]
+        )
+        return self._samples(rows, given, weights, role)
+
+    def _loss_scale(self) -> float:
+        """scikit-learn reports the mean of the outputs' squared errors, but descends their sum."""
+        return 1 / self.n_outputs_ if self.out_activation_ == "identity" else 1.0
+
+    def _loop(self, samples: Samples, given: Given, held: Given | None, partial: bool) -> Loop:
+        memory, state = self._memory, self._memory.state
+        splits = self.early_stopping and not held
+        layout = (
+            len(samples.targets),
+            splits,
+            self.validation_fraction if splits else self.shuffle,
+        )
+        # Keeping the split keeps a warm fit from validating on rows that it has trained on.
+        if layout != memory.layout:
+            memory.layout, state.order = layout, np.arange(len(samples.targets))
+            if splits:
+                stratify = is_classifier(self) and self.n_outputs_ == 1
+                state.order, memory.held_out = validation.split(
+                    samples, self.validation_fraction, stratify, state.random
+                )
+        course = Course(
+            self._update_rule(),
+            self._new_schedule(first_epoch=len(state.history) if partial else 0),
+            1 if partial else int(self.max_iter),
+            self._batch_rows(len(state.order)),
+            bool(self.shuffle),
+            float(self.alpha),
+            self._loss_scale(),
+        )
+        dtype = state.parameters.dtype
+        engine = make_engine(self._architecture, dtype, self.engine, self.n_threads, training=True)
+        self.engine_ = engine.name
+        judge = None
+        if held:
+            extra, _ = self._read(held, "validation", dtype)
+            judge = self._validation(extra, np.arange(len(extra.targets)), held)
+        elif splits:
+            judge = self._validation(samples, memory.held_out, given)
+        patience = Patience(float(self.tol), self.n_iter_no_change)
+        return Loop(engine, state, samples, course, patience, judge, verbose=bool(self.verbose))
+
+    def _validation(self, samples: Samples, rows: Array, given: Given) -> Validation:
+        metric = validation.accuracy if is_classifier(self) else validation.r_squared
+        if self.scoring is not None:
+            scorer = check_scoring(self, self.scoring)
+            X, y = (_safe_indexing(each, rows) for each in indexable(given.X, given.y))
+
+            def metric(_y: Array, _prediction: Array, weights: Array | None) -> float:  # type: ignore[misc]
+                return float(
+                    scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
+                )
+
+        net = self._architecture
+        engine = make_engine(net.before_output(), samples.inputs.dtype, self.engine, self.n_threads)
+        evaluate = validation.evaluator(net, engine, samples, rows, self._loss_scale(), metric)
+        return Validation(evaluate, decides=bool(self.early_stopping))
+
+    def _train(self, loop: Loop, reporter: Reporter, partial: bool) -> None:
+        memory, history = self._memory, loop.state.history
+        schedule: Any = loop.course.schedule
+        earlier = len(history)
+        # Progress is judged afresh, except that an adaptive rate goes on with the very same data.
+        checksum = mlp_memory.checksum(loop.samples) if schedule.kind == "adaptive" else None
+        if memory.adaptive and memory.adaptive[0] == (checksum, schedule.rate, self.early_stopping):
+            _, schedule.cuts, loop.patience.best, loop.patience.count = memory.adaptive
+        memory.adaptive = None
+
+        def publish() -> None:
+            self.n_iter_, self.t_ = len(history) - earlier, loop.state.rows_seen
+            self.loss_curve_ = history.loss
+            self.loss_ = history.loss[-1] if history.loss else math.nan
+            self.best_loss_ = None if self.early_stopping else min(history.loss, default=math.inf)
+            judge = loop.validation
+            self.validation_scores_ = history.validation_score if judge else None
+            self.validation_loss_curve_ = history.validation_loss if judge else None
+            self.best_validation_score_ = judge.best_score if judge else None
+
+        loop.watcher = reporter.watcher(publish)
+        try:
+            outcome = loop.train()
+            if outcome is Outcome.DIVERGED and self.early_stopping:
+                for curve in (history.loss, history.validation_loss, history.validation_score):
+                    curve.append(math.nan)
+        finally:
+            publish()
+        if checksum is not None and outcome in (Outcome.FINISHED, Outcome.STOPPED):
+            key = (checksum, schedule.rate, self.early_stopping)
+            memory.adaptive = key, schedule.cuts, loop.patience.best, loop.patience.count
+        self._account_for(outcome, loop, partial)
+
+    def _account_for(self, outcome: Outcome, loop: Loop, partial: bool) -> None:
+        advice = diagnosis.rate_advice(self.learning_rate_init)
+        if outcome is Outcome.DIVERGED:
+            loop.state.moments = []
+            if not self.early_stopping:
+                raise DivergenceError(
+                    f"{diagnosis.NON_FINITE} Training diverged in epoch {self.n_iter_ + 1}. {advice}"
+                )
+            kept = "best epoch before it" if self.n_iter_ > 1 else "weights that it started from"
+            warn(
+                f"Training diverged in epoch {self.n_iter_}; the model has the {kept}. {advice}",
+                ConvergenceWarning,
+            )
+        elif (
+            self.loss_ > 1000 * loop.state.first_loss
+            and self.loss_ > 1000 * diagnosis.trivial_loss(self._architecture, loop.samples) > 0
+        ):
+            warn(
+                f"Training diverged: the loss rose from {loop.state.first_loss:.3g} to {self.loss_:.3g}. {advice}",
+                ConvergenceWarning,
+            )
+        # A cosine is meant to run its whole length.
+        elif outcome is Outcome.FINISHED and not partial and self.learning_rate != "cosine":
+            warn(
+                f"Stochastic Optimizer: Maximum iterations ({self.max_iter}) reached and the "
+                "optimization hasn't converged yet.",
+                ConvergenceWarning,
+            )
+
+    def _minimise(self, samples: Samples, reporter: Reporter) -> None:
+        for name in _STOCHASTIC_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        state = self._memory.state
+        state.moments = []
+        # The line search needs a loss that is smooth to more digits than float32 has.
+        targets = (
+            samples.targets
+            if samples.targets.ndim == 1
+            else np.asarray(samples.targets, np.float64)
+        )
+        samples = Samples(samples.inputs.astype(np.float64, copy=False), targets, samples.weights)
+        engine = make_engine(
+            self._architecture, np.dtype(np.float64), self.engine, self.n_threads, training=True
+        )
+        self.engine_ = engine.name
+        watcher = reporter.watcher(lambda: None)
+
+        def after_iteration(loss: float) -> bool:
+            self.n_iter_, self.loss_ = self.n_iter_ + 1, loss
+            state.steps += 1
+            return watcher is not None and watcher.call(self.n_iter_ - 1, loss, True)
+
+        result = lbfgs.minimise(
+            engine,
+            state.parameters,
+            samples,
+            l2=float(self.alpha),
+            loss_scale=self._loss_scale(),
+            options={"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol},
+            after_iteration=after_iteration,
+        )
+        self.loss_ = float(result.fun)
+        if not math.isfinite(self.loss_):
+            raise DivergenceError(
+                f"{diagnosis.NON_FINITE} L-BFGS diverged in iteration {self.n_iter_ + 1}."
+            )
+        if result.status != 0 and not reporter.stopped:
+            warn(
+                f"lbfgs failed to converge after {self.n_iter_} iteration(s) (status={result.status}):\n"
+                f"{result.message}\n\nRaise max_iter, which is {self.max_iter}, or scale the data.",
+                ConvergenceWarning,
+            )
+
+
+_STOCHASTIC_ATTRIBUTES = (
+    "loss_curve_",
+    "best_loss_",
+    "validation_scores_",
+    "validation_loss_curve_",
+    "best_validation_score_",
+)

@@ -1,0 +1,71 @@
+"""The validation set of an MLP estimator: how it is split off, and how it is scored."""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+from deltaprop.arrays import Array
+from deltaprop.engines.interface import Engine, Samples
+from deltaprop.maths.layers import Architecture, Parameters
+
+BLOCK_ROWS = 8192
+
+
+def split(
+    samples: Samples, fraction: float, stratify: bool, random: np.random.RandomState
+) -> tuple[Array, Array]:
+    """The training rows and the validation rows, the same ones as scikit-learn draws."""
+    training, held_out = train_test_split(
+        np.arange(len(samples.targets)),
+        test_size=fraction,
+        random_state=random,
+        stratify=samples.targets.astype(bool) if stratify else None,
+    )
+    if len(held_out) < 2:
+        raise ValueError(
+            "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
+        )
+    return training, held_out
+
+
+def accuracy(y: Array, prediction: Array, weights: Array | None) -> float:
+    if y.ndim == 1:
+        return float(np.average(prediction.argmax(axis=1) == y, weights=weights))
+    return float(np.average(((prediction > 0.5) == y).all(axis=1), weights=weights))
+
+
+def r_squared(y: Array, prediction: Array, weights: Array | None) -> float:
+    """As sklearn.metrics.r2_score, whose checks would take longer than a small epoch."""
+    residual = np.average((y - prediction).astype(np.float64) ** 2, axis=0, weights=weights)
+    spread = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
+    return float(np.where(spread > 0, 1 - residual / spread, residual == 0).mean())
+
+
+def evaluator(
+    architecture: Architecture,
+    before_output: Engine,
+    samples: Samples,
+    rows: Array,
+    loss_scale: float,
+    metric: Callable[[Array, Array, Array | None], float],
+) -> Callable[[Parameters], tuple[float, float]]:
+    """A function from parameters to the loss, without the penalty, and the score on these rows."""
+    held = Samples(samples.inputs[:1], samples.targets[rows], None)
+    weights = None if samples.weights is None else samples.weights[rows]
+    if weights is not None and not weights.any():
+        raise ValueError(
+            "Every validation row has weight 0. Give a validation set as X_val and y_val."
+        )
+    y = held.dense_targets(architecture.sizes[-1])
+    blocks = np.array_split(rows, len(rows) // BLOCK_ROWS + 1)
+
+    @np.errstate(all="ignore")
+    def evaluate(parameters: Parameters) -> tuple[float, float]:
+        z = np.concatenate(
+            [before_output.predict(parameters, samples.inputs[block]) for block in blocks]
+        )
+        loss = np.average(architecture.loss.value(architecture.output, z, y), weights=weights)
+        return float(loss) * loss_scale, metric(held.targets, architecture.output.value(z), weights)
+
+    return evaluate

@@ -1,0 +1,200 @@
+"""Training that goes on over many calls."""
+
+import pickle
+import signal
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+from deltaprop import MLPClassifier, MLPRegressor
+
+X = np.random.RandomState(0).normal(size=(60, 3))
+Y = X @ [1, -1, 0.5]
+
+
+def small(**changes):
+    return MLPRegressor(hidden_layer_sizes=6, batch_size=16, random_state=0).set_params(**changes)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"dropout": 0.2, "engine": "numpy"},
+        {"solver": "sgd", "learning_rate": "invscaling"},
+        {"solver": "sgd", "learning_rate": "adaptive", "tol": 10, "n_iter_no_change": 2},
+        {"learning_rate": "cosine", "weight_decay": 0.1},
+    ],
+)
+def test_single_epochs_add_up_to_one_fit(changes):
+    whole = small(max_iter=8, **changes).fit(X, Y)
+    partial, warm = clone(whole), clone(whole).set_params(max_iter=1, warm_start=True)
+    for _ in range(8):
+        partial = pickle.loads(pickle.dumps(partial.partial_fit(X, Y)))
+        warm.fit(X, Y)
+    # A warm fit runs a whole cosine of its own.
+    for model in [partial] if whole.learning_rate == "cosine" else [partial, warm]:
+        assert_array_equal(model.coefs_[0], whole.coefs_[0])
+        assert (model.loss_curve_, model.t_, model.best_loss_) == (
+            whole.loss_curve_,
+            whole.t_,
+            whole.best_loss_,
+        )
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"early_stopping": True}, {"solver": "sgd", "learning_rate": "adaptive"}]
+)
+def test_a_warm_fit_on_a_new_target_is_judged_afresh(changes):
+    model = small(max_iter=3000, warm_start=True, learning_rate_init=0.02, **changes).fit(X, Y)
+    assert model.n_iter_ < 3000
+    assert model.fit(X, -Y).score(X, -Y) > 0.9
+
+
+def test_a_warm_fit_keeps_its_validation_rows():
+    seen = []
+    model = small(
+        max_iter=1,
+        warm_start=True,
+        early_stopping=True,
+        scoring=lambda _, x, y: seen.append(y) or 0.0,
+    )
+    model.fit(X, Y).fit(X, Y)
+    assert_array_equal(*seen)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"learning_rate_init": 0.1},
+        {"alpha": 1.0},
+        {"beta_1": 0.1},
+        {"solver": "sgd"},
+        {"batch_size": 5},
+        {"random_state": 9},
+        {"loss": "huber"},
+        {"shuffle": False},
+        {"dropout": 0.5},
+    ],
+)
+def test_a_changed_setting_takes_effect(change):
+    plain = small().partial_fit(X, Y).partial_fit(X, Y)
+    changed = small().partial_fit(X, Y).set_params(**change).partial_fit(X, Y)
+    assert not np.array_equal(plain.coefs_[0], changed.coefs_[0])
+
+
+@pytest.mark.parametrize(
+    "change", [{"hidden_layer_sizes": 7}, {"activation": "tanh"}, {"loss": "poisson"}]
+)
+def test_a_change_of_structure_is_refused_by_name(change):
+    model = small().partial_fit(X, Y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match=f"{next(iter(change))}.* has changed"):
+        model.set_params(**change).partial_fit(X, abs(Y))
+    assert_array_equal(model.predict(X), before)
+
+
+def test_a_refused_fit_leaves_the_model_as_it_was():
+    model = MLPClassifier(max_iter=2).fit(X, Y > 0)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="Unknown label type"):
+        model.fit(X[:, :2], Y)
+    assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize("rows", [60, 200_000])
+def test_ctrl_c_comes_through_and_leaves_a_whole_epoch(rows):
+    x, y = np.resize(X, (rows, 3)), np.resize(Y, rows)
+    model = small(
+        hidden_layer_sizes=(64, 64), batch_size=2, max_iter=10**6, n_iter_no_change=np.inf
+    )
+
+    def interrupt_soon(progress):
+        if progress.epoch == 1:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(x, y, callback=interrupt_soon)
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    unbroken = clone(model).set_params(max_iter=model.n_iter_).fit(x, y)
+    assert_array_equal(model.coefs_[0], unbroken.coefs_[0])
+    assert model.loss_curve_ == unbroken.loss_curve_
+
+
+class AnySequenceOfCalls(RuleBasedStateMachine):
+    """One model is pickled and predicts along the way; its twin does neither. They must agree."""
+
+    @initialize(classifier=st.booleans())
+    def start(self, classifier):
+        self.y = np.digitize(Y, [-1, 1]) if classifier else Y
+        self.extra = {"classes": [0, 1, 2]} if classifier else {}
+        kind = MLPClassifier if classifier else MLPRegressor
+        self.model, self.twin = (
+            kind(hidden_layer_sizes=4, max_iter=3, random_state=0) for _ in range(2)
+        )
+
+    def both(self, call):
+        outcomes = []
+        for model in (self.model, self.twin):
+            try:
+                call(model)
+                outcomes.append(None)
+            except ValueError as error:
+                outcomes.append(str(error))
+        assert outcomes[0] == outcomes[1]
+        refusals = ("hidden_layer_sizes has changed", "partial_fit does not support early_stopping")
+        assert outcomes[0] is None or outcomes[0].startswith(refusals)
+
+    @rule(rows=st.sampled_from([40, 60]), dtype=st.sampled_from([np.float32, np.float64]))
+    def fit(self, rows, dtype):
+        x, y = X[:rows].astype(dtype), self.y[:rows]
+        self.both(lambda model: model.fit(x, y))
+        if not self.model.warm_start:
+            assert_array_equal(self.model.coefs_[0], clone(self.model).fit(x, y).coefs_[0])
+
+    @precondition(lambda self: self.model.solver != "lbfgs")
+    @rule(rows=st.sampled_from([1, 60]))
+    def partial_fit(self, rows):
+        self.both(lambda model: model.partial_fit(X[:rows], self.y[:rows], **self.extra))
+
+    @rule(
+        change=st.sampled_from(
+            [
+                *(("solver", name) for name in ("sgd", "adam", "lbfgs")),
+                *(
+                    (name, value)
+                    for name in ("warm_start", "early_stopping", "shuffle")
+                    for value in (True, False)
+                ),
+                *(("learning_rate", name) for name in ("adaptive", "invscaling", "cosine")),
+                ("warm_start", True),
+                ("learning_rate_init", 0.01),
+                ("hidden_layer_sizes", 5),
+                ("engine", "numpy"),
+                ("n_threads", 2),
+            ]
+        )
+    )
+    def set_params(self, change):
+        self.both(lambda model: model.set_params(**dict([change])))
+
+    @rule()
+    def pickle(self):
+        self.model = pickle.loads(pickle.dumps(self.model))
+
+    @precondition(lambda self: hasattr(self.model, "coefs_"))
+    @rule()
+    def predict(self):
+        assert np.isfinite(self.model.predict(X)).all()
+        assert_array_equal(self.model.coefs_[0], self.twin.coefs_[0])
+
+
+TestAnySequenceOfCalls = AnySequenceOfCalls.TestCase
+TestAnySequenceOfCalls.settings = settings(stateful_step_count=25)
