@@ -2,31 +2,6 @@
 //
 // Threads share the rows for the passes, then the weights for the update. No sum crosses threads.
 
-// Some consecutive rows of one batch.
-struct Slice {
-    const Samples& samples;
-    const Controls& controls;
-    const std::int64_t* order; // Null for the rows as they stand.
-    Index total;               // The length of the order.
-    Index step, start, rows;
-    double weight; // Of the whole batch.
-    bool first, last;
-
-    Index sample(Index row) const { return order ? order[start + row] : start + row; }
-    Index place(Index row) const { return controls.first_place + start + row; }
-
-    Dropout dropout(Index layer) const {
-        const PerStep& rates = layer == 0 ? controls.input_dropout : controls.hidden_dropout;
-        return {controls.seed, layer, rates[step]};
-    }
-
-    Pace pace(Index array, bool penalised) const {
-        return {Real(controls.rate[step] * controls.rate_factors[array]),
-                Real(1 - controls.decay[step] * controls.decay_factors[array]),
-                Real(penalised && last ? controls.l2 / weight : 0)};
-    }
-};
-
 // A piece of the update: one panel's weights from inputs `first` to `first + count`.
 struct Piece {
     Index layer, column, first, count;
@@ -37,7 +12,7 @@ public:
     Backprop(const Architecture& architecture, const std::vector<Dense>& layers, State state,
              Index rows, int threads, bool sparse)
         : architecture_(architecture), layers_(layers), depth_(architecture.depth()), state_(state),
-          surprise_(architecture.probability_floor), losses_(rows), scales_(rows) {
+          surprise_(architecture.probability_floor), losses_(rows), scales_(rows), coming_(rows) {
         Index widest = rows;
         x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
         for (const Dense& layer : layers) {
@@ -59,7 +34,10 @@ public:
     void passes(const Slice& slice, Index begin, Index end, int thread) {
         const Index rows = end - begin;
         gather(slice, begin, end);
-        for (Index l = 0; l < depth_; ++l) forward(slice, l, begin, rows);
+        const Array& inputs = slice.samples.inputs.values;
+        Lookahead lookahead{coming_.data() + begin, 0,
+                            slice.samples.inputs.sparse() ? 0 : inputs.columns};
+        for (Index l = 0; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
         losses_and_deltas(architecture_, surprise_,
                           {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
                            scales_.data() + begin, losses_.data() + begin, rows,
@@ -128,28 +106,20 @@ private:
     }
 
     void gather(const Slice& slice, Index begin, Index end) {
-        const Samples& samples = slice.samples;
+        // Copies, which the compiler can keep in registers across the stores.
+        const Samples samples = slice.samples;
+        const Matrix x = x_[0], targets = targets_;
         const bool dense = !samples.inputs.sparse();
         const Index outputs = layers_.back().outputs;
+        const Index ahead = slice.start + slice.rows + end <= slice.total ? slice.rows : 0;
         const double share = 1 / slice.weight;
         for (Index row = begin; row < end; ++row) {
-            if (slice.start + row + lookahead < slice.total) {
-                const Index coming = slice.sample(row + lookahead);
-                if (dense) prefetch_row(samples.inputs.values, coming);
-                if (samples.labels) __builtin_prefetch(samples.labels + coming);
-                else prefetch_row(samples.targets, coming);
-            }
-            const Index sample = slice.sample(row);
-            if (dense) read_row(samples.inputs.values, sample, x_[0][row]);
-            if (samples.labels) {
-                const Integer label = samples.labels[sample];
-                for (Index j = 0; j < outputs; j += lanes)
-                    store(targets_[row] + j,
-                          lane_numbers(Lanes{}) + Integer(j) == label ? splat(1) : Vec{});
-            } else {
-                read_row(samples.targets, sample, targets_[row]);
-            }
+            const Index sample = slice.sample(row), next = slice.sample(row + ahead);
+            if (dense) read_row(samples.inputs.values, sample, x[row]);
+            read_target(samples, sample, outputs, targets[row]);
             scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
+            coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
+            prefetch_target(samples, next);
         }
         if (!dense || slice.controls.input_dropout[slice.step] == 0) return;
         const Dropout dropout = slice.dropout(0);
@@ -157,7 +127,7 @@ private:
             dropout.apply(slice.place(row), layers_[0].inputs, x_[0][row], nullptr);
     }
 
-    void forward(const Slice& slice, Index l, Index begin, Index rows) {
+    void forward(const Slice& slice, Index l, Index begin, Index rows, Lookahead& lookahead) {
         const Dense& layer = layers_[l];
         const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
         const bool relu = plain_relu(slice, l);
@@ -167,7 +137,8 @@ private:
             const Real* biases = state_.values + layer.biases + column;
             if (l > 0 || !slice.samples.inputs.sparse()) {
                 forward_panel(x_[l].from(begin), rows, panel, biases, relu,
-                              {z.data + column, z.stride});
+                              {z.data + column, z.stride}, lookahead);
+                lookahead.advance();
                 continue;
             }
             const Dropout dropout = slice.dropout(0);
@@ -182,8 +153,6 @@ private:
             dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row]);
     }
 
-    static constexpr Index lookahead = 12; // Rows between a prefetch and its use.
-
     const Architecture& architecture_;
     const std::vector<Dense>& layers_;
     const Index depth_;
@@ -196,4 +165,5 @@ private:
     std::vector<Real*> scratch_; // A panel for each thread.
     std::vector<double> losses_;
     std::vector<Real> scales_;
+    std::vector<const Real*> coming_; // The inputs of the next slice.
 };

@@ -72,7 +72,7 @@ struct PerStep {
     double operator[](Index step) const { return values[step * stride]; }
 };
 
-enum class Rule { sgd, nesterov, adam };
+enum class Rule { plain, momentum, nesterov, adam };
 
 struct Controls {
     Rule rule;

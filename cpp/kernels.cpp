@@ -84,7 +84,9 @@ using Real = REAL;
 #include "optimizers.h"
 #include "layers.h"
 #include "sparse.h"
+#include "slice.h"
 #include "backprop.h"
+#include "online.h"
 #include "trainer.h"
 #include "predict.h"
 // clang-format on

@@ -24,13 +24,30 @@ inline void unpack_panel(const Real* panel, const Array& weights, Index column) 
             store_some(element(weights, j, k), weights.row_step, weights.rows - j, load(panel));
 }
 
+// Shuffled rows come from main memory, and asking for them all at once would stall. So each panel
+// of the forward pass, as it starts on a row, fetches one cache line of that row's successor.
+struct Lookahead {
+    const Real* const* rows = nullptr;
+    Index column = 0, columns = 0;
+
+    static constexpr Index line = 64 / sizeof(Real);
+    bool active() const { return columns > 0 && column < columns + line - 1; }
+    ALWAYS_INLINE void fetch(Index row) const {
+        __builtin_prefetch(rows[row] + std::min(column, columns - 1), 0, 2);
+    }
+    void advance() { column += line; }
+};
+
 // (2) for one panel of z. ReLU is so cheap that it is applied here, as a floor of 0.
 inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases, bool relu,
-                          Matrix z) {
+                          Matrix z, Lookahead lookahead = {}) {
     const Vec floor = splat(relu ? 0 : -std::numeric_limits<Real>::infinity());
     multiply(
         {x.data, x.stride, 1}, rows, panel,
-        [=](Index, Index j) ALWAYS_INLINE { return load(biases + j); },
+        [=, fetches = lookahead.active()](Index row, Index j) ALWAYS_INLINE {
+            if (j == 0 && fetches) lookahead.fetch(row);
+            return load(biases + j);
+        },
         [=](Index row, Index j, Vec sum)
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }

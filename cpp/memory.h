@@ -43,12 +43,14 @@ inline Real* element(const Array& array, Index row, Index column) {
 }
 
 // Copies one of the caller's rows into a padded one, whose padding must already be finite.
-inline void read_row(const Array& array, Index row, Real* to) {
+ALWAYS_INLINE inline void read_row(const Array& array, Index row, Real* to) {
     const Real* from = element(array, row, 0);
     const Index count = array.columns, step = array.column_step;
     if (step == 1 && count >= lanes) {
         for (Index j = 0; j + lanes < count; j += lanes) store(to + j, load(from + j));
         store(to + count - lanes, load(from + count - lanes));
+    } else if (count == 1) {
+        store(to, Vec{*from}); // A whole vector can be read back at once; a lone element stalls.
     } else {
         for (Index j = 0; j < count; ++j) to[j] = from[j * step];
     }
@@ -60,7 +62,8 @@ inline void write_row(const Real* from, const Array& array, Index row) {
 }
 
 // Shuffled rows come from main memory; the hardware prefetcher takes over within a long one.
-inline void prefetch_row(const Array& array, Index row) {
+// GCC drops a call to a function that only prefetches, so all such functions are inlined by force.
+ALWAYS_INLINE inline void prefetch_row(const Array& array, Index row) {
     const char* start = reinterpret_cast<const char*>(element(array, row, 0));
     if (array.column_step != 1) return;
     const Index bytes = std::min<Index>(array.columns * sizeof(Real), 512);

@@ -104,7 +104,10 @@ public:
         const Samples samples = read(arguments, data);
         const Index rows = Index(nb::len(order));
         require(rows > 0 && batch > 0 && batch <= rows, "wrong batch size");
-        require(moments.size() == (rule == Rule::adam ? 2 : 1), "wrong number of moments");
+        require(moments.size() == (rule == Rule::adam    ? 2
+                                   : rule == Rule::plain ? 0
+                                                         : 1),
+                "wrong number of moments");
         require(rate_factors.size() == arrays.size() && decay_factors.size() == arrays.size(),
                 "wrong number of factors");
         require(per_step.size() == 4, "wrong number of controls");
@@ -182,7 +185,8 @@ NB_MODULE(_core, module) {
         .value("binary_cross_entropy", Loss::binary_cross_entropy)
         .value("cross_entropy", Loss::cross_entropy);
     nb::enum_<Rule>(module, "Rule")
-        .value("sgd", Rule::sgd)
+        .value("plain", Rule::plain)
+        .value("momentum", Rule::momentum)
         .value("nesterov", Rule::nesterov)
         .value("adam", Rule::adam);
     module.def("instruction_sets", [] {

@@ -13,11 +13,25 @@ struct Pace {
     Real rate, keep, l2;
 };
 
-class Sgd {
+class Plain {
+public:
+    static constexpr int moments = 0;
+
+    Plain(const Controls&, Pace pace) : descent_(splat(-pace.rate)), keep_(splat(pace.keep)) {}
+
+    ALWAYS_INLINE void operator()(State state, Index at, Vec value, Vec gradient) const {
+        store(state.values + at, fma(keep_, value, descent_ * gradient));
+    }
+
+private:
+    Vec descent_, keep_;
+};
+
+class Momentum {
 public:
     static constexpr int moments = 1;
 
-    Sgd(const Controls& controls, Pace pace)
+    Momentum(const Controls& controls, Pace pace)
         : momentum_(splat(Real(controls.beta1))), descent_(splat(-pace.rate)),
           keep_(splat(pace.keep)), nesterov_(controls.rule == Rule::nesterov) {}
 

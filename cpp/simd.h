@@ -126,3 +126,17 @@ template <int Size = 1> ALWAYS_INLINE inline void transpose(Vec (&rows)[lanes]) 
         transpose<2 * Size>(rows);
     }
 }
+
+// Lane i of the result is the sum of rows[i]: a transposition that adds as it goes.
+template <int Size = 1> ALWAYS_INLINE inline Vec sum_each(Vec (&rows)[lanes]) {
+    if constexpr (Size == lanes) return rows[0];
+    else {
+#pragma GCC unroll 16
+        for (int row = 0; row < lanes; row += 2 * Size) {
+            const Vec a = rows[row], b = rows[row + Size];
+            rows[row] = shuffle<SwapBlocks<Size, 0>>(a, b, Lanes{}) +
+                        shuffle<SwapBlocks<Size, 1>>(a, b, Lanes{});
+        }
+        return sum_each<2 * Size>(rows);
+    }
+}

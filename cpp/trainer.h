@@ -23,9 +23,12 @@ public:
         Real* const packed[] = {state_.first, state_.second};
         pack(parameters, state_.values);
         for (std::size_t i = 0; i < moments.size(); ++i) pack(moments[i], packed[i]);
-        const bool sound = controls.rule == Rule::adam
-                               ? steps<Adam>(samples, order, rows, batch, controls, losses, poll)
-                               : steps<Sgd>(samples, order, rows, batch, controls, losses, poll);
+        const bool sound =
+            controls.rule == Rule::adam
+                ? steps<Adam>(samples, order, rows, batch, controls, losses, poll)
+            : controls.rule == Rule::plain
+                ? steps<Plain>(samples, order, rows, batch, controls, losses, poll)
+                : steps<Momentum>(samples, order, rows, batch, controls, losses, poll);
         // The last update comes after the last loss, so it needs a check of its own.
         if (!sound || !finite(state_.values, size_)) return false;
         unpack(state_.values, parameters);
@@ -38,8 +41,8 @@ public:
         const double zero = 0;
         const PerStep none{&zero, 0};
         const std::vector<double> unused(parameters.size());
-        const Controls controls{Rule::sgd, 0,    0,      0,      l2, none, none,
-                                none,      none, unused, unused, 0,  0};
+        const Controls controls{Rule::plain, 0,    0,      0,      l2, none, none,
+                                none,        none, unused, unused, 0,  0};
         const Index rows = samples.inputs.rows;
         pack(parameters, state_.values);
         steps<Keep>(samples, nullptr, rows, rows, controls, losses, poll);
@@ -54,6 +57,11 @@ private:
         // to the next, so the size of a slice changes no bit of the gradient.
         const Index slice_rows = std::min(batch, std::max<Index>(288, 96 * most_threads_));
         prepare(slice_rows, samples.inputs.sparse());
+        const auto never = [](PerStep rates) { return rates.stride == 0 && rates[0] == 0; };
+        const bool online = batch == 1 && order && size_ <= Online::most_parameters &&
+                            !samples.inputs.sparse() && never(controls.input_dropout) &&
+                            never(controls.hidden_dropout);
+        if (online && !online_) online_.emplace(architecture_, layers_, state_);
         const FlushDenormals flush;
         Clock::time_point timed = Clock::now(), polled = timed;
         Index untimed = 0;
@@ -65,13 +73,13 @@ private:
                 for (Index row = 0; row < count; ++row)
                     slice.weight += samples.weights[slice.sample(row)];
             }
-            double loss = 0;
+            double loss = 0, squares = 0;
             for (; start < end; start += slice.rows, slice.first = false) {
                 slice.start = start;
                 slice.rows = std::min(slice_rows, end - start);
                 slice.last = start + slice.rows == end;
-                take<Update>(slice);
-                loss = backprop_->add_losses(loss, slice.rows);
+                loss = online ? online_->step<Update>(slice, squares)
+                              : take<Update>(slice, loss, squares);
                 // Reading the clock would be a large part of a tiny step.
                 untimed += slice.rows;
                 if (untimed * size_ < (1 << 20) && start + slice.rows < rows) continue;
@@ -83,16 +91,16 @@ private:
                 flush.outside(poll);
                 timed = polled = Clock::now();
             }
-            const double squares =
-                controls.l2 > 0 ? std::accumulate(squares_.begin(), squares_.end(), 0.0) : 0;
+
             losses.data[step] = loss;
-            losses.penalty[step] = controls.l2 * squares / (2 * slice.weight);
+            losses.penalty[step] = controls.l2 > 0 ? controls.l2 * squares / (2 * slice.weight) : 0;
             if (!std::isfinite(loss + losses.penalty[step])) return false;
         }
         return true;
     }
 
-    template <class Update> void take(const Slice& slice) {
+    // Returns `loss` plus the slice's, and sets `squares` to the sum of the squared weights.
+    template <class Update> double take(const Slice& slice, double loss, double& squares) {
         const int threads = governor_.threads();
         const Index share = threads == 1 ? slice.rows : round_up(slice.rows, 2 * threads) / threads;
         const Index shares = threads == 1 ? 1 : round_up(slice.rows, share) / share;
@@ -104,6 +112,8 @@ private:
             squares_[piece] = slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread)
                                          : backprop_->descend<Keep>(slice, pieces_[piece], thread);
         });
+        squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+        return backprop_->add_losses(loss, slice.rows);
     }
 
     void prepare(Index rows, bool sparse) {
@@ -154,6 +164,7 @@ private:
     Index size_ = 0;
     State state_;
     std::optional<Backprop> backprop_;
+    std::optional<Online> online_;
     Index capacity_ = 0;
     bool sparse_ = false;
     std::vector<Piece> pieces_;

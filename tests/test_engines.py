@@ -55,7 +55,9 @@ def trajectory(engine, start, samples, batch, optimizer, dropout=0.0, steps=20):
     moments = [start.zeros() for _ in range(optimizer.moment_count)]
     order = random.randint(len(samples.targets), size=steps * batch - batch // 2)
     count = len(start.arrays)
-    pace = Pace(random.uniform(0.001, 0.004, steps), 0.003, dropout / 2, np.full(steps, dropout))
+    pace = Pace(
+        random.uniform(0.001, 0.004, steps), 0.003, dropout / 2, dropout and np.full(steps, dropout)
+    )
     factors = [random.uniform(0.5, 1.5, count).tolist() for _ in range(2)]
     controls = Controls(optimizer, pace, *factors, l2=0.01, seed=2**32 - 5, first_place=11)
     losses = engine.run(parameters, moments, samples, order, batch, controls)
@@ -188,7 +190,7 @@ def engine(request, small):
 
 def plain_run(engine, parameters, samples, order, rate=0.01, **options):
     controls = Controls(SGD(), Pace(rate), [1.0] * 4, [0.0] * 4)
-    return engine.run(parameters, [parameters.zeros()], samples, order, 1, controls, **options)
+    return engine.run(parameters, [], samples, order, 1, controls, **options)
 
 
 def test_a_diverging_run_changes_nothing(engine, small):

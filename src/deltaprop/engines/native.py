@@ -121,7 +121,14 @@ class NativeEngine(Engine):
         if isinstance(optimizer, Adam):
             rule = _core.Rule.adam, optimizer.beta1, optimizer.beta2, optimizer.epsilon
         else:
-            rule = _core.Rule["nesterov" if optimizer.nesterov else "sgd"], optimizer.momentum, 0, 0
+            kind = (
+                "plain"
+                if not optimizer.momentum
+                else "nesterov"
+                if optimizer.nesterov
+                else "momentum"
+            )
+            rule = _core.Rule[kind], optimizer.momentum, 0, 0
         batch_size = min(batch_size, len(order))
         losses = np.empty((2, -(-len(order) // batch_size)))
         finite = self._trainer_for(len(order), batch_size).run(

@@ -82,7 +82,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite even where that rounds to 0."""
-        return self._predict(X, self._log_probabilities, part="before_output")
+        probabilities = self.predict_proba(X)
+        # Near 0 a probability has lost digits, or all of itself, that z still has.
+        tiny = probabilities < np.finfo(probabilities.dtype).eps ** 0.5
+        logs: Array = np.log(probabilities, where=~tiny, out=probabilities)
+        if tiny.any():
+            logs[tiny] = self._predict(X, self._log_probabilities, part="before_output")[tiny]
+        return logs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -105,14 +111,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return np.concatenate((1 - output, output), axis=1)
 
     def _log_probabilities(self, z: Array) -> Array:
-        if len(self.classes_) == 1:
-            return np.zeros_like(z)
         if self.out_activation_ == "softmax":
             logs = special.log_softmax(z, axis=1)
         else:
             logs = special.log_expit(z if z.shape[1] > 1 else np.concatenate((-z, z), axis=1))
-        # Where a probability rounds to 1 its logarithm is 0, so that both have the same ties.
-        return np.where(logs > -np.finfo(z.dtype).eps / 2, 0, logs)
+        return np.asarray(logs)
 
     def _loss(self, outputs: int, dtype: np.dtype[Any]) -> tuple[str, Loss]:
         floor = float(np.finfo(dtype).eps)

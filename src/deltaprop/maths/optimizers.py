@@ -16,19 +16,25 @@ class SGD:
     Nesterov's version looks one step ahead: p ← p + μ v − ε g.
 
     >>> p = np.array([1.0])
-    >>> SGD().update(p, g=np.array([2.0]), moments=[np.zeros(1)], rate=0.1)
+    >>> SGD().update(p, g=np.array([2.0]), moments=[], rate=0.1)
     >>> p
     array([0.8])
     """
 
     momentum: float = 0.0
     nesterov: bool = False
-    moment_count: ClassVar[int] = 1
+
+    @property
+    def moment_count(self) -> int:
+        return 1 if self.momentum else 0
 
     def update(self, p: Array, g: Array, moments: list[Array], rate: float) -> None:
+        if not self.momentum:
+            p -= rate * g  # (6)
+            return
         (v,) = moments
         v[...] = self.momentum * v - rate * g
-        p += self.momentum * v - rate * g if self.nesterov else v  # (6)
+        p += self.momentum * v - rate * g if self.nesterov else v
 
     def correction(self, done: int, steps: int) -> Array | float:
         return 1.0

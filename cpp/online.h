@@ -1,0 +1,157 @@
+// Batches of one row through a small network. A step is then a few hundred multiply-adds, and the
+// tiles' set-up would take most of its time. Here each weight is visited twice, in plain loops.
+
+// (2) for one panel. Four sums take turns, since each multiply-add waits for the one before.
+template <int Vectors>
+ALWAYS_INLINE inline void forward_row(const Real* x, Index inputs, const Real* w,
+                                      const Real* biases, Vec floor, Real* z) {
+    Vec sums[4][Vectors] = {};
+    Index k = 0;
+    for (; k + 4 <= inputs; k += 4) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 4 * Vectors; ++i, w += lanes)
+            sums[i / Vectors][i % Vectors] =
+                fma(splat(x[k + i / Vectors]), load(w), sums[i / Vectors][i % Vectors]);
+    }
+    for (; k < inputs; ++k) {
+#pragma GCC unroll 2
+        for (int j = 0; j < Vectors; ++j, w += lanes)
+            sums[0][j] = fma(splat(x[k]), load(w), sums[0][j]);
+    }
+#pragma GCC unroll 2
+    for (int j = 0; j < Vectors; ++j) {
+        const Vec sum = (sums[0][j] + sums[1][j]) + (sums[2][j] + sums[3][j]);
+        store(z + j * lanes, at_least(sum + load(biases + j * lanes), floor));
+    }
+}
+
+// (4), (5) and (6) for one panel. Input k's blame is added, lane by lane, to vector k of `blame`.
+template <int Vectors, bool Penalised, class Update>
+ALWAYS_INLINE inline Vec descend_row(const Real* x, Index inputs, const Real* delta, State state,
+                                     const Update& update, Vec l2, Real* blame, bool first) {
+    Vec deltas[Vectors], squares[Vectors] = {};
+    for (int j = 0; j < Vectors; ++j) deltas[j] = load(delta + j * lanes);
+#pragma GCC unroll 2
+    for (Index k = 0; k < inputs; ++k) {
+        Vec share = first ? Vec{} : load(blame + k * lanes);
+        const Vec input = splat(x[k]);
+#pragma GCC unroll 2
+        for (int j = 0; j < Vectors; ++j) {
+            const Index at = (k * Vectors + j) * lanes;
+            const Vec value = load(state.values + at), gradient = input * deltas[j];
+            share = fma(value, deltas[j], share);
+            if (Penalised) squares[j] = fma(value, value, squares[j]);
+            update(state, at, value, Penalised ? fma(l2, value, gradient) : gradient);
+        }
+        store(blame + k * lanes, share);
+    }
+    return Vectors == 1 ? squares[0] : squares[0] + squares[Vectors - 1];
+}
+
+class Online {
+public:
+    // Beyond this, a step is long enough for the tiles and for threads.
+    static constexpr Index most_parameters = 1 << 17;
+
+    Online(const Architecture& architecture, const std::vector<Dense>& layers, State state)
+        : architecture_(architecture), layers_(layers), state_(state),
+          surprise_(architecture.probability_floor) {
+        for (const Index size : architecture.sizes) {
+            x_.push_back(arena_.take(round_up(size, lanes)));
+            slopes_.push_back(arena_.take(round_up(size, lanes)));
+        }
+        const Index widest =
+            *std::max_element(architecture.sizes.begin(), architecture.sizes.end());
+        target_ = arena_.take(round_up(widest, lanes));
+        delta_ = arena_.take(round_up(widest, lanes));
+        blame_ = arena_.take(round_up(widest, lanes) * lanes);
+    }
+
+    // Returns the loss, and sets `squares` to the sum of the squared weights if there is a penalty.
+    template <class Update> double step(const Slice& slice, double& squares) {
+        const Index depth = architecture_.depth(), outputs = layers_.back().outputs;
+        if (slice.start + 4 < slice.total) {
+            prefetch_row(slice.samples.inputs.values, slice.sample(4));
+            prefetch_target(slice.samples, slice.sample(4));
+        }
+        read_row(slice.samples.inputs.values, slice.sample(0), x_[0]);
+        read_target(slice.samples, slice.sample(0), outputs, target_);
+        for (Index l = 0; l < depth; ++l) forward(l, l + 1 < depth);
+        const Real scale = 1;
+        double loss;
+        losses_and_deltas(architecture_, surprise_,
+                          {{x_[depth]}, {target_}, {delta_}, &scale, &loss, 1, outputs});
+        Vec sum{};
+        for (Index l = depth - 1; l >= 0; --l) {
+            sum += slice.controls.l2 > 0 ? descend<Update, true>(slice, l)
+                                         : descend<Update, false>(slice, l);
+            if (l > 0) gather_blame(l);
+        }
+        squares = sum_lanes(sum)[0];
+        return loss;
+    }
+
+private:
+    bool relu(Index l) const { return architecture_.activations[l].function == Function::relu; }
+
+    ALWAYS_INLINE void forward(Index l, bool hidden) {
+        const Dense layer = layers_[l];
+        const Vec floor = splat(hidden && relu(l) ? 0 : -std::numeric_limits<Real>::infinity());
+        Real *const x = x_[l], *const z = x_[l + 1];
+        for (Index j = 0; j < layer.outputs; j += panel_width) {
+            const Real *w = state_.values + layer.panel_at(j),
+                       *b = state_.values + layer.biases + j;
+            if (width_at(j, layer.outputs) == lanes)
+                forward_row<1>(x, layer.inputs, w, b, floor, z + j);
+            else forward_row<2>(x, layer.inputs, w, b, floor, z + j);
+        }
+        if (hidden && !relu(l))
+            activate(architecture_.activations[l], {z}, {slopes_[l + 1]}, 1, layer.outputs);
+    }
+
+    template <class Update, bool Penalised> ALWAYS_INLINE Vec descend(const Slice& slice, Index l) {
+        const Dense layer = layers_[l];
+        const Real *x = x_[l], *delta = delta_;
+        const Pace pace = slice.pace(l, Penalised);
+        const Update update(slice.controls, pace);
+        const Vec l2 = splat(pace.l2);
+        Vec squares{};
+        for (Index j = 0; j < layer.outputs; j += panel_width) {
+            const State state = state_.from(layer.panel_at(j));
+            squares += width_at(j, layer.outputs) == lanes
+                           ? descend_row<1, Penalised>(x, layer.inputs, delta + j, state, update,
+                                                       l2, blame_, j == 0)
+                           : descend_row<2, Penalised>(x, layer.inputs, delta + j, state, update,
+                                                       l2, blame_, j == 0);
+        }
+        const Update update_bias(slice.controls, slice.pace(architecture_.depth() + l, false));
+        const State biases = state_.from(layer.biases);
+        for (Index j = 0; j < layer.outputs; j += lanes)
+            update_bias(biases, j, load(biases.values + j), load(delta + j));
+        return squares;
+    }
+
+    // Finishes (4): sums each input's vector of blame, and multiplies by the slope.
+    ALWAYS_INLINE void gather_blame(Index l) {
+        const Index inputs = layers_[l].inputs;
+        const bool plain_relu = relu(l - 1);
+        const Real *blame = blame_, *source = plain_relu ? x_[l] : slopes_[l];
+        Real* delta = delta_;
+        for (Index k = 0; k < inputs; k += lanes) {
+            Vec block[lanes];
+#pragma GCC unroll 16
+            for (Index i = 0; i < lanes; ++i) block[i] = load(blame + (k + i) * lanes);
+            const Vec sum = sum_each(block), seen = load(source + k);
+            const Vec result = plain_relu ? (seen > 0 ? sum : Vec{}) : seen * sum;
+            store(delta + k, first_lanes(inputs - k) ? result : Vec{});
+        }
+    }
+
+    const Architecture& architecture_;
+    const std::vector<Dense>& layers_;
+    const State state_;
+    const Surprise surprise_;
+    Arena arena_;
+    std::vector<Real*> x_, slopes_;
+    Real *target_, *delta_, *blame_;
+};

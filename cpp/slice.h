@@ -1,0 +1,39 @@
+// The rows that a step works on, and how they are read from the caller's data.
+
+// Some consecutive rows of one batch.
+struct Slice {
+    const Samples& samples;
+    const Controls& controls;
+    const std::int64_t* order; // Null for the rows as they stand.
+    Index total;               // The length of the order.
+    Index step, start, rows;
+    double weight; // Of the whole batch.
+    bool first, last;
+
+    Index sample(Index row) const { return order ? order[start + row] : start + row; }
+    Index place(Index row) const { return controls.first_place + start + row; }
+
+    Dropout dropout(Index layer) const {
+        const PerStep& rates = layer == 0 ? controls.input_dropout : controls.hidden_dropout;
+        return {controls.seed, layer, rates[step]};
+    }
+
+    Pace pace(Index array, bool penalised) const {
+        return {Real(controls.rate[step] * controls.rate_factors[array]),
+                Real(1 - controls.decay[step] * controls.decay_factors[array]),
+                Real(penalised && last ? controls.l2 / weight : 0)};
+    }
+};
+
+inline void read_target(const Samples& samples, Index sample, Index outputs, Real* to) {
+    if (!samples.labels) return read_row(samples.targets, sample, to);
+    const Integer label = samples.labels[sample];
+    for (Index j = 0; j < outputs; j += lanes)
+        store(to + j, lane_numbers(Lanes{}) + Integer(j) == label ? splat(1) : Vec{});
+}
+
+ALWAYS_INLINE inline void prefetch_target(const Samples& samples, Index sample) {
+    if (samples.labels) __builtin_prefetch(samples.labels + sample);
+    else __builtin_prefetch(element(samples.targets, sample, 0));
+    if (samples.weights) __builtin_prefetch(samples.weights + sample);
+}
