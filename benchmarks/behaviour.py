@@ -38,8 +38,13 @@ def fit(case: Case, **extra: object) -> Callable[[], object]:
 def default_fits() -> None:
     for name in ("iris", "digits"):
         data = getattr(datasets, f"load_{name}")(return_X_y=True)
-        theirs, ours = (partial(each.MLPClassifier(random_state=0).fit, *data) for each in (neural_network, deltaprop))
-        print(f"| default fit on {name}: scikit-learn's time over ours | {ratio(theirs, ours):.1f} |")
+        theirs, ours = (
+            partial(each.MLPClassifier(random_state=0).fit, *data)
+            for each in (neural_network, deltaprop)
+        )
+        print(
+            f"| default fit on {name}: scikit-learn's time over ours | {ratio(theirs, ours):.1f} |"
+        )
 
 
 def late_epochs() -> None:
@@ -56,13 +61,21 @@ def neighbours() -> None:
     try:
         for case in WORKLOADS[1:]:
             slowdown = ratio(fit(case), fit(case, n_threads=1), 5)
-            print(f"| {case.name}, all other cores busy: default over `n_threads=1` | {slowdown:.2f} |")
+            print(
+                f"| {case.name}, all other cores busy: default over `n_threads=1` | {slowdown:.2f} |"
+            )
     finally:
         for rival in rivals:
             rival.kill()
     case = WORKLOADS[3]
     searches = (
-        GridSearchCV(estimator(deltaprop, case, n_threads=threads), {"alpha": [0, 1e-4]}, cv=2, n_jobs=2, refit=False)
+        GridSearchCV(
+            estimator(deltaprop, case, n_threads=threads),
+            {"alpha": [0, 1e-4]},
+            cv=2,
+            n_jobs=2,
+            refit=False,
+        )
         for threads in (None, 1)
     )
     slowdown = ratio(*(partial(search.fit, *case.data()) for search in searches), rounds=5)
@@ -82,7 +95,9 @@ def growth() -> None:
     few, many = (replace(WORKLOADS[2], rows=rows, epochs=3) for rows in (200_000, 2_000_000))
     print(f"| time for 2,000,000 rows over 200,000 | {ratio(fit(many), fit(few)):.1f} |")
     added = Worker(len(cores()))(memory_of_a_fit, many)
-    print(f"| bytes a row that such a fit adds (a row of X is 216) | {added * 1e6 / many.rows:.0f} |")
+    print(
+        f"| bytes a row that such a fit adds (a row of X is 216) | {added * 1e6 / many.rows:.0f} |"
+    )
 
 
 if __name__ == "__main__":

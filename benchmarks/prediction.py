@@ -22,8 +22,14 @@ def onnx_runtime(model: Any) -> Callable[[np.ndarray], np.ndarray]:
     nodes, constants = [], []
     for l, (w, b) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
         constants += [numpy_helper.from_array(w, f"w{l}"), numpy_helper.from_array(b, f"b{l}")]
-        nodes += [helper.make_node("Gemm", [f"x{l}", f"w{l}", f"b{l}"], [f"z{l}"]), helper.make_node("Relu", [f"z{l}"], [f"x{l + 1}"])]
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])] for name, width in (("x0", 16), (f"z{l}", 1))]
+        nodes += [
+            helper.make_node("Gemm", [f"x{l}", f"w{l}", f"b{l}"], [f"z{l}"]),
+            helper.make_node("Relu", [f"z{l}"], [f"x{l + 1}"]),
+        ]
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])]
+        for name, width in (("x0", 16), (f"z{l}", 1))
+    ]
     graph = helper.make_graph(nodes[:-1], "mlp", ends[0], ends[1], constants)
     saved = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     options = onnxruntime.SessionOptions()
@@ -52,10 +58,14 @@ def main() -> None:
     workers = {name: Worker(len(cores())) for name in ("deltaprop", "scikit-learn", "ONNX Runtime")}
     checks = [worker(prepare, name) for name, worker in workers.items()]
     one, many = (
-        np.median([[worker(seconds, *size) for worker in workers.values()] for _ in range(7)], axis=0)
+        np.median(
+            [[worker(seconds, *size) for worker in workers.values()] for _ in range(7)], axis=0
+        )
         for size in ((1, 2000), (100_000, 5))
     )
-    print("| library | one row, µs | 100,000 rows, ms | mean size of the output |\n|---|---|---|---|")
+    print(
+        "| library | one row, µs | 100,000 rows, ms | mean size of the output |\n|---|---|---|---|"
+    )
     for name, single, bulk, check in zip(workers, one, many, checks, strict=True):
         print(f"| {name} | {single * 1e6:.1f} | {bulk * 1e3:.1f} | {check:.3f} |")
 

@@ -31,7 +31,10 @@ class Result:
 def start_workers(libraries: list[str]) -> dict[str, list[Worker]]:
     """A peer gets one core or all of them, whichever suits it. We always get all."""
     counts = sorted({1, len(cores())})
-    return {name: [Worker(count) for count in (counts[-1:] if name == OURS else counts)] for name in libraries}
+    return {
+        name: [Worker(count) for count in (counts[-1:] if name == OURS else counts)]
+        for name in libraries
+    }
 
 
 def measure(case: Case, workers: dict[str, list[Worker]], rounds: int) -> dict[str, Result]:
@@ -63,28 +66,45 @@ def fma_peak() -> float:
 
 
 def fastest_peer(results: dict[str, Result]) -> str:
-    return min((name for name in results if not name.startswith(OURS)), key=lambda name: results[name].median)
+    return min(
+        (name for name in results if not name.startswith(OURS)),
+        key=lambda name: results[name].median,
+    )
 
 
 def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]:
     peak, table = fma_peak(), {}
-    print("| workload | library | cores | µs a step | range | final loss | peak MB |\n" + "|---" * 7 + "|")
+    print(
+        "| workload | library | cores | µs a step | range | final loss | peak MB |\n"
+        + "|---" * 7
+        + "|"
+    )
     for case in WORKLOADS:
         workers = start_workers(libraries) | {ALONE: [Worker(1)]}  # New, for their peak memory.
         table[case.name] = measure(case, workers, rounds)
         close(workers)
         for name, result in table[case.name].items():
-            low, median, high = (f"{float(f'{t:.3g}'):g}" for t in np.percentile(result.seconds, [0, 50, 100]) / case.steps * 1e6)
+            low, median, high = (
+                f"{float(f'{t:.3g}'):g}"
+                for t in np.percentile(result.seconds, [0, 50, 100]) / case.steps * 1e6
+            )
             print(
                 f"| {case.name} | {name.split(',')[0]} | {result.cores} | {median} | {low}–{high} | {result.loss:.3g} | {result.megabytes:.0f} |",
                 flush=True,
             )
     print(f"\nMultiply-add peak: {peak:.0f} GFLOP/s a core.\n")
-    print("| workload | over the fastest peer | over scikit-learn | of the peak, all cores | one core |\n" + "|---" * 5 + "|")
+    print(
+        "| workload | over the fastest peer | over scikit-learn | of the peak, all cores | one core |\n"
+        + "|---" * 5
+        + "|"
+    )
     for case in WORKLOADS:
         results = table[case.name]
         ours, rival = results[OURS], fastest_peer(results)
-        shares = (case.flops / results[name].median / results[name].cores / peak / 1e9 for name in (OURS, ALONE))
+        shares = (
+            case.flops / results[name].median / results[name].cores / peak / 1e9
+            for name in (OURS, ALONE)
+        )
         print(
             f"| {case.name} | {results[rival].median / ours.median:.2f}× ({rival}) | {results['scikit-learn'].median / ours.median:.1f}× | "
             + " | ".join(f"{share:.0%}" for share in shares)
@@ -95,7 +115,11 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
 
 def sweep(libraries: list[str], rounds: int) -> None:
     workers = start_workers(libraries)
-    print("| case | our µs a step | over the fastest peer | our loss | its loss |\n" + "|---" * 5 + "|")
+    print(
+        "| case | our µs a step | over the fastest peer | our loss | its loss |\n"
+        + "|---" * 5
+        + "|"
+    )
     for case in SWEEP:
         results = measure(case, workers, rounds)
         ours, rival = results[OURS], fastest_peer(results)
@@ -114,13 +138,17 @@ def draw(table: dict[str, dict[str, Result]], path: Path) -> None:
     for ax, case in zip(figure.subplots(1, len(WORKLOADS), sharey=True), WORKLOADS, strict=True):
         results = table[case.name]
         speeds = [results["scikit-learn"].median / results[name].median for name in names]
-        bars = ax.barh(names, speeds, color=["#0072B2" if name == OURS else "#B0B7BF" for name in names])
+        bars = ax.barh(
+            names, speeds, color=["#0072B2" if name == OURS else "#B0B7BF" for name in names]
+        )
         ax.bar_label(bars, [f"{speed:.{0 if speed > 20 else 1}f}×" for speed in speeds], padding=3)
         ax.set_title(f"{'-'.join(map(str, case.sizes))}\nbatch {case.batch}", fontsize=10)
         ax.set(xlim=(0, 1.35 * max(speeds)), ylim=(len(names) - 0.4, -0.6), xticks=[])
         ax.tick_params(length=0)
         ax.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle(f"Training speed, as a multiple of scikit-learn's (whole fits, float32, {len(cores())} cores)")
+    figure.suptitle(
+        f"Training speed, as a multiple of scikit-learn's (whole fits, float32, {len(cores())} cores)"
+    )
     figure.savefig(path, dpi=110)
 
 
@@ -128,7 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweep", action="store_true", help="the sweep, not the five workloads")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--peers", nargs="*", choices=["PyTorch", "JAX"], default=["PyTorch", "JAX"], help="besides scikit-learn")
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=["PyTorch", "JAX"],
+        default=["PyTorch", "JAX"],
+        help="besides scikit-learn",
+    )
     parser.add_argument("--chart", type=Path, help="where to draw the five workloads")
     options = parser.parse_args()
     libraries = [name for name in LIBRARIES if name in (OURS, "scikit-learn", *options.peers)]

@@ -97,3 +97,18 @@ inline void activate(const Activation& activation, Matrix z, Matrix slopes, Inde
             }
     });
 }
+
+// z + a (h(z) - z) in place, as in maths/extended.py. Keeps its slopes in z and, as `bends`, in a.
+inline void blend(const Activation& activation, const Real* blends, Index count, Real* z,
+                  Real* slopes, Real* bends) {
+    with_activation(activation, [=](auto h) {
+        for (Index j = 0; j < count; j += lanes) {
+            const Vec straight = load(z + j), a = load(blends + j);
+            const ValueAndSlope bent = h(straight);
+            store(z + j, fma(a, bent.value - straight, straight));
+            if (!slopes) continue;
+            store(slopes + j, fma(a, bent.slope - 1, splat(1)));
+            store(bends + j, bent.value - straight);
+        }
+    });
+}

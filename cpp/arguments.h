@@ -40,24 +40,32 @@ public:
     Arrays parameters(nb::handle list, bool writable) {
         const auto& sizes = architecture_.sizes;
         const Index depth = architecture_.depth();
-        require(Index(nb::len(list)) == 2 * depth, "wrong number of parameter arrays");
+        const std::vector<Shape> extras = architecture_.extras();
+        require(nb::len(list) == 2 * depth + extras.size(), "wrong number of parameter arrays");
         Arrays arrays;
         arrays.reserve(2 * depth);
         for (Index l = 0; l < depth; ++l)
             arrays.push_back(matrix(list[l], sizes[l + 1], sizes[l], writable));
         for (Index l = 0; l < depth; ++l)
             arrays.push_back(matrix(list[depth + l], 1, sizes[l + 1], writable));
+        for (const Shape& shape : extras) {
+            const Array array = matrix(list[arrays.size()], shape.rows, shape.columns, writable);
+            require(array.rows <= 1 || array.row_step == array.columns,
+                    "an array is not contiguous");
+            arrays.push_back(array.rows ? contiguous(array) : array);
+        }
         return arrays;
     }
 
     // An array, or a tuple of a CSR matrix's values, columns and row starts.
     Inputs inputs(nb::handle object) {
-        const Index width = architecture_.sizes[0];
+        const Index width = architecture_.inputs();
         Inputs result;
         if (!nb::isinstance<nb::tuple>(object)) {
             result.values = matrix(object, any, width);
             result.rows = result.values.rows;
         } else {
+            require(!architecture_.embedding, "an embedding needs dense rows");
             result.values = contiguous(matrix(object[0], 1, any));
             const Index entries = result.values.columns;
             result.columns = indices<std::int32_t>(object[1], entries, width);

@@ -9,22 +9,28 @@ struct Piece {
 
 class Backprop {
 public:
-    Backprop(const Architecture& architecture, const std::vector<Dense>& layers, State state,
-             Index rows, int threads, bool sparse)
-        : architecture_(architecture), layers_(layers), depth_(architecture.depth()), state_(state),
-          surprise_(architecture.probability_floor), losses_(rows), scales_(rows), coming_(rows) {
+    Backprop(const Architecture& architecture, const std::vector<Dense>& layers,
+             const std::vector<Index>& extras, State state, Index rows, int threads, bool sparse)
+        : architecture_(architecture), layers_(layers), extras_(extras),
+          depth_(architecture.depth()), state_(state), surprise_(architecture.probability_floor),
+          losses_(rows), scales_(rows), coming_(rows) {
         Index widest = rows;
         x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
         for (const Dense& layer : layers) {
             x_.push_back(arena_.matrix(rows, layer.outputs));
             slopes_.push_back(arena_.matrix(rows, layer.outputs));
             deltas_.push_back(arena_.matrix(rows, layer.outputs));
+            if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
             widest = std::max(widest, round_up(layer.outputs, lanes));
         }
         targets_ = arena_.matrix(rows, layers.back().outputs);
+        if (architecture.embedding)
+            embedding.emplace(architecture, state, &extras[depth_ - 1], rows);
         for (int thread = 0; thread < threads; ++thread)
             scratch_.push_back(arena_.take(widest * panel_width));
     }
+
+    std::optional<EmbeddingPasses> embedding;
 
     double add_losses(double total, Index rows) const {
         return std::accumulate(losses_.data(), losses_.data() + rows, total);
@@ -44,7 +50,14 @@ public:
                            layers_.back().outputs});
         for (Index l = depth_ - 1; l > 0; --l) {
             const Matrix above = deltas_[l].from(begin), below = deltas_[l - 1].from(begin);
-            if (plain_relu(slice, l - 1)) {
+            if (embedding) {
+                const Matrix slopes = slopes_[l - 1].from(begin), bends = bends_[l - 1].from(begin);
+                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                         [below, slopes, bends](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                             store(below[row] + j, load(slopes[row] + j) * sum);
+                             store(bends[row] + j, load(bends[row] + j) * sum);
+                         });
+            } else if (plain_relu(slice, l - 1)) {
                 backward(layers_[l], state_.values, above, rows, scratch_[thread],
                          [below, x = x_[l].from(begin)](Index row, Index j, Vec sum) ALWAYS_INLINE {
                              store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
@@ -56,6 +69,14 @@ public:
                              ALWAYS_INLINE { store(below[row] + j, load(slopes[row] + j) * sum); });
             }
         }
+        if (!embedding) return;
+        const Matrix blame = embedding->blame().from(begin);
+        backward(layers_[0], state_.values, deltas_[0].from(begin), rows, scratch_[thread],
+                 [blame](Index row, Index j, Vec sum)
+                     ALWAYS_INLINE { store(blame[row] + j, sum); });
+        const Dropout dropout = slice.dropout(0);
+        for (Index row = 0; row < rows && dropout.active(); ++row)
+            dropout.apply(slice.place(begin + row), layers_[0].inputs, blame[row], nullptr);
     }
 
     // Equations (5) and (6). Returns the sum of the piece's squared weights.
@@ -83,6 +104,7 @@ public:
             const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
             update(biases, 0, load(biases.values), sums[0]);
             if (last) update(biases, last, load(biases.values + last), sums[1]);
+            if (embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
         }
         const State state = state_.from(layer.panel_at(piece.column) + piece.first * width);
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
@@ -98,10 +120,22 @@ public:
     }
 
 private:
+    template <class Update>
+    void descend_blends(const Slice& slice, const Piece& piece, Index width) {
+        const Update update(slice.controls, slice.pace(2 * depth_ + piece.layer, false));
+        const State blends = state_.from(extras_[piece.layer]);
+        const Matrix bends = bends_[piece.layer];
+        for (Index j = piece.column; j < piece.column + width; j += lanes) {
+            Vec sum = slice.first ? Vec{} : load(blends.gradients + j);
+            for (Index row = 0; row < slice.rows; ++row) sum += load(bends[row] + j);
+            update(blends, j, load(blends.values + j), sum);
+        }
+    }
+
     // Then the slope can be read off the value, and need not be stored.
     bool plain_relu(const Slice& slice, Index l) const {
         return architecture_.activations[l].function == Function::relu && l + 1 < depth_ &&
-               slice.controls.hidden_dropout[slice.step] == 0 &&
+               !embedding && slice.controls.hidden_dropout[slice.step] == 0 &&
                !(l == 0 && slice.samples.inputs.sparse());
     }
 
@@ -115,7 +149,8 @@ private:
         const double share = 1 / slice.weight;
         for (Index row = begin; row < end; ++row) {
             const Index sample = slice.sample(row), next = slice.sample(row + ahead);
-            if (dense) read_row(samples.inputs.values, sample, x[row]);
+            if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
+            else if (dense) read_row(samples.inputs.values, sample, x[row]);
             read_target(samples, sample, outputs, targets[row]);
             scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
             coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
@@ -147,20 +182,33 @@ private:
                                slice.place(begin + row), panel, biases, z[row] + column);
         }
         if (relu || l + 1 == depth_) return;
-        activate(architecture_.activations[l], z, slopes, rows, layer.outputs);
         const Dropout dropout = slice.dropout(l + 1);
+        if (embedding) {
+            for (Index row = 0; row < rows; ++row) {
+                Real* bends = bends_[l][begin + row];
+                blend(architecture_.activations[l], state_.values + extras_[l], layer.outputs,
+                      z[row], slopes[row], bends);
+                if (dropout.active())
+                    dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row],
+                                  bends);
+            }
+            return;
+        }
+        activate(architecture_.activations[l], z, slopes, rows, layer.outputs);
         for (Index row = 0; row < rows && dropout.active(); ++row)
             dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row]);
     }
 
     const Architecture& architecture_;
     const std::vector<Dense>& layers_;
+    const std::vector<Index>& extras_;
     const Index depth_;
     const State state_;
     const Surprise surprise_;
     Arena arena_;
     std::vector<Matrix> x_; // x_[l] goes into layer l; the last one holds the output's z.
     std::vector<Matrix> slopes_, deltas_;
+    std::vector<Matrix> bends_; // The slopes of x in its blends, and then those of the loss.
     Matrix targets_;
     std::vector<Real*> scratch_; // A panel for each thread.
     std::vector<double> losses_;

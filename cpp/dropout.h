@@ -23,7 +23,7 @@ public:
     }
 
     // Masks a row of values and, if given, their slopes.
-    void apply(Index place, Index count, Real* values, Real* slopes) const {
+    void apply(Index place, Index count, Real* values, Real* slopes, Real* bends = nullptr) const {
         const Hashes units = __builtin_convertvector(lane_numbers(Lanes{}), Hashes);
         const Integer threshold = threshold_;
         const Vec boost = splat(boost_);
@@ -33,6 +33,7 @@ public:
             const Vec factors = bits >= threshold ? boost : Vec{};
             store(values + j, load(values + j) * factors);
             if (slopes) store(slopes + j, load(slopes + j) * factors);
+            if (bends) store(bends + j, load(bends + j) * factors);
         }
     }
 

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 namespace deltaprop {
@@ -28,6 +30,21 @@ struct Activation {
     double leak;
 };
 
+// See maths/embedding.py.
+struct Embedding {
+    static constexpr Index width = 4;
+
+    Index direct;
+    std::vector<Index> curves, categories; // The knots of each curve; the levels of each table.
+
+    Index inputs() const { return direct + Index(2 * curves.size() + categories.size()); }
+    Index outputs() const { return direct + width * Index(curves.size() + categories.size()); }
+};
+
+struct Shape {
+    Index rows, columns;
+};
+
 struct Architecture {
     std::vector<Index> sizes;
     std::vector<Activation> activations; // One a layer; the last is the output function.
@@ -35,7 +52,23 @@ struct Architecture {
     double loss_parameter;    // Huber's threshold, or the quantile.
     double probability_floor; // The loss counts no probability as nearer than this to 0 or 1.
 
+    std::optional<Embedding> embedding; // With one, the hidden units also have blends.
+
     Index depth() const { return Index(activations.size()); }
+    Index inputs() const { return embedding ? embedding->inputs() : sizes[0]; }
+
+    // The parameter arrays after the biases: each hidden layer's blends, then the embedding's four.
+    std::vector<Shape> extras() const {
+        std::vector<Shape> shapes;
+        if (!embedding) return shapes;
+        const auto total = [](const auto& rows) { return std::reduce(rows.begin(), rows.end()); };
+        for (Index l = 1; l < depth(); ++l) shapes.push_back({1, sizes[l]});
+        shapes.push_back({1, sizes[0]});
+        for (const Index rows : {Index(embedding->curves.size()), total(embedding->curves),
+                                 total(embedding->categories)})
+            shapes.push_back({rows, Embedding::width});
+        return shapes;
+    }
 };
 
 // A borrowed matrix of the engine's dtype. A vector is one row. Steps count elements.
@@ -44,7 +77,8 @@ struct Array {
     Index rows = 0, columns = 0, row_step = 0, column_step = 0;
 };
 
-// Every layer's weights as (outputs, inputs), then every layer's biases.
+// Every layer's weights as (outputs, inputs), every layer's biases, then any extras, which are
+// contiguous.
 using Arrays = std::vector<Array>;
 
 // Dense rows or, where `starts` is set, the values of compressed sparse rows.

@@ -85,6 +85,7 @@ using Real = REAL;
 #include "layers.h"
 #include "sparse.h"
 #include "slice.h"
+#include "embedding.h"
 #include "backprop.h"
 #include "online.h"
 #include "trainer.h"

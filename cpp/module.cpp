@@ -1,6 +1,7 @@
 // The extension module, deltaprop.engines._core. Only engines/native.py imports it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -61,12 +62,21 @@ int checked_threads(int threads) {
 struct Plan {
     Plan(const std::string& target, bool is_single, const std::vector<Index>& sizes,
          const std::vector<std::pair<Function, double>>& activations, Loss loss,
-         double loss_parameter, double probability_floor)
-        : architecture{sizes, {}, loss, loss_parameter, probability_floor}, single(is_single) {
+         double loss_parameter, double probability_floor, const std::optional<Embedding>& embedding)
+        : architecture{sizes, {}, loss, loss_parameter, probability_floor, embedding},
+          single(is_single) {
         for (const auto& [function, leak] : activations)
             architecture.activations.push_back({function, leak});
         require(sizes.size() >= 2 && sizes.size() == activations.size() + 1, "wrong layer count");
         for (const Index size : sizes) require(size > 0 && size < (1 << 28), "wrong layer size");
+        if (embedding) {
+            require(embedding->direct >= 0 && embedding->outputs() == sizes[0],
+                    "wrong embedding size");
+            for (const Index knots : embedding->curves)
+                require(knots > 1 && knots < (1 << 24), "wrong knot count");
+            for (const Index levels : embedding->categories)
+                require(levels > 0 && levels < (1 << 24), "wrong level count");
+        }
         for (const Target& candidate : targets())
             if (candidate.name == target) kernels = single ? candidate.float32 : candidate.float64;
         require(kernels, "this processor lacks that instruction set");
@@ -165,6 +175,7 @@ private:
 
 NB_MODULE(_core, module) {
     using namespace deltaprop;
+    using namespace nb::literals;
     nb::set_leak_warnings(false); // Plans are cached for the life of the interpreter.
     nb::enum_<Function>(module, "Function")
         .value("linear", Function::linear)
@@ -194,9 +205,14 @@ NB_MODULE(_core, module) {
         for (const Target& target : targets()) names.push_back(target.name);
         return names;
     });
+    nb::class_<Embedding>(module, "Embedding")
+        .def(nb::init<Index, std::vector<Index>, std::vector<Index>>());
     nb::class_<Plan>(module, "Plan")
         .def(nb::init<const std::string&, bool, const std::vector<Index>&,
-                      const std::vector<std::pair<Function, double>>&, Loss, double, double>())
+                      const std::vector<std::pair<Function, double>>&, Loss, double, double,
+                      const std::optional<Embedding>&>(),
+             "target"_a, "single"_a, "sizes"_a, "activations"_a, "loss"_a, "loss_parameter"_a,
+             "floor"_a, "embedding"_a = nb::none())
         .def("predict", &Plan::predict);
     nb::class_<BoundTrainer>(module, "Trainer")
         .def(nb::init<const Plan&, int, bool>())

@@ -14,6 +14,12 @@ public:
         x_ = {block + stride, stride};
         z_ = x_.from(rows);
         panel_ = z_[rows];
+        if (!architecture.embedding) return;
+        const auto array = [&](int i) { return element(parameters.end()[i - 4], 0, 0); };
+        tables_ = {arena_.take(stride), array(1), arena_.take(parameters.end()[-2].rows * quad),
+                   array(3)};
+        std::copy_n(array(0), sizes[0], tables_.scales);
+        sum_rises(*architecture.embedding, array(2), tables_.rises);
     }
 
     // Returns false if an input is not finite.
@@ -22,9 +28,17 @@ public:
             store(x_[row] + (inputs_.values.columns - 1) / lanes * lanes, Vec{});
             read_row(inputs_.values, start + row, x_[row]);
             if (!finite(x_[row], inputs_.values.columns)) return false;
+            if (!architecture_.embedding) continue;
+            embed(*architecture_.embedding, tables_, x_[row], z_[row]);
+            scale_row(z_[row], tables_.scales, architecture_.sizes[0], x_[row]);
         }
         for (Index l = 0; l < architecture_.depth(); ++l) {
-            layer(l, start, rows);
+            const bool blended = architecture_.embedding && l + 1 < architecture_.depth();
+            const Activation& activation = architecture_.activations[l];
+            layer(l, blended ? Activation{Function::linear, 0} : activation, start, rows);
+            if (blended) read_row(parameters_[2 * architecture_.depth() + l], 0, biases_);
+            for (Index row = 0; row < rows && blended; ++row)
+                blend(activation, biases_, architecture_.sizes[l + 1], z_[row], nullptr, nullptr);
             std::swap(x_, z_);
         }
         for (Index row = 0; row < rows; ++row) write_row(x_[row], out, start + row);
@@ -35,9 +49,8 @@ private:
     // Below this, packing a panel costs more than it saves. The sums are the same either way.
     static constexpr Index few_rows = 4;
 
-    void layer(Index l, Index start, Index rows) {
+    void layer(Index l, const Activation& activation, Index start, Index rows) {
         const Array& weights = parameters_[l];
-        const Activation& activation = architecture_.activations[l];
         const Index outputs = weights.rows;
         const bool sparse = l == 0 && inputs_.sparse();
         store(biases_ + (outputs - 1) / lanes * lanes, Vec{});
@@ -75,6 +88,7 @@ private:
     Arena arena_;
     Matrix x_, z_;
     Real *biases_, *panel_;
+    Tables tables_{};
 };
 
 inline bool predict(const Architecture& architecture, const Arrays& parameters,

@@ -11,6 +11,9 @@ public:
             layers_.push_back({inputs, outputs, size_, round_up(biases, panel_width)});
             size_ = layers_.back().biases + round_up(outputs, panel_width);
         }
+        extras_.push_back(size_);
+        for (const Shape& shape : architecture.extras())
+            extras_.push_back(size_ += round_up(shape.rows * shape.columns, panel_width));
         // The four arrays are read in step, so they are set apart by part of a page.
         const Index apart = round_up(size_, 4096 / sizeof(Real)) + 1088 / sizeof(Real);
         Real* block = arena_.take(4 * apart);
@@ -57,10 +60,11 @@ private:
         // to the next, so the size of a slice changes no bit of the gradient.
         const Index slice_rows = std::min(batch, std::max<Index>(288, 96 * most_threads_));
         prepare(slice_rows, samples.inputs.sparse());
+        if (backprop_->embedding) backprop_->embedding->refresh();
         const auto never = [](PerStep rates) { return rates.stride == 0 && rates[0] == 0; };
         const bool online = batch == 1 && order && size_ <= Online::most_parameters &&
-                            !samples.inputs.sparse() && never(controls.input_dropout) &&
-                            never(controls.hidden_dropout);
+                            !samples.inputs.sparse() && !architecture_.embedding &&
+                            never(controls.input_dropout) && never(controls.hidden_dropout);
         if (online && !online_) online_.emplace(architecture_, layers_, state_);
         const FlushDenormals flush;
         Clock::time_point timed = Clock::now(), polled = timed;
@@ -108,7 +112,10 @@ private:
             backprop_->passes(slice, part * share, std::min((part + 1) * share, slice.rows),
                               thread);
         });
-        team_.share(threads, Index(pieces_.size()), [&](Index piece, int thread) {
+        const Index embeddings = architecture_.embedding ? 1 : 0;
+        team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
+            if (part < embeddings) return backprop_->embedding->descend<Update>(slice);
+            const Index piece = part - embeddings;
             squares_[piece] = slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread)
                                          : backprop_->descend<Keep>(slice, pieces_[piece], thread);
         });
@@ -121,7 +128,7 @@ private:
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
         if (backprop_ && rows <= capacity_ && sparse == sparse_) return;
-        backprop_.emplace(architecture_, layers_, state_, rows, most_threads_, sparse);
+        backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse);
         capacity_ = rows;
         sparse_ = sparse;
         // Pieces do not depend on the threads, so neither does the sum of their penalties.
@@ -145,6 +152,12 @@ private:
             std::fill_n(to + layers_[l].biases, round_up(layers_[l].outputs, lanes), Real(0));
             read_row(arrays[layers_.size() + l], 0, to + layers_[l].biases);
         }
+        for (std::size_t i = 0; i + 1 < extras_.size(); ++i) {
+            const Array& extra = arrays[2 * layers_.size() + i];
+            Real* end =
+                std::copy_n(element(extra, 0, 0), extra.rows * extra.columns, to + extras_[i]);
+            std::fill(end, to + extras_[i + 1], Real(0));
+        }
     }
 
     void unpack(const Real* from, const Arrays& arrays) const {
@@ -152,6 +165,10 @@ private:
             for (Index column = 0; column < layers_[l].outputs; column += panel_width)
                 unpack_panel(from + layers_[l].panel_at(column), arrays[l], column);
             write_row(from + layers_[l].biases, arrays[layers_.size() + l], 0);
+        }
+        for (std::size_t i = 0; i + 1 < extras_.size(); ++i) {
+            const Array& extra = arrays[2 * layers_.size() + i];
+            std::copy_n(from + extras_[i], extra.rows * extra.columns, element(extra, 0, 0));
         }
     }
 
@@ -161,6 +178,7 @@ private:
     Governor governor_;
     Arena arena_;
     std::vector<Dense> layers_;
+    std::vector<Index> extras_; // Where each starts in the State, and where the last ends.
     Index size_ = 0;
     State state_;
     std::optional<Backprop> backprop_;

@@ -25,7 +25,9 @@ def read_idx(path: Path) -> np.ndarray:
 
 def read_set(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     images = read_idx(folder / f"{name}-images-idx3-ubyte.gz")
-    return images.reshape(len(images), -1) / np.float32(255), read_idx(folder / f"{name}-labels-idx1-ubyte.gz")
+    return images.reshape(len(images), -1) / np.float32(255), read_idx(
+        folder / f"{name}-labels-idx1-ubyte.gz"
+    )
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -56,4 +58,6 @@ model = MLPClassifier(
 start = time.perf_counter()
 model.fit(X, y)
 print(f"Trained in {time.perf_counter() - start:.0f} s on the {model.engine_} engine.")
-print(f"{'Validation' if options.validate else 'Test'} error: {1 - model.score(X_test, y_test):.2%}")
+print(
+    f"{'Validation' if options.validate else 'Test'} error: {1 - model.score(X_test, y_test):.2%}"
+)

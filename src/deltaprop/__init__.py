@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from deltaprop.errors import DivergenceError, EngineWarning, ScaleWarning
     from deltaprop.estimators.mlp_classifier import MLPClassifier
     from deltaprop.estimators.mlp_regressor import MLPRegressor
+    from deltaprop.estimators.tabular_classifier import TabularClassifier
+    from deltaprop.estimators.tabular_regressor import TabularRegressor
     from deltaprop.maths.activations import Activation
     from deltaprop.network import Network
     from deltaprop.trace import BackwardTrace, Trace
@@ -29,6 +31,8 @@ __all__ = [
     "Network",
     "Progress",
     "ScaleWarning",
+    "TabularClassifier",
+    "TabularRegressor",
     "Trace",
 ]
 
@@ -44,6 +48,8 @@ _HOMES = {
     "Network": "network",
     "Progress": "callbacks",
     "ScaleWarning": "errors",
+    "TabularClassifier": "estimators.tabular_classifier",
+    "TabularRegressor": "estimators.tabular_regressor",
     "Trace": "trace",
 }
 

@@ -66,7 +66,7 @@ class NativeEngine(Engine):
 
     def __init__(self, architecture: Architecture, dtype: np.dtype[Any], n_threads: int | None):
         super().__init__(architecture)
-        loss = architecture.loss
+        loss, embedding = architecture.loss, architecture.embedding
         self._plan = _core.Plan(
             instruction_set(),
             dtype == np.float32,
@@ -79,6 +79,7 @@ class NativeEngine(Engine):
             _core.Loss[loss.name],
             loss.parameter,
             loss.floor,
+            embedding and _core.Embedding(embedding.direct, embedding.curves, embedding.categories),
         )
         self._n_threads = n_threads
         self._trainer: Any = None

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Controls, Engine, NonFiniteInputError, Samples, carry_on
-from deltaprop.maths.backprop import backward, forward, gradients
+from deltaprop.maths import backprop, extended
 from deltaprop.maths.dropout import Dropout, Masks, no_dropout
 from deltaprop.maths.layers import Parameters
 
@@ -26,7 +26,7 @@ class NumpyEngine(Engine):
             block = inputs[start : start + BLOCK_ROWS]
             if not sparse.issparse(block) and not np.isfinite(block).all():
                 raise NonFiniteInputError
-            _, x = forward(self.architecture, parameters, block)
+            _, x = self._forward(parameters, block, no_dropout)
             outputs[start : start + BLOCK_ROWS] = x[-1]
         return outputs
 
@@ -40,10 +40,13 @@ class NumpyEngine(Engine):
         shares = (weights / total).astype(parameters.dtype)
         y = samples.dense_targets(net.sizes[-1])
 
-        z, x = forward(net, parameters, samples.inputs, drop)
+        z, x = self._forward(parameters, samples.inputs, drop)
         # A row of weight 0 does not count, even if its loss overflows.
         z[-1], y = (np.where(shares[:, None] > 0, each, 0) for each in (z[-1], y))
-        gradient = gradients(x, backward(net, parameters, z, y, drop), shares)
+        if net.embedding:
+            gradient = extended.gradients(net, parameters, samples.inputs, (z, x), y, shares, drop)
+        else:
+            gradient = backprop.gradients(x, backprop.backward(net, parameters, z, y, drop), shares)
         loss = float(shares @ net.loss.value(net.output, z[-1], y))
 
         squares = 0.0
@@ -87,3 +90,10 @@ class NumpyEngine(Engine):
         for original, result in zip(originals, working, strict=True):
             original.assign(result)
         return losses
+
+    def _forward(
+        self, parameters: Parameters, inputs: Rows, drop: Masks
+    ) -> tuple[list[Array], list[Rows]]:
+        maths = extended if self.architecture.embedding else backprop
+        z, x = maths.forward(self.architecture, parameters, inputs, drop)
+        return z, x

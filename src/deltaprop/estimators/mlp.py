@@ -1,6 +1,7 @@
 """How the MLP estimators fit: from scikit-learn's conventions to the training loop and back."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,6 +62,7 @@ class BaseMLP(CallbackSupportMixin, FittedMLP):
     best_validation_score_: float | None
     _memory: mlp_memory.Memory
 
+    @abstractmethod
     def _samples(
         self, rows: Rows, given: Given, weights: Array | None, role: str
     ) -> tuple[Samples, int]:
@@ -68,7 +70,6 @@ class BaseMLP(CallbackSupportMixin, FittedMLP):
 
         `role` is "new", "warm", "partial" or "validation".
         """
-        raise NotImplementedError
 
     def fit(
         self,

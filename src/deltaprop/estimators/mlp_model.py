@@ -1,5 +1,6 @@
 """What a fitted MLP estimator is, and how it predicts."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -30,7 +31,7 @@ def _predictor(
     return make_engine(architecture, dtype, engine, n_threads)
 
 
-class FittedMLP(MLPSettings, BaseEstimator):
+class FittedMLP(MLPSettings, BaseEstimator, ABC):
     hidden_layer_sizes: Any
     activation: Any
 
@@ -43,9 +44,9 @@ class FittedMLP(MLPSettings, BaseEstimator):
     engine_: str
     _architecture: Architecture
 
+    @abstractmethod
     def _loss(self, outputs: int, dtype: np.dtype[Any]) -> tuple[str, Loss]:
         """The output function's name, as scikit-learn spells it, and the loss."""
-        raise NotImplementedError
 
     @property
     def network_(self) -> Network:

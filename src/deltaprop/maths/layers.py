@@ -1,6 +1,6 @@
 """A network's frozen description, and the numbers that it learns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import final
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from deltaprop.arrays import Array
 from deltaprop.maths.activations import Activation, named
+from deltaprop.maths.embedding import Embedding
 from deltaprop.maths.losses import Loss
 
 
@@ -20,6 +21,8 @@ class Architecture:
     activations: tuple[Activation, ...]
     """One for each layer; the last is the output function f."""
     loss: Loss = Loss("squared_error")
+    embedding: Embedding | None = None
+    """Makes it a network for tables, as in extended.py. `sizes[0]` is then the embedding's outputs."""
 
     def __hash__(self) -> int:
         return hash(self.sizes)  # Quick, for the cache that one-row predictions go through.
@@ -51,10 +54,12 @@ class Parameters:
     weights: list[Array]
     """Each is (outputs, inputs)."""
     biases: list[Array]
+    blends: list[Array] = field(default_factory=list)
+    embedding: list[Array] = field(default_factory=list)
 
     @property
     def arrays(self) -> list[Array]:
-        return self.weights + self.biases
+        return self.weights + self.biases + self.blends + self.embedding
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -62,7 +67,10 @@ class Parameters:
 
     def like(self, arrays: list[Array]) -> "Parameters":
         depth = len(self.weights)
-        return Parameters(arrays[:depth], arrays[depth:])
+        end = 2 * depth + len(self.blends)
+        return Parameters(
+            arrays[:depth], arrays[depth : 2 * depth], arrays[2 * depth : end], arrays[end:]
+        )
 
     def copy(self, dtype: DTypeLike | None = None) -> "Parameters":
         return self.like([np.array(array, dtype) for array in self.arrays])

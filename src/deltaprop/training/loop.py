@@ -10,7 +10,7 @@ from typing import final
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.engines.interface import Controls, Engine, Samples
+from deltaprop.engines.interface import Controls, Engine, Samples, carry_on
 from deltaprop.maths.layers import Parameters
 from deltaprop.maths.optimizers import Optimizer
 from deltaprop.training.history import History
@@ -87,6 +87,8 @@ class Loop:
     validation: Validation | None = None
     watcher: Watcher | None = None
     verbose: bool = False
+    poll: Callable[[], None] = carry_on
+    """Called every few hundredths of a second. It may raise, to abandon the epoch."""
 
     def train(self) -> Outcome:
         """Run the course. However it ends, the state is that of a whole, finite epoch."""
@@ -134,6 +136,10 @@ class Loop:
             if self.patience.runs_out(score) and self._stall()
             else Outcome.FINISHED
         )
+
+    def _poll(self) -> None:
+        self._interrupts.deliver()
+        self.poll()
 
     def _release(self) -> None:
         self._interrupts.holding = False
@@ -210,7 +216,7 @@ class Loop:
             order,
             self.course.batch_size,
             controls,
-            self._interrupts.deliver,
+            self._poll,
         )
         if losses is not None:
             state.steps += losses.shape[1]

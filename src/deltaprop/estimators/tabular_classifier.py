@@ -1,0 +1,118 @@
+"""`TabularClassifier`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from deltaprop.arrays import Array
+from deltaprop.engines.interface import Samples
+from deltaprop.estimators import labels
+from deltaprop.estimators.tabular import BaseTabular
+from deltaprop.tabular.target import MOST_CLASSES, Classes, Target
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TabularClassifier(ClassifierMixin, BaseTabular):
+    """An ensemble of networks for a raw table: numbers, text, dates and gaps, with no tuning.
+
+    Parameters
+    ----------
+    effort
+        "fast", "normal" or "best", which also searches depth, width and rates.
+    time_limit
+        Seconds for `fit`, which then gives the best model so far.
+    categorical
+        Names or positions of columns to read as categories, whatever they look like.
+    hidden_layer_sizes, activation, epochs
+        Your own network, in place of the chosen ones. The preprocessing stays.
+    n_members
+        The number of networks, which then all count the same.
+    cv
+        The number of folds (5), a scikit-learn splitter, or a list of (train, test) rows.
+    class_weight
+        A dict from label to weight, or "balanced". Probabilities and scores follow the weights.
+    random_state
+        One seed gives one model on any number of cores, unless `time_limit` cuts it short.
+    n_jobs
+        Networks that train at once. By default, one for each core that the process may use.
+    engine
+        "auto", "native" or "numpy".
+    verbose
+        Print the progress.
+
+    Attributes
+    ----------
+    oof_score_, baseline_score_
+        Accuracy on held-out rows, and that of always answering the majority class.
+    oof_loss_, baseline_loss_
+        The same for log loss.
+    feature_importances_
+        For each column of X, its share of the rise in held-out loss when it is shuffled.
+    n_members_
+        The networks in the ensemble.
+
+    Examples
+    --------
+    >>> table = {"size": [1, 2, 3, None, 7, 8, 9, 8] * 5, "colour": ["red", "blue"] * 20}
+    >>> model = TabularClassifier(effort="fast", random_state=0)
+    >>> model = model.fit(table, (["small"] * 4 + ["large"] * 4) * 5)
+    >>> model.predict({"colour": ["green"], "size": [8.5]}).tolist()
+    ['large']
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+
+    @property
+    def classes_(self) -> Array:
+        target = self._fitted().target
+        assert isinstance(target, Classes)
+        return target.labels
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        return self._map(X, lambda p: self.classes_.take(p.argmax(axis=1)))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The calibrated probability of each of `classes_`, for each row."""
+        return self._map(X, np.asarray)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return self._map(X, np.log)
+
+    def _read_target(self, name: str, y: Any) -> Array:
+        values = labels.read_labels(name, y)
+        if values.ndim != 1:
+            raise ValueError(f"Expected {name} to hold one label a row, got shape {values.shape}.")
+        return values
+
+    def _describe_target(self, y: Array, weights: Array | None) -> Classes:
+        classes, places = np.unique(y, return_inverse=True)
+        return self._classes_from(classes, np.bincount(places, weights))
+
+    def _classes_from(self, classes: Array, totals: Array) -> Classes:
+        if np.count_nonzero(totals) < 2:
+            raise ValueError(
+                f"The target has only one class, {classes.tolist()[totals.argmax()]!r}, so there is nothing to learn."
+            )
+        if len(classes) > MOST_CLASSES:
+            raise ValueError(
+                f"The target has {len(classes):,} classes; the limit is {MOST_CLASSES:,}. Is it a quantity, or an identifier?"
+            )
+        factors = (
+            None
+            if self.class_weight is None
+            else labels.weight_of_each_class(self.class_weight, classes, totals)
+        )
+        totals = totals if factors is None else totals * factors
+        if not totals.any():
+            raise ValueError("class_weight gives every row a weight of 0.")
+        return Classes(classes, totals / totals.sum(), factors)
+
+    def _samples(self, cells: Array, y: Array, weights: Array | None, target: Target) -> Samples:
+        assert isinstance(target, Classes)
+        places = labels.class_numbers("y", y, target.labels)
+        if target.factors is not None:
+            weights = target.factors[places] * (1 if weights is None else weights)
+        return Samples(cells, places, weights)

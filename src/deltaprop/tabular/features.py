@@ -1,0 +1,175 @@
+"""How one column becomes the cells that an embedding reads, and how that follows from its census."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import final
+
+import numpy as np
+
+from deltaprop.arrays import Array
+from deltaprop.tabular.cells import Kind, loosely
+from deltaprop.tabular.census import CYCLES, MOST_LEVELS, Distribution, Tally
+
+MOST_BINS = 256
+TUNE = {"cap": 32, "spread": "range", "common": 0, "wide": 8}
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Number:
+    """A number column, or one part of a date."""
+
+    part: str
+    median: float
+    spread: float
+    edges: Array
+    """Quantiles, for the curve. With only two, there is no curve."""
+    has_gaps: bool
+    common: Array
+    """Values so much commoner than their neighbours that they may mean something of their own."""
+
+    @property
+    def curved(self) -> bool:
+        return len(self.edges) > 2
+
+    def scaled(self, values: Array) -> Array:
+        """u, which goes smoothly to ±3, so that no outlier can dominate."""
+        with np.errstate(over="ignore"):
+            u = ((values - self.median) / self.spread).clip(-1e6, 1e6)
+        return np.asarray(u / np.sqrt(1 + u * u / 9))
+
+    def position(self, values: Array) -> Array:
+        return np.asarray(np.interp(values, self.edges, np.linspace(0, 1, len(self.edges))))
+
+    def code(self, values: Array) -> Array:
+        place = np.searchsorted(self.common, values).clip(max=len(self.common) - 1)
+        return np.where(self.common[place] == values, place + 1, 0)
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Category:
+    levels: tuple[str | None, ...]
+    """Their codes start at 1. Rare and unseen levels share the code 0."""
+
+    @property
+    def tables(self) -> int:
+        """Two levels need no table: they are ±1."""
+        return 0 if len(self.levels) <= 2 else 1 if len(self.levels) <= TUNE["wide"] else 2
+
+    def codes(self, names: list[str | None]) -> Array:
+        exact = self._exact
+        return np.array(
+            [
+                exact.get(name) or (0 if name is None else self._loose.get(loosely(name), 0))
+                for name in names
+            ],
+            np.int32,
+        )
+
+    @cached_property
+    def _exact(self) -> dict[str | None, int]:
+        return {level: code for code, level in enumerate(self.levels, 1)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        return {
+            loosely(level): code
+            for level, code in reversed(self._exact.items())
+            if level is not None
+        }
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column that is left out has neither numbers nor a category."""
+
+    name: str
+    kind: Kind
+    note: str
+    numbers: tuple[Number, ...] = ()
+    category: Category | None = None
+
+    @property
+    def used(self) -> bool:
+        return bool(self.numbers or self.category)
+
+
+def column_from(name: str, tally: Tally, rows: int) -> Column:
+    if tally.kind == "category":
+        return _category_column(name, tally, rows)
+    whole = tally.parts.get("value")
+    if whole is None or not len(whole.values):
+        return Column(name, "empty", "left out: it is empty")
+    gaps = rows - round(whole.counts.sum())
+    if whole.low == whole.high and not gaps:
+        return Column(name, tally.kind, "left out: it is the same in every row")
+    numbers = [_number("value", whole, gaps > 0)]
+    numbers += [
+        _number(part, tally.parts[part], False)
+        for part, period in CYCLES.items()
+        if part in tally.parts
+        and len(tally.parts[part].values) > 1
+        and whole.high - whole.low > period
+    ]
+    notes = (
+        [f"from {whole.low:g} to {whole.high:g}"]
+        if tally.kind == "number"
+        else ["as " + ", ".join(["trend", *(n.part for n in numbers[1:])])]
+    )
+    return Column(
+        name, tally.kind, "; ".join(notes + [f"{gaps:,} missing"] * (gaps > 0)), tuple(numbers)
+    )
+
+
+def _number(part: str, seen: Distribution, has_gaps: bool) -> Number:
+    low, median, high = seen.quantiles(np.array([0.25, 0.5, 0.75])).tolist()
+    spread = high - low
+    if not spread:
+        # Most rows share one value, so the others set the scale.
+        others = seen.values != median
+        distances = np.abs(seen.values[others] - median)
+        if TUNE["spread"] == "range":
+            spread = (seen.high - seen.low) / 2 or 1.0
+        else:
+            spread = (
+                float(
+                    np.quantile(distances, 0.9, weights=seen.counts[others], method="inverted_cdf")
+                )
+                if others.any()
+                else 1.0
+            )
+    rows = float(seen.counts.sum())
+    inner = seen.quantiles(
+        np.arange(1, MOST_BINS) / MOST_BINS, most_count=max(rows / TUNE["cap"], 1)
+    )
+    edges = np.unique([seen.low, *inner, seen.high])
+    common = (
+        seen.values[seen.counts >= TUNE["common"]]
+        if TUNE["common"] and len(seen.values) > 32
+        else np.empty(0)
+    )
+    return Number(part, median, spread, edges, has_gaps, common)
+
+
+def _category_column(name: str, tally: Tally, rows: int) -> Column:
+    counts = tally.levels.copy()
+    gaps = counts.pop(None, 0)
+    if not counts:
+        return Column(name, "empty", "left out: it is empty")
+    if len(counts) == 1 and not gaps:
+        return Column(name, "category", "left out: it is the same in every row")
+    # A level that occurs once can only be memorised.
+    ranked = sorted(
+        (level for level in counts if counts[level] > 1), key=lambda level: (-counts[level], level)
+    )
+    if not ranked and len(counts) > 1:
+        return Column(name, "category", "left out: it is different in every row")
+    kept = ranked[:MOST_LEVELS]
+    notes = [f"{len(counts):,} levels"]
+    notes += [f"{len(counts) - len(kept):,} too rare to learn"] * (len(kept) < len(counts))
+    notes += [f"{gaps:,} missing"] * (gaps > 0)
+    return Column(
+        name, "category", "; ".join(notes), category=Category((*kept, *[None] * (gaps > 0)))
+    )

@@ -1,0 +1,69 @@
+"""The settings of one network, and how long it trains on a table of a given size."""
+
+import math
+from dataclasses import dataclass
+from typing import final
+
+from deltaprop.maths.activations import named
+from deltaprop.maths.layers import Architecture
+from deltaprop.maths.losses import Loss
+from deltaprop.tabular.encoder import Encoder
+from deltaprop.tabular.target import Classes, Target
+
+
+@final
+@dataclass(frozen=True)
+class Recipe:
+    hidden: tuple[int, ...] = (128, 128, 128)
+    activation: str = "silu"
+    bins: int = 128
+    """The most segments in a number's curve."""
+    rate: float = 1.0
+    """As a multiple of the usual one for the task."""
+    curve_rate: float = 0.1
+    level_rate: float = 0.1
+    scale_rate: float = 6
+    curve_decay: float = 0.01
+    waves: float = 0.0
+    """If not 0, the curves start as waves with about this many turns, and otherwise flat."""
+    dropout: float = 0.15
+    input_dropout: float = 0.0
+    decay: float = 0.02
+    length: float = 1.0
+    """As a multiple of the usual number of steps for the table's size."""
+    cycles: int = 3
+    batch: int = 0
+    beta2: float = 0.95
+    epochs: int | None = None
+    """In place of `length`."""
+
+    def architecture(self, encoder: Encoder, target: Target) -> Architecture:
+        embedding = encoder.embedding(self.bins)
+        output, loss = (
+            ("softmax", "cross_entropy")
+            if isinstance(target, Classes)
+            else ("linear", "squared_error")
+        )
+        activations = (*[named(self.activation)] * len(self.hidden), named(output))
+        return Architecture(
+            (embedding.outputs, *self.hidden, target.outputs), activations, Loss(loss), embedding
+        )
+
+    def batch_size(self, rows: int) -> int:
+        return min(rows, self.batch or (128 if rows < 6000 else 256))
+
+    def steps(self, rows: int) -> int:
+        batch = self.batch_size(rows)
+        if self.epochs:
+            return math.ceil(self.epochs * rows / batch)
+        # 48 epochs; more for a small table, and for a large one fewer, down to 3.
+        seen = max(
+            min(48 * rows, 48 * (40_000 * rows) ** 0.5, max(3_000_000, 3 * rows)),
+            min(1200 * batch, 300 * rows),
+        )
+        return math.ceil(self.length * seen / batch)
+
+    def __str__(self) -> str:
+        shape = "-".join(map(str, self.hidden)) or "no hidden layer"
+        curves = f"{self.bins} bins" + ", waves" * bool(self.waves)
+        return f"{shape} {self.activation}, {curves}, rate ×{self.rate:g}, dropout {self.dropout:g}"
