@@ -13,6 +13,10 @@ class DivergenceError(ValueError):
     """The loss or the weights stopped being finite. The model keeps its last finite epoch."""
 
 
+class ModelFileError(ValueError):
+    """A model file is truncated, altered, foreign, or from a newer release."""
+
+
 class ScaleWarning(UserWarning):
     """A column or the target is in units that a plain network learns badly."""
 

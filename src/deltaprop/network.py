@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from deltaprop import callbacks, checks
 from deltaprop.arrays import Array
+from deltaprop.description import Hidden, describe, read_parameters, sizes_of
 from deltaprop.engines import make_engine
 from deltaprop.errors import DivergenceError
-from deltaprop.maths import activations, backprop
+from deltaprop.files import container
+from deltaprop.files.atomic import PathLike
+from deltaprop.files.network_format import restore_network, store_network
+from deltaprop.maths import backprop
 from deltaprop.maths.activations import Activation
 from deltaprop.maths.gradient_check import largest_error
 from deltaprop.maths.layers import Architecture, Parameters
-from deltaprop.maths.losses import loss_for
 from deltaprop.maths.optimizers import SGD, Adam
 from deltaprop.samples import read_inputs, read_samples
 from deltaprop.trace import BackwardTrace, Trace, labelled
@@ -23,8 +26,6 @@ from deltaprop.training.history import History
 from deltaprop.training.initialisation import textbook
 from deltaprop.training.loop import Course, Loop, Outcome, State
 from deltaprop.training.schedules import Classic
-
-Hidden: TypeAlias = str | Activation | Sequence[str | Activation]
 
 
 class Network:
@@ -80,7 +81,7 @@ class Network:
         huber_delta: float = 1.0,
         quantile: float = 0.5,
     ) -> None:
-        architecture = _describe(sizes, hidden, output, loss, leaky_slope, huber_delta, quantile)
+        architecture = describe(sizes, hidden, output, loss, leaky_slope, huber_delta, quantile)
         checks.memory(architecture.sizes, 8, "holding")
         random = _random(seed)
         self._adopt(architecture, textbook(architecture, random), random)
@@ -100,9 +101,9 @@ class Network:
         quantile: float = 0.5,
     ) -> Self:
         """A network with copies of these weights, each (outputs, inputs), and biases."""
-        parameters = _read_parameters(weights, biases)
-        sizes = _sizes_of(parameters)
-        architecture = _describe(sizes, hidden, output, loss, leaky_slope, huber_delta, quantile)
+        parameters = read_parameters(weights, biases)
+        sizes = sizes_of(parameters)
+        architecture = describe(sizes, hidden, output, loss, leaky_slope, huber_delta, quantile)
         return cls._from_parts(architecture, parameters, seed)
 
     @classmethod
@@ -295,6 +296,27 @@ class Network:
             checks.integer("limit", limit),
         )
 
+    def save(self, path: PathLike) -> None:
+        """Write a model file for `deltaprop.load`."""
+        tensors: container.Tensors = {}
+        body = {"network": store_network(self._architecture, self._parameters(), tensors)}
+        container.write(path, "Network", body, tensors)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write an ONNX file with the float64 input `x` and the output `prediction`."""
+        from deltaprop.files.onnx_graph import plain_network
+
+        graph, output = plain_network(self._architecture, self._parameters())
+        graph.output("prediction", output, np.float64, self.sizes[-1])
+        graph.save(path)
+
+    @classmethod
+    def _restored(cls, body: container.Json, tensors: container.Tensors) -> Self:
+        net, parameters = restore_network(body["network"], tensors)
+        if net.embedding:
+            raise ValueError("a Network has no embedding")
+        return cls._from_parts(net, parameters)
+
     def __repr__(self) -> str:
         hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
         return (
@@ -314,8 +336,8 @@ class Network:
 
     def _parameters(self) -> Parameters:
         """The weights as they are now, checked, since the user may have replaced any of them."""
-        parameters = _read_parameters(self.weights, self.biases)
-        if (sizes := _sizes_of(parameters)) != self.sizes:
+        parameters = read_parameters(self.weights, self.biases)
+        if (sizes := sizes_of(parameters)) != self.sizes:
             raise ValueError(
                 f"Expected weights for layer sizes {self.sizes}, got them for {sizes}."
             )
@@ -340,54 +362,3 @@ def _random(seed: int | None) -> np.random.RandomState:
 def _own(arrays: list[Array], single: bool) -> list[Array]:
     """Copies, so that a trace shares no memory with the user's data or with itself."""
     return [np.array(array[0] if single else array) for array in arrays]
-
-
-def _describe(
-    sizes: Any,
-    hidden: Hidden,
-    output: str | Activation,
-    loss: str | None,
-    leaky_slope: float,
-    huber_delta: float,
-    quantile: float,
-) -> Architecture:
-    if np.ndim(sizes) != 1 or len(sizes) < 2:
-        checks.refuse("sizes", "a list of at least two layer sizes, inputs first", sizes)
-    sizes = tuple(checks.integer(f"sizes[{layer}]", size) for layer, size in enumerate(sizes))
-    leak = checks.number("leaky_slope", leaky_slope, "(-inf, inf)")
-    f = activations.resolve("output", output, leak, activations.OUTPUT_NAMES)
-    if str(f) == "softmax" and sizes[-1] == 1:
-        raise ValueError(
-            "A softmax needs at least 2 outputs, got 1. For one, use output='sigmoid'."
-        )
-    layers = activations.per_layer("hidden", hidden, len(sizes) - 2, leak)
-    return Architecture(sizes, (*layers, f), loss_for(f, loss, huber_delta, quantile))
-
-
-def _read_parameters(weights: Sequence[ArrayLike], biases: Sequence[ArrayLike]) -> Parameters:
-    if len(weights) != len(biases) or len(weights) == 0:
-        raise ValueError(
-            "Expected a list of weight matrices and a list of bias vectors, one of each for every "
-            f"layer, got {len(weights)} and {len(biases)}."
-        )
-    parameters = Parameters([], [])
-    for layer, (given_w, given_b) in enumerate(zip(weights, biases, strict=True)):
-        w, b = (
-            checks.numbers(f"weights[{layer}]", given_w),
-            checks.numbers(f"biases[{layer}]", given_b),
-        )
-        inputs = len(parameters.biases[-1]) if layer else "inputs"
-        if w.ndim != 2 or (layer and w.shape[1] != inputs):
-            raise ValueError(
-                f"Expected weights[{layer}] to be a matrix of shape (outputs, {inputs}), got "
-                f"{w.shape}. Even one layer's matrix goes in a list."
-            )
-        if b.shape != (len(w),):
-            raise ValueError(f"Expected biases[{layer}] to have shape ({len(w)},), got {b.shape}.")
-        parameters.weights.append(np.require(w, requirements="W"))
-        parameters.biases.append(np.require(b, requirements="W"))
-    return parameters
-
-
-def _sizes_of(parameters: Parameters) -> list[int]:
-    return [parameters.weights[0].shape[1], *map(len, parameters.biases)]

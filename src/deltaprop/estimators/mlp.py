@@ -22,7 +22,7 @@ from deltaprop.engines.interface import Samples
 from deltaprop.errors import DivergenceError, ScaleWarning, warn
 from deltaprop.estimators import diagnosis, mlp_memory, validation
 from deltaprop.estimators.inputs import read_rows, require_target
-from deltaprop.estimators.mlp_model import FittedMLP
+from deltaprop.estimators.mlp_files import SavedMLP
 from deltaprop.estimators.reporter import Reporter
 from deltaprop.maths.activations import named
 from deltaprop.maths.layers import Architecture
@@ -51,7 +51,7 @@ def _is_stochastic(estimator: "BaseMLP") -> bool:
 only_if_stochastic: Callable[[Any], Any] = available_if(_is_stochastic)
 
 
-class BaseMLP(CallbackSupportMixin, FittedMLP):
+class BaseMLP(CallbackSupportMixin, SavedMLP):
     n_iter_: int
     t_: int
     loss_: float

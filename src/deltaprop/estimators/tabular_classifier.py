@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from deltaprop.arrays import Array
-from deltaprop.engines.interface import Samples
 from deltaprop.estimators import labels
 from deltaprop.estimators.tabular import BaseTabular
-from deltaprop.tabular.target import MOST_CLASSES, Classes, Target
+from deltaprop.large.overview import TargetCensus
+from deltaprop.tabular.target import MOST_CLASSES, Classes, whole_if_possible
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -70,16 +70,16 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         assert isinstance(target, Classes)
         return target.labels
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         """The likeliest class of each row."""
         return self._map(X, lambda p: self.classes_.take(p.argmax(axis=1)))
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """The calibrated probability of each of `classes_`, for each row."""
-        return self._map(X, np.asarray)
+        return self._map(X, np.asarray, self.classes_.tolist())
 
-    def predict_log_proba(self, X: Any) -> Array:
-        return self._map(X, np.log)
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._map(X, np.log, self.classes_.tolist())
 
     def _read_target(self, name: str, y: Any) -> Array:
         values = labels.read_labels(name, y)
@@ -87,7 +87,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
             raise ValueError(f"Expected {name} to hold one label a row, got shape {values.shape}.")
         return values
 
-    def _describe_target(self, y: Array, weights: Array | None) -> Classes:
+    def _target_of(self, y: Array, weights: Array | None) -> Classes:
         classes, places = np.unique(y, return_inverse=True)
         return self._classes_from(classes, np.bincount(places, weights))
 
@@ -98,7 +98,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
             )
         if len(classes) > MOST_CLASSES:
             raise ValueError(
-                f"The target has {len(classes):,} classes; the limit is {MOST_CLASSES:,}. Is it a quantity, or an identifier?"
+                f"The target has more than the limit of {MOST_CLASSES:,} classes. Is it a quantity, or an identifier?"
             )
         factors = (
             None
@@ -110,9 +110,6 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
             raise ValueError("class_weight gives every row a weight of 0.")
         return Classes(classes, totals / totals.sum(), factors)
 
-    def _samples(self, cells: Array, y: Array, weights: Array | None, target: Target) -> Samples:
-        assert isinstance(target, Classes)
-        places = labels.class_numbers("y", y, target.labels)
-        if target.factors is not None:
-            weights = target.factors[places] * (1 if weights is None else weights)
-        return Samples(cells, places, weights)
+    def _target_from(self, census: TargetCensus) -> Classes:
+        classes, totals = census.classes()
+        return self._classes_from(whole_if_possible(classes), totals)

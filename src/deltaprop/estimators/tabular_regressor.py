@@ -7,9 +7,10 @@ from sklearn.base import RegressorMixin
 
 from deltaprop import checks
 from deltaprop.arrays import Array
-from deltaprop.engines.interface import Samples
 from deltaprop.estimators.tabular import BaseTabular
-from deltaprop.tabular.target import Quantities, Target
+from deltaprop.files.reading import quoted
+from deltaprop.large.overview import TargetCensus
+from deltaprop.tabular.target import Quantities
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -28,17 +29,21 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     array([300000.])
     """
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         """One number for each row, or a row of them if there are several outputs."""
         return self._map(X, _squeezed)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
         """Limits that hold the true value for about that share of rows like those in training.
 
         The shape is (rows, 2), or (rows, outputs, 2) if there are several outputs.
         """
         coverage, model = checks.number("coverage", coverage, "(0, 1)"), self._fitted()
-        return self._map(X, lambda predicted: _squeezed(model.interval(predicted, coverage)))
+        return self._map(
+            X,
+            lambda predicted: _squeezed(model.interval(predicted, coverage)),
+            ["lower", "upper"] if model.target.outputs == 1 else None,
+        )
 
     def _read_target(self, name: str, y: Any) -> Array:
         values = checks.numbers(name, y)
@@ -48,16 +53,19 @@ class TabularRegressor(RegressorMixin, BaseTabular):
             )
         return values.reshape(len(values), -1)
 
-    def _describe_target(self, y: Array, weights: Array | None) -> Quantities:
+    def _target_of(self, y: Array, weights: Array | None) -> Quantities:
         return (
             Quantities.of(y)
             if weights is None
             else Quantities.of(y[weights > 0], weights[weights > 0])
         )
 
-    def _samples(self, cells: Array, y: Array, weights: Array | None, target: Target) -> Samples:
-        assert isinstance(target, Quantities)
-        return Samples(cells, target.standardised(y), weights)
+    def _target_from(self, census: TargetCensus) -> Quantities:
+        if census.quantities is None:
+            raise ValueError(
+                f"The target holds labels such as {quoted(next(iter(census.counts)))}, but regression needs numbers."
+            )
+        return census.quantities
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,6 @@
 
 import re
 import reprlib
-from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal, TypeAlias
@@ -74,7 +73,7 @@ def levels_of(column: pa.ChunkedArray) -> tuple[list[str | None], Array]:
         if distinct.type == pa.float32()
         else distinct.to_pylist()
     )
-    names = [None if cell is None or cell != cell else spelled(cell) for cell in cells]
+    names = [None if cell is None or cell != cell else spelled(cell) or None for cell in cells]
     return names, encoded.indices.to_numpy()
 
 

@@ -2,9 +2,12 @@
 
 import math
 import time
+import uuid
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import final
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, final
 
 import joblib
 import numpy as np
@@ -18,6 +21,23 @@ from deltaprop.tabular.members import Data, Job, Supervisor, train_member
 from deltaprop.tabular.model import TableModel
 from deltaprop.tabular.plans import Plan
 from deltaprop.tabular.target import Target
+
+
+def workers_for(n_jobs: int | None) -> int:
+    """By default, as many as a `joblib.parallel_config` offers, or else as the cores allow."""
+    configured = int(joblib.effective_n_jobs(n_jobs))
+    return configured if n_jobs or configured > 1 else allowed_threads()
+
+
+def _shared(data: Data) -> Any:
+    """Under joblib's Dask back end, a future, which each worker fetches once."""
+    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    if client is None:
+        return data
+    with warnings.catch_warnings():
+        # Scattered data would be lost with its worker; the scheduler keeps a task.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(partial(replace, data), key=f"deltaprop-data-{uuid.uuid4().hex}")
 
 
 @final
@@ -44,6 +64,7 @@ class Ensemble:
         # Assembling the model takes a while too: a little, and more with more to blend.
         outputs = sum(len(fold.held) for fold in folds) * (self.target.outputs + 1)
         self.deadline -= min(0.02 + 4e-7 * outputs, (self.deadline - time.time()) / 4)
+        self._shared = _shared(self.data)
         self._run(plan.heats(len(folds)))
         if plan.finalists:
             votes = greedy_votes(self._judged(), len(plan.recipes), slice(None))
@@ -56,9 +77,8 @@ class Ensemble:
 
     def _run(self, entries: list[tuple[int, int]]) -> None:
         """Train each (recipe, fold). A member's seed depends on these alone."""
-        configured = joblib.effective_n_jobs(None)
-        workers = self.n_jobs or (configured if configured > 1 else allowed_threads())
-        needed = 0 if self._judged() else joblib.effective_n_jobs(workers)
+        workers = workers_for(self.n_jobs)
+        needed = 0 if self._judged() else workers
         jobs = [
             Job(
                 self.plan.recipes[recipe],
@@ -76,7 +96,7 @@ class Ensemble:
         try:
             verdicts = joblib.Parallel(
                 workers, prefer="threads", batch_size=1, return_as="generator"
-            )(joblib.delayed(train_member)(self.data, job, supervisor) for job in jobs)
+            )(joblib.delayed(train_member)(self._shared, job, supervisor) for job in jobs)
             for verdict, job, (recipe, fold) in zip(verdicts, jobs, entries, strict=True):
                 self._report(job, 1.0)
                 if verdict:

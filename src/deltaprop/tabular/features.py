@@ -51,11 +51,8 @@ class Number:
 class Category:
     levels: tuple[str | None, ...]
     """Their codes start at 1. Rare and unseen levels share the code 0."""
-
-    @property
-    def tables(self) -> int:
-        """Two levels need no table: they are ±1."""
-        return 0 if len(self.levels) <= 2 else 1 if len(self.levels) <= TUNE["wide"] else 2
+    tables: int
+    """How many it picks a row from. Two levels need none: they are ±1."""
 
     def codes(self, names: list[str | None]) -> Array:
         exact = self._exact
@@ -170,6 +167,6 @@ def _category_column(name: str, tally: Tally, rows: int) -> Column:
     notes = [f"{len(counts):,} levels"]
     notes += [f"{len(counts) - len(kept):,} too rare to learn"] * (len(kept) < len(counts))
     notes += [f"{gaps:,} missing"] * (gaps > 0)
-    return Column(
-        name, "category", "; ".join(notes), category=Category((*kept, *[None] * (gaps > 0)))
-    )
+    levels = (*kept, *[None] * (gaps > 0))
+    tables = 0 if len(levels) <= 2 else 1 if len(levels) <= TUNE["wide"] else 2
+    return Column(name, "category", "; ".join(notes), category=Category(levels, tables))

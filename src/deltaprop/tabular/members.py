@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, final
 
@@ -15,6 +16,7 @@ from deltaprop.maths.layers import Architecture
 from deltaprop.tabular.initialisation import SAMPLE_ROWS, initial_parameters
 from deltaprop.tabular.judge import LOOKS, Judge, Verdict
 from deltaprop.tabular.learner import Learner
+from deltaprop.tabular.pacer import Pacer
 from deltaprop.tabular.recipes import Recipe
 from deltaprop.training.loop import State
 
@@ -87,29 +89,19 @@ def train_member(data: Data, job: Job, supervisor: Supervisor) -> Verdict | None
         if supervisor.cancelled.is_set() or time.time() > job.deadline:
             raise _AbandonedError
 
-    reached, stride, started = 0.0, 1.0, time.time()  # In runs of the whole schedule.
-    for taken, order in enumerate(orders, 1):
-        start, reached = reached, min(reached + stride, runs)
-        try:
+    # A prediction costs less than half of what training on a row does.
+    pacer = Pacer(runs, job.deadline, reserve=judge.verdict_rows() / (2 * batch * steps / runs))
+    with suppress(_AbandonedError):
+        for taken, (span, order) in enumerate(zip(pacer.spans(), orders, strict=False)):
+            if job.optional and pacer.stride > 2 and taken >= 3 and span[0] < 0.5:
+                return None
             if supervisor.cancelled.is_set() or not learner.advance(
-                state, data.samples, order, (start / runs, reached / runs), poll
+                state, data.samples, order, span, poll
             ):
                 break
-        except _AbandonedError:
-            break
-        if judge.is_due(reached / runs):
-            judge.look(learner.engine, state.parameters, reached / runs, state.history.loss[-1])
-        supervisor.report(job, reached / runs)
-        now = time.time()
-        # A prediction costs less than half of what training on a row does.
-        affordable = (job.deadline - now) * taken / max(
-            now - started, 1e-9
-        ) - judge.verdict_rows() / len(order) / 2
-        stride = max(1.0, (runs - reached) / max(affordable // 1, 1)) if affordable < runs else 1.0
-        if job.optional and stride > 2 and taken >= 3 and reached < runs / 2:
-            return None
-        if reached == runs:
-            break
+            if judge.is_due(span[1]):
+                judge.look(learner.engine, state.parameters, span[1], state.history.loss[-1])
+            supervisor.report(job, span[1])
     if supervisor.cancelled.is_set() or (job.optional and time.time() > job.deadline):
         return None
     return judge.verdict(learner.engine)

@@ -15,7 +15,7 @@ from deltaprop.tabular.intervals import Residuals
 from deltaprop.tabular.judge import Curve
 from deltaprop.tabular.scores import Scores
 from deltaprop.tabular.target import Classes, Target, tempered
-from deltaprop.text import printable
+from deltaprop.text import padded
 
 BLOCK_CELLS = 1 << 22
 
@@ -83,8 +83,7 @@ class TableModel:
         return sorted(rows, key=lambda row: -row[2])
 
     def summary(self) -> str:
-        names = [printable(column.name, 40) for column in self.encoder.columns]
-        width = max(6, *map(len, names))
+        title, *names = padded(["column", *(column.name for column in self.encoder.columns)])
         task = (
             f"Classification into {self.target.outputs:,} classes"
             if isinstance(self.target, Classes)
@@ -94,9 +93,9 @@ class TableModel:
             [
                 f"{task}, trained on {self.rows:,} rows",
                 "",
-                f"{'column':<{width}}  kind      importance",
+                f"{title}  kind      importance",
                 *(
-                    f"{name:<{width}}  {column.kind:<8}  {f'{share:.1%}' if column.used else '':>10}  {column.note}"
+                    f"{name}  {column.kind:<8}  {f'{share:.1%}' if column.used else '':>10}  {column.note}"
                     for name, column, share in zip(
                         names, self.encoder.columns, self.importance, strict=True
                     )

@@ -54,5 +54,10 @@ def plan_for(
     return Plan([recipes[i % len(recipes)] for i in range(-(-count // folds))], most_members=count)
 
 
+def plan_for_large(effort: str, own: dict[str, Any], n_members: int | None) -> tuple[Recipe, int]:
+    """For data that is not in memory: one recipe, and how many networks follow it."""
+    return replace(Recipe(), **own), n_members or 2 ** EFFORTS.index(effort)
+
+
 def _usual(effort: str, rows: int) -> Plan:
     return Plan([Recipe(), Recipe(bins=32)])

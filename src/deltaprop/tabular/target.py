@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from deltaprop.arrays import Array
+from deltaprop.engines.interface import Samples
 
 LEAST_PROBABILITY = 1e-7
 MOST_CLASSES = 2_000
@@ -26,6 +27,18 @@ class Classes:
     @property
     def outputs(self) -> int:
         return len(self.labels)
+
+    def samples(self, cells: Array, y: Array, weights: Array | None) -> Samples:
+        place_of = {label: place for place, label in enumerate(self.labels.tolist())}
+        try:
+            places = np.array([place_of[label] for label in y.tolist()], np.int32)
+        except KeyError as error:
+            raise ValueError(
+                f"The label {error} is not among the training data's classes."
+            ) from None
+        if self.factors is not None:
+            weights = self.factors[places] * (1 if weights is None else weights)
+        return Samples(cells, places, weights)
 
 
 @final
@@ -50,6 +63,19 @@ class Quantities:
     def outputs(self) -> int:
         return len(self.mean)
 
+    def merged(self, other: "Quantities", share: float) -> "Quantities":
+        """Of both sets of rows together, where the other has that share of them."""
+        mine, theirs = (np.where(each.low < each.high, each.scale, 0) for each in (self, other))
+        shift = other.mean - self.mean
+        scale = np.hypot.reduce(
+            [mine * (1 - share) ** 0.5, theirs * share**0.5, shift * (share - share**2) ** 0.5]
+        )
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Quantities(self.mean + share * shift, np.where(low < high, scale, 1), low, high)
+
+    def samples(self, cells: Array, y: Array, weights: Array | None) -> Samples:
+        return Samples(cells, self.standardised(y.reshape(len(y), self.outputs)), weights)
+
     def standardised(self, y: Array) -> Array:
         return np.asarray(((y - self.mean) / self.scale).clip(-1e9, 1e9), np.float32)
 
@@ -59,6 +85,12 @@ class Quantities:
 
 
 Target: TypeAlias = Classes | Quantities
+
+
+def whole_if_possible(labels: Array) -> Array:
+    """A file's numbers are read as floats, but its labels 2 and 4 should stay 2 and 4."""
+    whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and np.abs(labels).max() < 2**53
+    return labels.astype(np.int64) if whole else labels
 
 
 def row_losses(targets: Array, outputs: Array) -> Array:

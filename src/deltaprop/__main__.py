@@ -1,0 +1,5 @@
+"""`python -m deltaprop`."""
+
+from deltaprop.cli import run
+
+run()

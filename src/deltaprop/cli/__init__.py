@@ -1,0 +1,71 @@
+"""The `deltaprop` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import deltaprop
+from deltaprop.cli import demo, evaluate, export, inspect, predict, train
+from deltaprop.cli.console import say
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+)
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    inspect.inspect,
+    export.export,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(deltaprop.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Train neural networks on a table, and predict with them."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit: 0 for success, 1 for bad input, 2 for bad usage."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            app(arguments, prog_name="deltaprop")
+    except OSError as error:
+        say(
+            f"Error: {error.filename}: {error.strerror}."
+            if error.filename
+            else f"Error: {error.strerror or error}."
+        )
+        sys.exit(1)
+    except (ValueError, TypeError, MemoryError, ModuleNotFoundError) as error:
+        say(f"Error: {str(error) or 'Out of memory. Train in pieces, with --stream.'}")
+        sys.exit(1)
+
+
+def run() -> None:
+    # Leaving by an exception removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("MPLBACKEND", "agg")
+    main()

@@ -1,0 +1,24 @@
+"""`deltaprop export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from deltaprop.cli import console, flags
+
+
+def export(
+    model: flags.Model,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default, the model's name with .onnx.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a model, with its preprocessing, as ONNX."""
+    from deltaprop.loading import load
+
+    loaded, output = load(model), output or model.with_suffix(".onnx")
+    flags.require_safe_outputs([output], [model])
+    loaded.to_onnx(output)
+    console.answer(as_json, {"output": str(output)}, [f"Wrote {output}."])

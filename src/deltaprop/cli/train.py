@@ -1,0 +1,138 @@
+"""`deltaprop train`: its flags. training.py does the work."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from deltaprop.cli import flags
+
+
+def train(
+    data: flags.Data,
+    target: Annotated[
+        str, Option(metavar="COLUMN", help="What to predict: a name, or a position from 0.")
+    ],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="The model file. By default, the data's name with .model."),
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Option(help="By default, inferred from the target."),
+    ] = None,
+    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns to read as categories.")
+    ] = None,
+    effort: Annotated[
+        Literal["fast", "normal", "best"], Option(help="How hard to try.")
+    ] = "normal",
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Then keep the best model so far.")
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, max=2**32 - 1, metavar="N", help="One seed gives one model.")
+    ] = 0,
+    hidden: Annotated[str | None, Option(metavar="64,32", help="Your own hidden layers.")] = None,
+    activation: Annotated[
+        str | None, Option(metavar="NAME", help="relu, leaky_relu, tanh, sigmoid, gelu or silu.")
+    ] = None,
+    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the rows.")] = None,
+    members: Annotated[
+        int | None, Option(min=1, metavar="N", help="Networks in the ensemble.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Networks that train at once.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(help="Draw a page of pictures: .png, .pdf or .svg.")
+    ] = None,
+    stream: Annotated[
+        bool, Option("--stream", help="Read in pieces, for data larger than memory.")
+    ] = False,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Where a streamed run is saved, and resumed from.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the networks over this Dask cluster.")
+    ] = None,
+    as_json: flags.Json = False,
+    encoding: flags.Encoding = None,
+    delimiter: flags.Delimiter = None,
+    header: flags.Header = None,
+    skip: flags.Skip = None,
+    sheet: flags.Sheet = None,
+    decimal: flags.Decimal = None,
+    dates: flags.Dates = None,
+    missing: flags.Missing = None,
+    skip_bad_rows: flags.SkipBadRows = False,
+) -> None:
+    """Train a model to predict one column from the others."""
+    from deltaprop.cli.training import Request, train_on_file
+    from deltaprop.files.reading import Options
+
+    if checkpoint and not stream:
+        raise ValueError("--checkpoint is for streamed runs. Add --stream.")
+    if scheduler and stream:
+        raise ValueError(
+            "--stream trains on this machine. For a cluster, leave it out, or fit a Dask DataFrame from Python."
+        )
+    if report and report.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--report must end in .png, .pdf or .svg; got {report}.")
+    output = output or Path(
+        ("stdin" if str(data) == "-" else data.resolve().name.removesuffix(".gz").rsplit(".", 1)[0])
+        + ".model"
+    )
+    if str(output) == "-":
+        raise ValueError(
+            "The model must go to a file, since stdout carries the score. Name one with -o."
+        )
+    flags.require_safe_outputs([output, report], [data])
+    settings = {
+        "effort": effort,
+        "time_limit": time_limit,
+        "random_state": seed,
+        "hidden_layer_sizes": _widths(hidden),
+        "activation": activation,
+        "epochs": epochs,
+        "n_members": members,
+        "n_jobs": jobs,
+    }
+    options = Options(
+        encoding,
+        delimiter,
+        header,
+        skip,
+        sheet,
+        decimal,
+        dates,
+        tuple(missing or ()),
+        skip_bad_rows,
+    )
+    train_on_file(
+        Request(
+            data,
+            target,
+            output,
+            settings,
+            options,
+            task,
+            drop or [],
+            categorical or [],
+            report,
+            stream,
+            checkpoint,
+            scheduler,
+            as_json,
+        )
+    )
+
+
+def _widths(hidden: str | None) -> tuple[int, ...] | None:
+    if hidden is None:
+        return None
+    parts = hidden.replace(",", " ").split()
+    if not all(part.isdecimal() and int(part) for part in parts):
+        raise ValueError(f"--hidden must be layer widths such as 64,32; got {hidden!r}.")
+    return tuple(map(int, parts))

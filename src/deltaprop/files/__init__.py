@@ -1,0 +1,1 @@
+"""Reading and writing: tables, the model file and ONNX."""

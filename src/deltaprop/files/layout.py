@@ -1,0 +1,278 @@
+"""Finds the table among a file's records: its header, and what is not data above and within it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from deltaprop.files.delimited import Block, Grid, Record
+from deltaprop.files.reading import MOST_CELL, Options, Piece, quoted
+from deltaprop.files.spellings import looks_like_values
+from deltaprop.tabular.cells import GAPS
+from deltaprop.tabular.table import MOST_COLUMNS
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|合计|总计", re.IGNORECASE)
+
+
+@final
+@dataclass(frozen=True)
+class Layout:
+    first_line: int
+    """Of the data."""
+    header: list[str] | None
+    width: int
+    titles: int
+    """Lines with something on them, above the table."""
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _trimmed(records: list[Record]) -> list[Record]:
+    return [Record(line, [cell.strip() for cell in cells]) for line, cells in records]
+
+
+def find_layout(
+    head: list[Record], source: str, options: Options, wanted: frozenset[str], ragged: bool
+) -> Layout:
+    """`wanted` are names that a header would have. The rows of a sheet are `ragged`."""
+    rows = [
+        row for row in _trimmed(head[:500]) if row.line > (options.skip or 0) and any(row.cells)
+    ]
+    if not rows:
+        raise ValueError(f"{source} has no rows.")
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths) if ragged else max(widths, key=lambda each: (widths[each], each))
+    if max(width, len(rows[0].cells)) > MOST_COLUMNS:
+        raise ValueError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns.")
+    usual = int(np.median([_filled(row.cells) for row in rows]))
+    names = {name for name in wanted if not name.isdecimal()}
+    matches = [
+        len(names.intersection(row.cells)) * (_filled(row.cells) > usual / 2) for row in rows[:50]
+    ]
+    start = 0
+    if options.skip is None:
+        fitting = (
+            i
+            for i, row in enumerate(rows)
+            if _filled(row.cells) > usual / 2
+            and (ragged or len(row.cells) >= width or _filled(row.cells) >= usual)
+        )
+        start = int(np.argmax(matches)) if any(matches) else next(fitting, 0)
+    first, below = rows[start], [row.cells for row in rows[start + 1 : start + 100]]
+    header = options.header
+    if header is None:
+        header = any(matches[start : start + 1]) or _is_header(first.cells, below, wanted)
+    if start and not header and _filled(rows[start - 1].cells) > 1:
+        above = rows[start - 1]
+        raise ValueError(
+            f"{source}, line {above.line} has {_filled(above.cells)} cells, but the rows below it have {width}. "
+            f"Mend it, or pass over it with --skip {above.line} --no-header."
+        )
+    if not header:
+        return Layout(first.line, None, width, start)
+    cells = first.cells + [""] * (width - len(first.cells) if ragged else 0)
+    return Layout(first.line + 1, cells, len(cells), start)
+
+
+def _is_header(first: list[str], below: list[list[str]], wanted: frozenset[str]) -> bool:
+    filled = [cell for cell in first if cell]
+    distinct = len(set(filled)) == len(filled)
+    if len(filled) > 2 and filled == [str(i) for i in range(len(filled))]:  # What pandas writes.
+        return True
+    if distinct and any(
+        name.isdecimal() and int(name) >= len(first) and name in first for name in wanted
+    ):  # Years.
+        return True
+    columns = [
+        [row[i] for row in below if i < len(row) and row[i].lower() not in GAPS]
+        for i in range(min(len(first), 100))
+    ]
+    valued = [
+        i for i, cells in enumerate(columns) if cells and looks_like_values(cells[:20]).mean() > 0.5
+    ]
+    above = [first[i] for i in valued if first[i].lower() not in GAPS]
+    if above:
+        return not looks_like_values(above).all()
+    if not below:
+        return not looks_like_values(filled).any()
+    return not valued and not any(
+        name in cells for name, cells in zip(first, columns, strict=False)
+    )
+
+
+@final
+@dataclass
+class Body:
+    """Turns the blocks of one file into pieces, and counts what it leaves out."""
+
+    source: str
+    layout: Layout
+    names: list[str | None]
+    """None for a column that is not read."""
+    ragged: bool
+    skip_bad_rows: bool
+    left_out: Counter[str] = field(default_factory=Counter)
+    _suspect: Record | None = None
+
+    def pieces(self, blocks: Iterable[Block]) -> Iterator[Piece]:
+        last: list[Record] = []  # The last row waits, in case it is a total.
+        for block in blocks:
+            if isinstance(block, Grid) and self._is_clean(block.table):
+                yield from self._of_records(last)
+                rows = block.table.num_rows - 1
+                yield from self._piece(
+                    block.table.slice(0, rows).columns, np.arange(block.line, block.line + rows)
+                )
+                last = self._kept(_records_of(Grid(block.line + rows, block.table.slice(rows))))
+                continue
+            records = last + self._kept(_records_of(block) if isinstance(block, Grid) else block)
+            yield from self._of_records(records[:-1])
+            last = records[-1:]
+        self._refuse(self._suspect)
+        if (
+            last
+            and _TOTAL.fullmatch(label := next(filter(None, map(str.strip, last[0].cells)), ""))
+            and label not in self._labels
+        ):
+            self._refuse(last.pop(), f"is a {quoted(label)} row, not data")
+        yield from self._of_records(last)
+
+    def __post_init__(self) -> None:
+        self._labels: set[str] = set()
+        header = self.layout.header or []
+        self._key = next((i for i, name in enumerate(header) if name), 0)
+        self._least = max(
+            (i + 1 for i, name in enumerate(header) if name), default=self.layout.width
+        )
+
+    def _is_clean(self, table: pa.Table) -> bool:
+        if table.num_columns != self.layout.width or self._suspect or table.num_rows < 2:
+            return False
+        header = self.layout.header
+        return (
+            not header
+            or not pc.any(pc.match_substring(table.column(self._key), header[self._key])).as_py()
+            or not any(
+                pc.any(pc.match_substring(table.column(i), name)).as_py()
+                for i, name in list(enumerate(header))[self._least - 1 : self._least]
+            )
+        )
+
+    def _kept(self, records: list[Record]) -> list[Record]:
+        header, width, kept = self.layout.header, self.layout.width, []
+        for record in records:
+            line, cells = record
+            if line < self.layout.first_line or not any(cell.strip() for cell in cells):
+                self.left_out["blank"] += (
+                    line >= self.layout.first_line and len(cells) > 1 and not self.ragged
+                )
+                continue
+            if (
+                header
+                and len(cells) > self._key
+                and cells[self._key].strip(" \ufeff") == header[self._key]
+                and [cell.strip(" \ufeff") for cell in cells[: self._least]]
+                == header[: self._least]
+            ):
+                if kept and not self._suspect and width > 2 and _filled(kept[-1].cells) == 1:
+                    kept.pop()
+                self.left_out["header"] += 1
+                self._suspect = None  # It was the title above this header.
+                continue
+            self._refuse(self._suspect)
+            self._suspect = None
+            if len(cells) == width:
+                kept.append(record)
+            elif not any(cell.strip() for cell in cells[width:]) and (
+                self.ragged or len(cells) >= self._least
+            ):
+                kept.append(Record(line, (cells + [""] * width)[:width]))
+            elif _filled(cells) == 1:
+                self._suspect = record
+            else:
+                self._refuse(record)
+        return kept
+
+    def _refuse(self, record: Record | None, fault: str = "") -> None:
+        if record is None:
+            return
+        if self.skip_bad_rows:
+            self.left_out["bad"] += 1
+            return
+        count, width = len(record.cells), self.layout.width
+        edge = quoted((self.layout.header or range(width))[min(count, width - 1)])
+        fault = fault or f"has {count} cell{'s' * (count > 1)} where {width} are expected, so " + (
+            f"column {edge} has none" if count < width else f"it runs past column {edge}"
+        )
+        raise ValueError(
+            f"{self.source}, {self._unit} {record.line} {fault}. Mend it, or leave out such rows with --skip-bad-rows."
+        )
+
+    @property
+    def _unit(self) -> str:
+        return "row" if self.ragged else "line"
+
+    def _of_records(self, records: list[Record]) -> Iterator[Piece]:
+        if records:
+            self._labels.update(
+                cell
+                for record in records[:1000]
+                if _TOTAL.fullmatch(cell := record.cells[self._key].strip())
+            )
+            columns = [
+                pa.array(cells, pa.string())
+                for cells in zip(*(record.cells for record in records), strict=True)
+            ]
+            yield from self._piece(columns, np.array([record.line for record in records]))
+
+    def _piece(self, columns: list[pa.Array], lines: np.ndarray) -> Iterator[Piece]:  # type: ignore[type-arg]
+        columns = [tidied(column) for column in columns]
+        named = {
+            name: column
+            for name, column in zip(self.names, columns, strict=True)
+            if name is not None
+        }
+        piece = Piece(pa.table(named), lines, self.source, self._unit)
+        self.left_out["unnamed"] |= any(
+            name is None and column.null_count < len(column)
+            for name, column in zip(self.names, columns, strict=True)
+        )
+        if all(column.null_count for column in columns):
+            filled = np.any(
+                [column.is_valid().to_numpy(zero_copy_only=False) for column in columns], axis=0
+            )
+            self.left_out["blank"] += int((~filled).sum())
+            piece = piece._replace(table=piece.table.filter(filled), lines=lines[filled])
+        if len(piece.lines):
+            yield require_short_cells(piece)
+
+
+def _records_of(grid: Grid) -> list[Record]:
+    rows = zip(*(column.to_pylist() for column in grid.table.columns), strict=True)
+    return [Record(line, list(cells)) for line, cells in enumerate(rows, grid.line)]
+
+
+def tidied(column: pa.Array) -> pa.Array:
+    column = pc.utf8_trim_whitespace(column)
+    blank = pc.equal(pc.binary_length(column), 0)
+    return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
+
+
+def require_short_cells(piece: Piece) -> Piece:
+    for name, column in zip(piece.table.column_names, piece.table.columns, strict=True):
+        if (
+            column.type == pa.string()
+            and (pc.max(pc.binary_length(column)).as_py() or 0) > MOST_CELL
+            and (row := pc.index(pc.greater(pc.utf8_length(column), MOST_CELL), True).as_py()) >= 0
+        ):
+            raise ValueError(
+                f"{piece.place(row)}, column {quoted(name)} has a cell past the limit of {MOST_CELL:,} characters."
+            )
+    return piece

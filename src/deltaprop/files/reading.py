@@ -1,0 +1,77 @@
+"""How a file is to be read: what the user said, and what training found, for new data to follow."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, final
+
+import pyarrow as pa
+
+from deltaprop import checks
+from deltaprop.arrays import Array
+from deltaprop.text import printable
+
+MOST_CELL = 100_000
+MOST_LINE = 16 << 20
+
+
+@final
+@dataclass(frozen=True)
+class Options:
+    """The command's flags of the same names. None leaves it to the file."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        words = [self.missing] if isinstance(self.missing, str) else self.missing or ()
+        object.__setattr__(self, "missing", tuple(str(word).strip() for word in words))
+
+
+@final
+@dataclass(frozen=True)
+class Reading:
+    """What a model remembers of its training file."""
+
+    target: str | None = None
+    names: tuple[str, ...] = ()
+    """All its columns, in order."""
+    header: bool = True
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()
+    forms: dict[str, str] = field(default_factory=dict)
+    """The decimal mark or the order of the date, for each column that showed one."""
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Reading":
+        target, encoding = (
+            None if saved[name] is None else str(saved[name]) for name in ("target", "encoding")
+        )
+        "".encode(encoding or "utf-8")  # Refuses an unknown one.
+        names, missing = (tuple(map(str, saved[name])) for name in ("names", "missing"))
+        forms = {
+            str(name): checks.choice("form", form, (".", ",", "dmy", "mdy", "ymd"))
+            for name, form in saved["forms"].items()
+        }
+        return cls(target, names, bool(saved["header"]), encoding, missing, forms)
+
+
+class Piece(NamedTuple):
+    """Some rows as they stand in a file: text is trimmed, and a blank is null."""
+
+    table: pa.Table
+    lines: Array
+    source: str
+    unit: str = "line"
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.lines[row]}"
+
+
+def quoted(text: object) -> str:
+    return f"'{printable(text, 60)}'"
