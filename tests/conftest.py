@@ -1,9 +1,13 @@
 import os
+import shlex
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from deltaprop.cli import main
 from deltaprop.engines import native
+
+os.environ["MPLBACKEND"] = "agg"
 
 settings.register_profile(
     "seeded",
@@ -28,3 +32,18 @@ def pytest_sessionstart():
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("DELTAPROP_ISA", request.param)
     return request.param
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the command in an empty folder, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        with pytest.raises(SystemExit) as caught:
+            main(shlex.split(command))
+        printed = capsys.readouterr()
+        assert caught.value.code == status, printed.err
+        return printed
+
+    return run

@@ -1,0 +1,12 @@
+"""Pictures of networks and of their learning, on matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. A model is a `Network` or a
+fitted MLP estimator.
+"""
+
+from deltaprop.plot.curves import activations, learning_curves
+from deltaprop.plot.diagram import network
+from deltaprop.plot.layers import features, gradients
+from deltaprop.plot.live import LiveFit
+
+__all__ = ["LiveFit", "activations", "features", "gradients", "learning_curves", "network"]

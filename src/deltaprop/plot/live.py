@@ -1,0 +1,221 @@
+"""The live fit: the loss and the fit, redrawn while the network learns."""
+
+import io
+import math
+import time
+from pathlib import Path
+from typing import Any, NamedTuple, final
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from PIL import Image
+
+from deltaprop import checks
+from deltaprop.arrays import Array
+from deltaprop.callbacks import Progress
+from deltaprop.engines import make_engine
+from deltaprop.files.atomic import PathLike, replacing, require_writable
+from deltaprop.network import Network
+from deltaprop.plot.scenes import Scene
+from deltaprop.plot.style import BLUE, logarithmic, styled, two_panels
+
+GIF_FRAMES = 30
+MOST_FRAMES = 400
+
+
+class _Moment(NamedTuple):
+    points: int
+    """Of the loss curve."""
+    epoch: int
+    state: Array
+
+
+@final
+class LiveFit:
+    """A callback for `Network.fit` and the MLP estimators' `fit`. It never changes the result.
+
+    It draws in a window or in a notebook. With no display, it saves live_fit.gif.
+
+    Parameters
+    ----------
+    path
+        Save a GIF there when the fit ends, with or without a display. It has at most 400 frames.
+    every
+        Draw after every so many updates; 1 for each. By default it draws at most `fps` times a
+        second, and spends at most a fifth of a long fit's time on that.
+    ax
+        Two axes to draw on, or one to split.
+
+    Attributes
+    ----------
+    axes, iterations, losses
+        The two panels, and the points of the first: the loss over the whole data set.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        every: int | None = None,
+        fps: float = 10,
+        ax: Any = None,
+    ) -> None:
+        self._every = None if every is None else checks.integer("every", every)
+        self._fps, self._given_axes = checks.number("fps", fps, "(0, inf)"), ax
+        self.path = None if path is None else Path(path)
+        if self.path:
+            require_writable(self.path)
+        self.iterations: list[int] = []
+        self.losses: list[float] = []
+        self._latest: Progress | None = None
+        self._moments: list[_Moment] = []
+        self._next_look = self._next_frame = 0.0
+
+    @property
+    def every(self) -> int:
+        """By default, looks are dense at first, when the most changes."""
+        done = self._latest.iteration if self._latest else 0
+        return self._every or max(1, done // 16)
+
+    def __call__(self, progress: Progress) -> None:
+        if not self._moments or (
+            self._latest is None and progress.iteration <= self.iterations[-1]
+        ):
+            self._open(progress)
+        self._latest, started = progress, time.monotonic()
+        since = progress.iteration - (self.iterations[-1] if self.iterations else 0)
+        if self.iterations and (
+            since < self.every or (not self._every and started < self._next_look)
+        ):
+            return
+        self._look(progress)
+        self._next_look += 10 * (time.monotonic() - started)
+        if self._on_screen and (self._every or started >= self._next_frame):
+            self._draw(self._moments[-1])
+            self._present()
+            self._next_frame = started + max(1 / self._fps, 10 * (time.monotonic() - started))
+
+    def close(self) -> None:
+        """Draw the last frame, and save the GIF. `fit` calls this."""
+        if self._latest is None:
+            return
+        latest, self._latest = self._latest, None
+        if not self.iterations or latest.iteration > self.iterations[-1]:
+            self._look(latest)
+        if self.path:
+            self._save(self.path)
+        self._draw(self._moments[-1])
+        self._present()
+
+    @styled()
+    def _open(self, progress: Progress) -> None:
+        self.axes, self.iterations, self.losses, self._moments = (
+            two_panels(self._given_axes, (8, 3.3)),
+            [],
+            [],
+            [],
+        )
+        self._figure: Any = self.axes[0].get_figure(root=True)
+        net, _ = _parts(progress.model)
+        classes = None
+        if (
+            hasattr(progress.model, "classes_")
+            or net.loss.name.endswith("cross_entropy")
+            or (
+                str(net.output) in ("sigmoid", "softmax")
+                and np.isin(progress._samples.dense_targets(net.sizes[-1]), (0, 1)).all()
+            )
+        ):
+            classes = np.asarray(
+                getattr(progress.model, "classes_", range(max(2, net.sizes[-1])))
+            ).tolist()
+        self._scene = Scene(self.axes[1], progress._samples, net.sizes[-1], classes)
+        (self._line,) = self.axes[0].plot([], [], color=BLUE)
+        self.axes[0].set(xlabel="iteration", ylabel="loss over all the data")
+        self.axes[0].xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        self.axes[0].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        self._cell: Any = None
+        self._next_look = time.monotonic() - 2  # So that a short fit is seen in full.
+        backend = pyplot.get_backend().lower()
+        self._inline = "inline" in backend
+        self._on_screen = (
+            self._inline
+            or "ipympl" in backend
+            or backend == "widget"
+            or bool(self._figure.canvas.required_interactive_framework)
+        )
+        if self._given_axes is None and (self._inline or not self._on_screen):
+            pyplot.close(self._figure)  # Or a notebook would show it twice.
+        elif self._on_screen and not self._inline:
+            self._figure.show()
+        if not self._on_screen and not self.path:
+            self.path = Path("live_fit.gif")
+            require_writable(self.path)
+            print(f"There is no display, so the live fit is saved as {self.path}.")
+
+    def _look(self, progress: Progress) -> None:
+        (net, parameters), samples = _parts(progress.model), progress._samples
+        engine, losses = make_engine(net.before_output(), parameters.dtype), []
+        with np.errstate(all="ignore"):
+            for start in range(0, len(samples.targets), 8192):
+                block = samples.take(slice(start, start + 8192))
+                z = engine.predict(parameters, block.inputs.astype(parameters.dtype, copy=False))
+                losses.append(net.loss.value(net.output, z, block.dense_targets(net.sizes[-1])))
+            outputs = net.output.value(
+                engine.predict(parameters, self._scene.probe.astype(parameters.dtype, copy=False))
+            )
+            self.losses.append(float(np.average(np.concatenate(losses), weights=samples.weights)))
+            self.iterations.append(progress.iteration)
+            self._moments.append(
+                _Moment(len(self.losses), progress.epoch, self._scene.reduced(outputs))
+            )
+        if len(self._moments) > 2 * MOST_FRAMES:
+            del self._moments[1:-1:2]
+
+    @styled()
+    def _draw(self, moment: _Moment) -> None:
+        ax, losses = self.axes[0], np.array(self.losses)
+        self._line.set_data(self.iterations[: moment.points], losses[: moment.points])
+        ax.set_title(f"Epoch {moment.epoch:,}, loss {losses[moment.points - 1]:.3g}")
+        logarithmic(ax, losses)
+        ax.set_xlim(0, self.iterations[-1] + 1)
+        if (sound := losses[np.isfinite(losses) & (losses > 0)]).size:
+            ax.set_ylim(0.8 * sound.min(), 1.15 * sound.max())
+        self._scene.show(moment.state)
+
+    def _present(self) -> None:
+        if self._inline:
+            from IPython.display import display
+
+            if self._cell is None:
+                self._cell = display(self._figure, display_id=True)
+            else:
+                self._cell.update(self._figure)
+        elif self._on_screen and pyplot.fignum_exists(getattr(self._figure, "number", -1)):
+            self._figure.canvas.draw()
+            self._figure.canvas.flush_events()
+
+    def _save(self, path: Path) -> None:
+        count = min(len(self._moments), MOST_FRAMES if self._every else GIF_FRAMES)
+        chosen = [self._moments[round(i)] for i in np.linspace(0, len(self._moments) - 1, count)]
+        layout, frames = self._figure.get_layout_engine(), []
+        for moment in reversed(chosen):  # The last frame fixes the layout, so that nothing jumps.
+            self._draw(moment)
+            self._figure.savefig(pixels := io.BytesIO(), format="tiff", dpi=80)
+            self._figure.set_layout_engine("none")
+            frames.insert(
+                0, Image.open(pixels).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+            )
+        self._figure.set_layout_engine(layout)
+        with replacing(path) as file:
+            durations = [max(20, math.ceil(1000 / self._fps))] * (len(frames) - 1) + [2000]
+            frames[0].save(
+                file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
+            )
+
+
+def _parts(model: Any) -> Any:
+    return (
+        (model._architecture, model._parameters()) if isinstance(model, Network) else model._model()
+    )

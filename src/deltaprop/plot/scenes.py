@@ -1,0 +1,149 @@
+"""The live fit's second panel: the data, and what the network makes of it at one moment."""
+
+from typing import Any, final
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from deltaprop.arrays import Array
+from deltaprop.engines.interface import Samples
+from deltaprop.plot.style import BLUE, COLOURS, GREY, VERMILION, sample, scatter_classes
+from deltaprop.plot.subjects import dense
+
+GRID = 120
+
+
+def _padded(values: Array) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    margin = 0.08 * (high - low) or 0.5
+    return low - margin, high + margin
+
+
+@final
+class Scene:
+    """A curve for one input, regions for two, and otherwise predicted against actual."""
+
+    def __init__(self, ax: Axes, samples: Samples, outputs: int, classes: list[Any] | None) -> None:
+        shown = samples.take(sample(len(samples.targets)))
+        y, self._classifies, self._width = (
+            shown.dense_targets(outputs),
+            classes is not None,
+            shown.inputs.shape[1],
+        )
+        self.probe = shown.inputs
+        """The rows whose outputs are drawn."""
+        if self._width == 1:
+            self._artists = self._curves(ax, dense(shown.inputs)[:, 0], y[:, : len(COLOURS)])
+        elif self._width == 2:
+            self._artists = [self._regions(ax, dense(shown.inputs), y, classes)]
+        else:
+            self._artists = [self._comparison(ax, y)]
+
+    def reduced(self, outputs: Array) -> Array:
+        """The little that `show` needs."""
+        if self._width == 1:
+            return outputs[:, : len(COLOURS)].copy()
+        if self._classifies and (self._width == 2 or outputs.shape[1] > 1):
+            return np.asarray(
+                outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0.5, np.int16
+            )
+        return outputs[:, 0].astype(np.float32)
+
+    def show(self, state: Array) -> None:
+        if self._width == 1:
+            for line, values in zip(self._artists, state.T, strict=True):
+                line.set_ydata(values)
+        elif self._width == 2:
+            self._artists[0].set_data(
+                state.reshape(GRID, GRID) % len(COLOURS)
+                if self._classifies
+                else state.reshape(GRID, GRID)
+            )
+        else:
+            self._artists[0].set_ydata(state + self._jitter)
+
+    def _curves(self, ax: Axes, x: Array, y: Array) -> list[Any]:
+        self.probe = np.linspace(*_padded(x), 300, dtype=x.dtype)[:, None]
+        lines, alone = [], y.shape[1] == 1
+        for i, targets in enumerate(y.T):
+            ax.scatter(
+                x,
+                targets,
+                s=14,
+                color=BLUE if alone else COLOURS[i],
+                alpha=0.6,
+                linewidths=0,
+                label="data" if alone else None,
+            )
+            lines += ax.plot(
+                self.probe[:, 0],
+                np.full(300, np.nan),
+                color=VERMILION if alone else COLOURS[i],
+                linewidth=2,
+                label="network" if alone else f"output {i + 1}",
+            )
+        ax.set(title="Data and fit", xlabel="x", ylabel="y", xlim=_padded(x), ylim=_padded(y))
+        ax.legend(
+            loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2 if alone else 3, borderaxespad=0
+        )
+        return lines
+
+    def _regions(self, ax: Axes, x: Array, y: Array, classes: list[Any] | None) -> Any:
+        across, up = _padded(x[:, 0]), _padded(x[:, 1])
+        self.probe = (
+            np.stack(np.meshgrid(np.linspace(*across, GRID), np.linspace(*up, GRID)), -1)
+            .reshape(-1, 2)
+            .astype(x.dtype)
+        )
+        shading: dict[str, Any] = {"cmap": "viridis", "vmin": y[:, 0].min(), "vmax": y[:, 0].max()}
+        if classes is None:
+            dots = ax.scatter(*x.T, c=y[:, 0], s=16, edgecolors="white", linewidths=0.4, **shading)
+            ax.figure.colorbar(dots, ax=ax, label="y")
+        else:
+            shading = {
+                "cmap": ListedColormap(list(COLOURS)),
+                "vmin": -0.5,
+                "vmax": len(COLOURS) - 0.5,
+                "alpha": 0.22,
+            }
+            handles = scatter_classes(ax, x, self.reduced(y), classes)[:14]
+            ax.legend(
+                handles,
+                [each.get_label() for each in handles],
+                title="class",
+                loc="upper left",
+                bbox_to_anchor=(1, 1),
+            )
+        ax.set(
+            title="Data and fit" if classes is None else "Data and decision regions",
+            xlabel="x₁",
+            ylabel="x₂",
+        )
+        return ax.imshow(
+            np.zeros((GRID, GRID)),
+            extent=(*across, *up),
+            origin="lower",
+            aspect="auto",
+            interpolation="nearest",
+            zorder=0,
+            **shading,
+        )
+
+    def _comparison(self, ax: Axes, y: Array) -> Any:
+        actual = self.reduced(y)
+        across, self._jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (2, len(y))) * (
+            self._classifies and y.shape[1] > 1
+        )
+        limits, noun = _padded(actual + across), " class" * (self._classifies and y.shape[1] > 1)
+        ax.plot(limits, limits, color=GREY, linewidth=1)
+        ax.set(
+            title="Predicted against actual",
+            xlabel="actual" + noun,
+            ylabel="predicted" + noun,
+            xlim=limits,
+            ylim=limits,
+        )
+        return ax.plot(
+            actual + across, actual, "o", color=BLUE, markersize=3, alpha=0.5, markeredgewidth=0
+        )[0]

@@ -1,0 +1,133 @@
+"""The one style: Okabe and Ito's colours, which colour-blind readers can tell apart, and plain text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+
+from deltaprop.arrays import Array
+from deltaprop.text import printable
+
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK = COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+    "#222222",
+)
+GREY = "#8A9199"
+MARKERS = "os^Dv"
+
+_CHINESE = re.compile(
+    r"CJK|Source ?Han ?Sans|NotoSans[ST]C|Noto Sans [ST]C|WenQuanYi|wqy|YaHei|SimHei|PingFang|Heiti|Hiragino Sans|Droid ?Sans ?Fallback|Arial Unicode"
+)
+
+
+@cache
+def _families() -> list[str]:
+    manager = font_manager.fontManager
+    # matplotlib's list dates from its first run, and a font may have been installed since.
+    for path in set(filter(_CHINESE.search, font_manager.findSystemFonts())) - {
+        font.fname for font in manager.ttflist
+    }:
+        with suppress(OSError, RuntimeError):
+            manager.addfont(path)
+    found = {
+        font.name for font in manager.ttflist if _CHINESE.search(font.name) and font.weight == 400
+    }
+    return [
+        "DejaVu Sans",
+        *sorted(
+            found, key=lambda name: ("Serif" in name or "Mono" in name, "SC" not in name, name)
+        )[:1],
+    ]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Also a decorator. The user's own settings are left as they were."""
+    settings: Any = {
+        "font.family": _families(),
+        "font.size": 9.5,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "axes.titlesize": 10.5,
+        "axes.titlelocation": "left",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.edgecolor": GREY,
+        "axes.formatter.use_mathtext": False,
+        "legend.frameon": False,
+        "legend.fontsize": 9,
+    }
+    with matplotlib.rc_context(settings):
+        yield
+
+
+def one_panel(ax: Axes | None, size: tuple[float, float] = (6, 3.8)) -> Axes:
+    from matplotlib import pyplot
+
+    return ax if ax is not None else pyplot.figure(figsize=size, layout="constrained").add_subplot()
+
+
+def two_panels(ax: Any, size: tuple[float, float] = (9, 3.8)) -> tuple[Axes, Axes]:
+    """`ax` is None, a pair of axes, or one to split."""
+    from matplotlib import pyplot
+
+    if ax is None:
+        ax = pyplot.figure(figsize=size, layout="constrained").subplots(1, 2)
+    elif isinstance(ax, Axes):
+        ax.set_axis_off()
+        ax = ax.inset_axes((0, 0, 0.43, 1)), ax.inset_axes((0.57, 0, 0.43, 1))
+    if len(ax) != 2:
+        raise ValueError(
+            f"This picture has two panels, so ax must be one axes or two; got {len(ax)}."
+        )
+    return ax[0], ax[1]
+
+
+def logarithmic(ax: Axes, values: Any) -> None:
+    """For the y axis, where the values span more than a factor of 10 and all are positive."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values)]
+    if len(values) and values.min() > 0 and values.max() > 10 * values.min():
+        ax.set_yscale("log")
+        ax.yaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if values.max() < 300 * values.min() else (1,))
+        )
+        # matplotlib's own labels are mathtext, which this style shows as it is typed.
+        ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        ax.yaxis.set_minor_formatter(ticker.NullFormatter())
+
+
+def scatter_classes(
+    ax: Axes, points: Array, places: Array, names: list[Any], **extra: Any
+) -> list[Any]:
+    """A colour and a marker for each class. Returns the handles for a legend."""
+    size = float(np.clip(6000 / len(points), 6, 30))
+    return [
+        ax.scatter(
+            *points[places == i].T,
+            s=size,
+            color=COLOURS[i % len(COLOURS)],
+            marker=MARKERS[i % len(MARKERS)],
+            label=printable(name, 20),
+            linewidths=0.3,
+            edgecolors="white",
+            **extra,
+        )
+        for i, name in enumerate(names)
+    ]
+
+
+def sample(rows: int, most: int = 2000) -> Array:
+    """The rows to draw as points; the same ones every time."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

@@ -1,0 +1,32 @@
+"""Reads the models and the data that the pictures are of."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from deltaprop.network import Network
+
+
+def as_network(model: Any) -> Network:
+    if isinstance(model, Network):
+        return model
+    if not hasattr(type(model), "network_"):
+        raise TypeError(
+            f"Expected a Network or a fitted MLPClassifier or MLPRegressor, got {type(model).__name__}."
+        )
+    network: Network = model.network_
+    return network
+
+
+def dense(X: Any) -> Any:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def as_targets(model: Any, y: Any) -> Any:
+    """A classifier's labels become the places that its network knows them by."""
+    if not hasattr(model, "classes_") or getattr(model, "_multilabel", False):
+        return y
+    from deltaprop.estimators.labels import class_numbers
+
+    return class_numbers("y", np.ravel(y), model.classes_)

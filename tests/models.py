@@ -1,0 +1,53 @@
+"""One small fitted model of every kind, with rows to try it on."""
+
+import numpy as np
+from tables import QUICK, grades, houses
+
+from deltaprop import MLPClassifier, MLPRegressor, Network, TabularClassifier, TabularRegressor
+
+TABLE, PRICE = houses()
+ROWS = np.random.default_rng(0).normal(size=(40, 3))
+SMALL = {"hidden_layer_sizes": (4, 3), "max_iter": 20, "random_state": 0}
+TINY = QUICK | {"hidden_layer_sizes": (4,)}
+
+
+def new_houses():
+    """With gaps where training had none, unseen levels and outliers."""
+    frame = houses(40, seed=1)[0].astype({"garden": float})
+    frame.loc[:2, ["area", "town", "garden", "sold"]] = None
+    frame.loc[3:4, ["area", "town"]] = 1e30, "Wick"
+    return frame
+
+
+MODELS = {
+    "network": lambda: (
+        Network([3, 4, 4, 4, 4, 2], ["leaky_relu", "gelu", "silu", "sigmoid"], "softmax", seed=0),
+        ROWS,
+    ),
+    "mlp_binary": lambda: (
+        MLPClassifier(**SMALL, class_weight={True: 2}).fit(ROWS.astype(np.float32), ROWS[:, 0] > 0),
+        ROWS.astype(np.float32),
+    ),
+    "mlp_classes": lambda: (
+        MLPClassifier(**SMALL, activation="tanh").fit(
+            ROWS, np.array(["a", "b", "é"])[ROWS.argmax(axis=1)]
+        ),
+        ROWS,
+    ),
+    "mlp_multilabel": lambda: (
+        MLPClassifier(**SMALL, solver="lbfgs").fit(ROWS, (ROWS > 0).astype(int)),
+        ROWS,
+    ),
+    "mlp_poisson": lambda: (
+        MLPRegressor("poisson", **SMALL, n_iter_no_change=np.inf).fit(ROWS, ROWS[:, 0] ** 2),
+        ROWS,
+    ),
+    "table_classes": lambda: (TabularClassifier(**TINY).fit(TABLE, grades(PRICE)), new_houses()),
+    "table_quantity": lambda: (TabularRegressor(**TINY).fit(TABLE, PRICE), new_houses()),
+    "table_array": lambda: (TabularRegressor(**TINY).fit(ROWS, ROWS[:, :2] + 10), ROWS),
+}
+
+
+def outputs(model, rows):
+    methods = ("predict", "predict_proba", "predict_interval")
+    return {name: getattr(model, name)(rows) for name in methods if hasattr(model, name)}

@@ -1,0 +1,210 @@
+"""The command, from a file to predictions."""
+
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from tables import grades, houses
+
+import deltaprop
+from deltaprop.cli import training
+from deltaprop.large.overview import TargetCensus
+
+QUICK = "--hidden 16 --epochs 20 --members 2"
+X, PRICE = houses()
+
+
+@pytest.fixture
+def trained(run):
+    pd.concat([X, PRICE], axis=1).to_csv("houses.csv", index=False)
+    X[:20].to_csv("new.csv", index=False)
+    return run(f"train houses.csv --target price {QUICK}")
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), keep_default_na=False, float_precision="round_trip")
+
+
+def test_train_says_what_it_read_and_how_good_it_is(trained):
+    for said in (
+        "300 rows",
+        "Task: regression",
+        "id      category  left out: it is different in every row",
+        "sold    date",
+        "s left",
+    ):
+        assert said in trained.err
+    assert "RMSE" in trained.out
+    assert "baseline" in trained.out
+
+
+def test_the_command_and_python_make_one_model(run, trained):
+    model = deltaprop.TabularRegressor(
+        hidden_layer_sizes=(16,), epochs=20, n_members=2, random_state=0
+    ).fit(X, PRICE)
+    result = table(run("predict houses.model new.csv --keep id,town --interval 0.8").out)
+    assert list(result) == ["id", "town", "prediction", "lower", "upper"]
+    assert result.town.tolist() == X.town[:20].tolist()
+    assert_array_equal(result.prediction, model.predict(X[:20]))
+    assert_array_equal(result[["lower", "upper"]], model.predict_interval(X[:20], 0.8))
+    scores = json.loads(run("evaluate houses.model houses.csv --json").out)
+    assert scores["r2"] == pytest.approx(model.score(X, PRICE))
+    assert scores["baseline"]["rmse"] == pytest.approx(PRICE.std(ddof=0))
+    model.save("python.model")
+    assert json.loads(run("evaluate python.model houses.csv --json").out) == scores
+    assert json.loads(run("inspect houses.model --json").out)["held_out"]["rmse"] == model.oof_loss_
+
+
+@pytest.mark.parametrize(
+    ("suffix", "reader"),
+    [
+        ("csv", pd.read_csv),
+        ("csv.gz", pd.read_csv),
+        ("tsv", pd.read_table),
+        ("xlsx", pd.read_excel),
+        ("parquet", pd.read_parquet),
+        ("json", pd.read_json),
+    ],
+)
+def test_output_formats(run, trained, suffix, reader):
+    assert run(f"predict houses.model new.csv -o out.{suffix}").out == ""
+    assert_allclose(
+        reader(f"out.{suffix}").prediction, deltaprop.load("houses.model").predict(X[:20])
+    )
+
+
+def test_classes_and_rows_with_no_target(run):
+    labels = grades(PRICE).mask(X.index < 7)
+    X.assign(grade=labels).to_csv("graded.csv", index=False)
+    assert (
+        "Rows with no 'grade', left out: 7" in run(f"train graded.csv --target grade {QUICK}").err
+    )
+    result = table(run("predict graded.model graded.csv").out)
+    assert list(result) == ["prediction", "probability_None", "probability_high", "probability_low"]
+    accuracy = json.loads(run("evaluate graded.model graded.csv --json").out)["accuracy"]
+    assert accuracy == pytest.approx((result.prediction == labels)[7:].mean())
+    assert accuracy > 0.8
+
+
+def test_new_data_is_read_as_the_training_data_was(run):
+    style = {
+        "index": False,
+        "header": False,
+        "sep": ";",
+        "decimal": ",",
+        "date_format": "%d/%m/%Y",
+        "encoding": "cp1252",
+    }
+    pd.concat([PRICE, X], axis=1).to_csv("old.csv", **style)
+    run(f"train old.csv --target 0 --encoding cp1252 {QUICK}")
+    doubtful = X[(X.sold.dt.day <= 12) & (X.town == "Köln, Süd")][:1]
+    doubtful.to_csv("one.csv", **style)
+    assert_array_equal(
+        table(run("predict old.model one.csv").out).prediction,
+        deltaprop.load("old.model").predict(doubtful.to_numpy()),
+    )
+
+
+def test_text_stays_text(run):
+    labels = ["=1+1", "\x1b[31m[red]@x", "-2"]
+    pd.DataFrame(
+        {"=HYPERLINK()": np.arange(90) % 3, "\x1b]0;x\x07[bold]": labels * 30, "y": labels * 30}
+    ).to_csv("odd.csv", index=False)
+    results = [
+        run(command)
+        for command in (
+            f"train odd.csv --target y {QUICK}",
+            "inspect odd.model",
+            "predict odd.model odd.csv --keep 0,1",
+        )
+    ]
+    assert all("\x1b" not in each.out + each.err for each in results)
+    assert "[bold]" in results[0].err
+    assert results[2].out.startswith("'=HYPERLINK(),")
+    assert table(results[2].out).prediction[:3].tolist() == ["'=1+1", "\\x1b[31m[red]@x", "-2"]
+    run("predict odd.model odd.csv --keep 0,1 -o out.xlsx")
+    assert {
+        cell.data_type for row in openpyxl.load_workbook("out.xlsx").active for cell in row
+    } == {"s", "n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train houses.csv --target prise", "Did you mean 'price'?"),
+        ("train absent.csv --target price", "absent.csv: No such file"),
+        ("train houses.csv --target price -o nowhere/m", "nowhere/m: Cannot write it"),
+        ("train houses.csv --target price -o ./houses.csv", "would overwrite"),
+        ("train houses.csv --target town --task regression", "regression needs numbers"),
+        ("train houses.csv --target id", "--task classification"),
+        ("train houses.csv --target sold", "holds dates"),
+        ("train houses.csv --target price --activation tan", "Did you mean 'tanh'?"),
+        ("train houses.csv --target price --hidden 9999999,9999999", "Use smaller layers"),
+        ("train houses.csv --target price --encoding klingon", "is not known"),
+        ("train houses.csv --target price --checkpoint c", "--stream"),
+        ("predict houses.model new.csv -o houses.model", "would overwrite"),
+        ("predict houses.model new.csv --keep idd -o out.csv", "Did you mean 'id'?"),
+        ("predict houses.model new.csv --interval 90", "between 0 and 1"),
+        ("predict new.csv houses.model", "not a deltaprop model file"),
+        ("evaluate houses.model new.csv", "no column 'price'"),
+        ("export houses.model -o houses.model", "would overwrite"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(run, trained, tmp_path, command, message):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = run(command, status=1)
+    assert message in result.err.splitlines()[-1]
+    assert (result.out, result.err.count("Error:"), "Training" in result.err) == ("", 1, False)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_file_too_large_for_memory_names_the_flag(run, trained, monkeypatch):
+    monkeypatch.setattr(training, "largest_table", lambda: 1000)
+    assert "--stream" in run("train houses.csv --target price", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("values", "task"),
+    [
+        ([2, 4] * 20, "classification"),
+        (list(range(10)) * 9, "classification"),
+        ([0.5, 1.5, 2.5] * 9, "regression"),
+        (np.repeat(range(3, 9), [1, 5, 60, 50, 20, 2]), "regression"),
+        (range(30), "regression"),
+    ],
+)
+def test_the_task_is_inferred(values, task):
+    assert training.inferred_task(TargetCensus.of(np.array(values, float)))[0] == task
+
+
+def test_pipes(run, trained):
+    piped = subprocess.run(
+        [sys.executable, "-m", "deltaprop", "predict", "houses.model", "-", "--json"],
+        input=X[:20].to_csv(index=False).encode(),
+        capture_output=True,
+        check=True,
+    )
+    assert json.loads(piped.stdout) == json.loads(run("predict houses.model new.csv --json").out)
+
+
+def test_help_imports_nothing_heavy():
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "deltaprop", "train", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "--target" in imports.stdout
+    assert not {"numpy", "pyarrow", "sklearn", "matplotlib"} & set(imports.stderr.split())
+
+
+def test_demo_and_export(run, trained, tmp_path):
+    assert "probability_A" in run("demo").out
+    run("export houses.model")
+    assert b"area" in (tmp_path / "houses.onnx").read_bytes()

@@ -1,0 +1,64 @@
+"""ONNX Runtime against `predict`."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from models import MODELS, outputs
+from numpy.testing import assert_allclose
+from tables import QUICK
+
+from deltaprop import TabularClassifier, TabularRegressor
+
+
+def fed(column):
+    if column.dtype.kind == "M":
+        column = (column - pd.Timestamp(0)).dt.total_seconds()
+    return (
+        column.to_numpy(float)
+        if column.dtype.kind in "biuf"
+        else column.fillna("").to_numpy(object)
+    )[:, None]
+
+
+def assert_agrees(model, rows, path):
+    model.to_onnx(path)
+    onnx.checker.check_model(path, full_check=True)
+    session, feed = onnxruntime.InferenceSession(path), {"x": rows}
+    if isinstance(model, TabularClassifier | TabularRegressor):
+        frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(rows).add_prefix("x")
+        feed = {name: fed(column) for name, column in frame.items()}
+    assert [each.name for each in session.get_inputs()] == list(feed)
+    for got, expected in zip(session.run(None, feed), outputs(model, rows).values(), strict=False):
+        if expected.dtype.kind == "f":
+            assert_allclose(got, expected, rtol=1e-4, strict=True)
+        else:
+            assert got.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_kind_of_model(name, tmp_path):
+    assert_agrees(*MODELS[name](), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("kept", [slice(None), *(slice(i, i + 1) for i in range(6))])
+def test_awkward_columns(kept, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "prediction": random.choice(["yes", "no"], 2000),
+            "constant.0": 7.0,
+            "城市": random.choice([*map(chr, range(0x4E00, 0x4E20)), None], 2000),
+            "when": pd.Timestamp("1969-06-01")
+            + pd.to_timedelta(random.integers(0, 10**8, 2000), "s"),
+            "spikes": np.where(
+                random.uniform(size=2000) < 0.5,
+                random.integers(0, 9, 2000),
+                random.normal(size=2000),
+            ),
+            "empty": np.nan,
+        }
+    ).iloc[:, kept]
+    model = TabularClassifier(**QUICK | {"epochs": 3}).fit(frame, random.integers(5, 8, 2000))
+    assert_agrees(model, frame, tmp_path / "m.onnx")

@@ -1,0 +1,157 @@
+"""Tables as they come: every library, dtype and defect gives the same cells or a clear error."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from tables import QUICK, houses
+
+from deltaprop import TabularRegressor
+from deltaprop.tabular.census import Census, Distribution
+from deltaprop.tabular.encoder import Encoder
+from deltaprop.tabular.table import as_table
+
+X, Y = houses()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TabularRegressor(**QUICK).fit(X, Y)
+
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "lazy polars": lambda frame: pl.from_pandas(frame).lazy(),
+    "polars categories": lambda frame: pl.from_pandas(frame).cast(
+        {"town": pl.Categorical, "sold": pl.Date}
+    ),
+    "arrow": pa.table,
+    "nullable": pd.DataFrame.convert_dtypes,
+    "categories": lambda frame: frame.astype({"town": "category"}),
+    "objects": lambda frame: frame.astype(object),
+    "text": lambda frame: frame.astype({"area": str, "sold": str}),
+    "zoned": lambda frame: frame.assign(
+        sold=frame.sold.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
+    "dict": lambda frame: frame.to_dict("list"),
+    "records": lambda frame: frame.to_dict("records"),
+    "array": pd.DataFrame.to_numpy,
+    "lists": lambda frame: frame.to_numpy().tolist(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_of_a_table_gives_one_model(model, form):
+    expected = model.predict(X)
+    assert_array_equal(model.predict(form(X)), expected)
+    assert_array_equal(TabularRegressor(**QUICK).fit(form(X), Y).predict(form(X)), expected)
+
+
+def test_columns_are_matched_by_name(model):
+    shuffled = X.iloc[:, ::-1].drop(columns="id").assign(extra=[[{}]] * len(X))
+    assert_array_equal(model.predict(shuffled), model.predict(X))
+    with pytest.raises(
+        ValueError, match="needs the column 'area', which this table lacks. Did you mean 'Area'"
+    ):
+        model.predict(X.rename(columns={"area": "Area"}))
+    with pytest.raises(ValueError, match="Column 'area' has 'big' at row 2"):
+        model.predict(X[:3].assign(area=["1", "?", "big"]))
+    with pytest.raises(ValueError, match="'sold' held dates in training"):
+        model.predict(X.assign(sold=1))
+
+
+def test_unseen_levels_and_new_gaps(model):
+    assert model.score(X.assign(town="Wick", sold=None), Y) > 0.5
+    assert np.isfinite(model.predict({name: [None] for name in X})).all()
+    assert model.predict(X[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize("trained", [int, float, str])
+@pytest.mark.parametrize(
+    "asked", [int, np.float32, str, lambda k: f"{k}.0", Decimal, lambda k: f" 0{k}"]
+)
+def test_a_category_in_another_dtype_is_the_same(trained, asked):
+    codes = [3, 10, 7, 42] * 30
+    model = TabularRegressor(**QUICK, categorical=["code"]).fit(
+        {"code": [*map(trained, codes)]}, [1, 9, 2, 5] * 30
+    )
+    assert_array_equal(
+        model.predict({"code": [*map(asked, codes)]}),
+        model.predict({"code": [*map(trained, codes)]}),
+    )
+    assert np.ptp(model.predict({"code": [*map(asked, codes)]})) > 4
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "note"),
+    [
+        ([2024] * 4, "number", "same in every row"),
+        ([None] * 4, "empty", "empty"),
+        ([np.nan] * 4, "empty", "empty"),
+        (["a", "b", "c", "d"], "category", "different in every row"),
+        (["01234", "01234", "99999", "99999"], "category", "2 levels"),
+        (["1.5", " ", "NA", "2"], "number", "2 missing"),
+        ([1, "a", "a", 1.0], "category", "2 levels"),
+        ([True, None, False, True], "number", "1 missing"),
+        ([datetime.time(1), datetime.time(2)] * 2, "number", "from 3600 to 7200"),
+        (pd.to_timedelta([1, 2, 3, None], "min"), "number", "from 60 to 180"),
+        (
+            pd.date_range("2020", periods=4, freq="3001h"),
+            "date",
+            "trend, time of day, day of week, time of year",
+        ),
+        (pd.period_range("2020-01", periods=4, freq="M").to_series(), "number", "from"),
+        (pd.cut([1, 2, 8, 9], 2).to_numpy(), "category", "2 levels"),
+        (pd.Series(pd.cut([1, 2, 8, 9], 2)), "category", "2 levels"),
+    ],
+)
+def test_how_a_column_is_read(cells, kind, note):
+    (column,) = Encoder.from_census(Census.of(as_table({"c": cells})[0])).columns
+    assert column.kind == kind
+    assert note in column.note
+
+
+def test_one_word_among_numbers_is_not_passed_over():
+    with pytest.warns(UserWarning, match="'area' is mostly numbers.*'big'"):
+        TabularRegressor(**QUICK).fit(X.assign(area=["big", *X.area[1:]]), Y)
+
+
+def test_outliers_do_no_harm():
+    wild = X.copy()
+    wild.loc[:3, "area"] = 1e30, -1e30, np.inf, 1e308
+    assert TabularRegressor(**QUICK).fit(wild, Y).score(X, Y) > 0.9
+
+
+def test_a_hundred_thousand_levels():
+    level = np.arange(300_000) % 100_000
+    frame = pd.DataFrame(
+        {"user": pd.Categorical(level), "x": np.random.default_rng(0).normal(size=len(level))}
+    )
+    model = TabularRegressor(**QUICK | {"epochs": 1, "n_members": 1}).fit(frame, frame.x)
+    assert "100,000 levels" in model.summary()
+    assert model.oof_score_ > 0.95
+
+
+@given(
+    st.lists(st.floats() | st.none(), min_size=2, max_size=30), st.lists(st.floats(), min_size=1)
+)
+def test_any_numbers_become_bounded_cells(seen, new):
+    encoder = Encoder.from_census(Census.of(as_table({"c": seen})[0]))
+    assert np.abs(encoder.encode(as_table({"c": new})[0])).max() <= 30
+
+
+def test_a_merged_census_has_the_quantiles_of_the_whole():
+    values, merged = np.sort(np.random.default_rng(0).normal(size=400_000)), Distribution()
+    for piece in np.split(values, 20):
+        merged.merge(Distribution.of(piece))
+    shares = np.linspace(0.01, 0.99, 50)
+    assert_allclose(
+        np.searchsorted(values, merged.quantiles(shares)) / len(values), shares, atol=1e-3
+    )
