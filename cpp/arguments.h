@@ -62,7 +62,9 @@ public:
         const Index width = architecture_.inputs();
         Inputs result;
         if (!nb::isinstance<nb::tuple>(object)) {
-            result.values = matrix(object, any, width);
+            result.values = matrix(object, any, architecture_.embedding ? any : width);
+            require(result.values.columns >= width, "an array has the wrong shape");
+            result.values.columns = width;
             result.rows = result.values.rows;
         } else {
             require(!architecture_.embedding, "an embedding needs dense rows");

@@ -91,7 +91,7 @@ def test_the_network_shows_its_values_and_deltas():
     _, given = pyplot.subplots()
     assert plot.network(net, [1, -1], [0, 0], ax=given) is given
     assert texts(given) == ["1.00", "−1.00", "0.98", "δ 0.98", "0.12", "δ 0.12"]
-    assert given.collections[0].get_linewidths().argmax() == 1
+    assert np.argmax(given.collections[0].get_linewidths()) == 1
     assert "⋮\n778 more" in texts(plot.network(Network([784, 10])))
 
 

@@ -140,7 +140,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         numbers = labels.class_numbers("y" + suffix, y, classes)
         if role != "validation":
             # "balanced" goes by all that partial_fit has seen, since one batch may lack a class.
-            earlier = self._class_totals if role == "partial" else 0
+            earlier = self._class_totals if role == "partial" else 0.0
             self._class_totals: Array = earlier + np.bincount(numbers, weights, len(classes))
         if self.class_weight is not None:
             factors = labels.weight_of_each_class(self.class_weight, classes, self._class_totals)[

@@ -82,7 +82,7 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif strict:  # Spaces after a closing quote are harmless, but `csv` refuses them.
-        padding = re.compile(rf'(?<=[^"])" +(?={re.escape(delimiter)}|$)')
+        padding = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
         lines = (_unpadded(padding, line) if '" ' in line else line for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
@@ -134,7 +134,9 @@ def _plain(block: str, delimiter: str) -> pa.Table | None:
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(content) + 1
             ),
-            pyarrow.csv.ParseOptions(delimiter, quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, quote_char=False, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[]
             ),

@@ -51,7 +51,7 @@ def read(form: str, cells: pa.Array) -> Array:
         return moments
     values = np.full(len(cells), np.nan)
     pattern = (
-        r"^\d+:\d\d" if form == "time" else r"(?i)^.{0,12}(\d[-/.年] ?\d|[a-z][-/., ]*\d\d).{0,40}$"
+        r"^\d+:\d\d" if form == "time" else r"(?i)^.{0,24}(\d[-/.年] ?\d|[a-z][-/., ]*\d\d).{0,40}$"
     )
     likely = np.flatnonzero(pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False))
     texts = cells.take(likely).to_pylist()

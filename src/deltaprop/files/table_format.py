@@ -77,11 +77,9 @@ def restore_table_model(saved: Json, tensors: Tensors) -> TableModel:
         )
     for member in members:
         net = member.architecture
-        if (
-            not net.embedding
-            or net.embedding != encoder.embedding(max(net.embedding.curves, default=2) - 1)
-            or net.sizes[-1] != target.outputs
-        ):
+        bins = max(net.embedding.curves if net.embedding else (), default=2) - 1
+        fitting = [encoder.embedding(bins, common) for common in (False, True)]
+        if net.embedding not in fitting or net.sizes[-1] != target.outputs:
             raise ValueError("a network does not fit the columns or the target")
     figures = [float(saved["scores"][name]) for name in Scores._fields[:-1]]
     scores = Scores._make([*figures, checks.integer("rows", saved["scores"]["rows"])])

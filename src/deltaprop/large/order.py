@@ -29,12 +29,11 @@ class Order:
 
     def timetable(self, lanes: int) -> Timetable:
         target, net = self.target, self.recipe.architecture(self.encoder, self.target)
-        assert net.embedding
         weighted = isinstance(target, Classes) and target.factors is not None
         lanes = max(1, min(lanes, self.rows // 4))
         dealer = Dealer(
             self.rows,
-            net.embedding.inputs,
+            self.encoder.width,
             target.outputs,
             isinstance(target, Classes),
             weighted,

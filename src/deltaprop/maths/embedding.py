@@ -5,6 +5,7 @@ from 0 to 1, among its column's quantiles. It becomes slope · u + curve(p), whe
 piecewise linear (Gorishniy, Rubachev and Babenko, 2022). What is learned is the rise from each knot
 to the next, so that one step moves all the rows on one side of a threshold together, as a tree's
 split does. A category's code picks a row of a table. Last, every input has a learned scale.
+Cells after the last code are not read, so networks that use more or fewer can share their rows.
 """
 
 from dataclasses import dataclass
@@ -82,7 +83,9 @@ class Embedding:
 
     def _read(self, cells: Array) -> tuple[Array, Array, Array, Array, Array]:
         """The direct columns, u, each position's knot and the way from it to the next, and levels."""
-        direct, u, p, codes = np.split(cells, self.direct + len(self.curves) * np.arange(3), axis=1)
+        direct, u, p, codes = np.split(
+            cells[:, : self.inputs], self.direct + len(self.curves) * np.arange(3), axis=1
+        )
         knots, levels = np.array(self.curves, int), np.array(self.categories, int)
         place = p.clip(0, 1) * (knots - 1).astype(cells.dtype)
         knot = np.minimum(place.astype(int), knots - 2)

@@ -17,7 +17,7 @@ from deltaprop.tabular.features import Column, Number, column_from
 SIGNS = np.array([0.0, -1.0, 1.0])
 """What the codes of a category with two levels become."""
 
-_SECTIONS = {"plain": 0, "gap": 0, "sign": 0, "u": 1, "p": 2, "common": 3, "code": 3}
+_SECTIONS = {"plain": 0, "gap": 0, "sign": 0, "u": 1, "p": 2, "code": 3, "common": 4}
 
 
 class Cell(NamedTuple):
@@ -74,21 +74,25 @@ class Encoder:
             places[cell.column.name].append(place)
         return places
 
-    def embedding(self, bins: int) -> Embedding:
-        """With nothing to go on, a network gets one input that is always 0."""
+    @property
+    def width(self) -> int:
+        return max(len(self.cells), 1)
+
+    def embedding(self, bins: int, common: bool) -> Embedding:
+        """Without `common`, it stops short of the last cells, the codes of common values."""
+        cells = [cell for cell in self.cells if common or cell.role != "common"]
+        # With nothing to go on, a network gets one input that is always 0.
         direct = sum(_SECTIONS[cell.role] == 0 for cell in self.cells) if self.cells else 1
         curves = [
             min(len(cell.number.edges), bins + 1)
             for cell in self.cells
             if cell.number and cell.role == "p"
         ]
-        return Embedding(
-            direct, tuple(curves), tuple(cell.levels for cell in self.cells if cell.levels)
-        )
+        return Embedding(direct, tuple(curves), tuple(cell.levels for cell in cells if cell.levels))
 
     def encode(self, table: pa.Table, first_row: int = 0) -> Array:
         self.require_columns(table.column_names)
-        rows = np.zeros((table.num_rows, max(len(self.cells), 1)), np.float32)
+        rows = np.zeros((table.num_rows, self.width), np.float32)
         for name, places in self.places.items():
             column = self.cells[places[0]].column
             if column.category:

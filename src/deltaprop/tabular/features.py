@@ -11,7 +11,8 @@ from deltaprop.tabular.cells import Kind, loosely
 from deltaprop.tabular.census import CYCLES, MOST_LEVELS, Distribution, Tally
 
 MOST_BINS = 256
-TUNE = {"cap": 32, "spread": "range", "common": 0, "wide": 8}
+LEAST_COMMON = 10
+"""The rows that a value needs, for a row of its own in a table."""
 
 
 @final
@@ -26,7 +27,7 @@ class Number:
     """Quantiles, for the curve. With only two, there is no curve."""
     has_gaps: bool
     common: Array
-    """Values so much commoner than their neighbours that they may mean something of their own."""
+    """Values that recur so often that they may mean something of their own."""
 
     @property
     def curved(self) -> bool:
@@ -123,31 +124,19 @@ def column_from(name: str, tally: Tally, rows: int) -> Column:
 def _number(part: str, seen: Distribution, has_gaps: bool) -> Number:
     low, median, high = seen.quantiles(np.array([0.25, 0.5, 0.75])).tolist()
     spread = high - low
-    if not spread:
+    if not spread and (others := seen.values != median).any():
         # Most rows share one value, so the others set the scale.
-        others = seen.values != median
         distances = np.abs(seen.values[others] - median)
-        if TUNE["spread"] == "range":
-            spread = (seen.high - seen.low) / 2 or 1.0
-        else:
-            spread = (
-                float(
-                    np.quantile(distances, 0.9, weights=seen.counts[others], method="inverted_cdf")
-                )
-                if others.any()
-                else 1.0
-            )
+        spread = float(
+            np.quantile(distances, 0.9, weights=seen.counts[others], method="inverted_cdf")
+        )
     rows = float(seen.counts.sum())
-    inner = seen.quantiles(
-        np.arange(1, MOST_BINS) / MOST_BINS, most_count=max(rows / TUNE["cap"], 1)
-    )
+    # The cap keeps a value that fills most rows from taking most of the knots.
+    inner = seen.quantiles(np.arange(1, MOST_BINS) / MOST_BINS, most_count=max(rows / 32, 1))
     edges = np.unique([seen.low, *inner, seen.high])
-    common = (
-        seen.values[seen.counts >= TUNE["common"]]
-        if TUNE["common"] and len(seen.values) > 32
-        else np.empty(0)
-    )
-    return Number(part, median, spread, edges, has_gaps, common)
+    # With few values, each already has a knot of its own.
+    common = seen.values[(seen.counts >= max(LEAST_COMMON, rows / 2000)) & (len(seen.values) > 32)]
+    return Number(part, median, spread or 1.0, edges, has_gaps, common)
 
 
 def _category_column(name: str, tally: Tally, rows: int) -> Column:
@@ -168,5 +157,5 @@ def _category_column(name: str, tally: Tally, rows: int) -> Column:
     notes += [f"{len(counts) - len(kept):,} too rare to learn"] * (len(kept) < len(counts))
     notes += [f"{gaps:,} missing"] * (gaps > 0)
     levels = (*kept, *[None] * (gaps > 0))
-    tables = 0 if len(levels) <= 2 else 1 if len(levels) <= TUNE["wide"] else 2
+    tables = 0 if len(levels) <= 2 else 1 if len(levels) <= 8 else 2
     return Column(name, "category", "; ".join(notes), category=Category(levels, tables))

@@ -55,7 +55,7 @@ class Learner:
     ) -> None:
         self.engine = make_engine(net, FLOAT, engine, n_threads, training=True)
         self._recipe, self._batch_size = recipe, batch_size
-        self._peak = recipe.rate * (0.06 if str(net.output) == "softmax" else 0.15)
+        self._peak = recipe.rate * (0.03 if str(net.output) == "softmax" else 0.075)
         depth = len(net.activations)
         # Under Adam, these rates on W are the same as one rate on W √inputs.
         weights = [inputs**-0.5 for inputs in net.sizes[:-1]]

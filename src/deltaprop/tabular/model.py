@@ -48,7 +48,7 @@ class TableModel:
         """Probabilities, or quantities in their own units."""
         self.encoder.require_columns(table.column_names)
         result = np.zeros((table.num_rows, self.target.outputs))
-        size = max(BLOCK_CELLS // (len(self.encoder.cells) + self.target.outputs), 256)
+        size = max(BLOCK_CELLS // (self.encoder.width + self.target.outputs), 256)
         for start in range(0, len(result), size):
             cells, block = (
                 self.encoder.encode(table.slice(start, size), start),

@@ -21,12 +21,13 @@ class Recipe:
     rate: float = 1.0
     """As a multiple of the usual one for the task."""
     curve_rate: float = 0.1
-    level_rate: float = 0.1
+    level_rate: float = 0.02
+    common: bool = False
     scale_rate: float = 6
     curve_decay: float = 0.01
     waves: float = 0.0
     """If not 0, the curves start as waves with about this many turns, and otherwise flat."""
-    dropout: float = 0.15
+    dropout: float = 0.1
     input_dropout: float = 0.0
     decay: float = 0.02
     length: float = 1.0
@@ -38,7 +39,7 @@ class Recipe:
     """In place of `length`."""
 
     def architecture(self, encoder: Encoder, target: Target) -> Architecture:
-        embedding = encoder.embedding(self.bins)
+        embedding = encoder.embedding(self.bins, self.common)
         output, loss = (
             ("softmax", "cross_entropy")
             if isinstance(target, Classes)

@@ -72,7 +72,12 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
 
 def _of_series(series: "nw.Series[Any]") -> Any:
     try:
-        return series.to_arrow() if series.dtype != nw.Object else series.to_list()
+        array = series.to_arrow() if series.dtype != nw.Object else None
+        # Such as the intervals of pandas.cut, which only Python can spell.
+        exotic = array is None or isinstance(
+            getattr(array.type, "value_type", None), pa.BaseExtensionType
+        )
+        return series.to_list() if exotic else array
     except (pa.ArrowException, OverflowError, TypeError):  # Mixed, sparse or complex.
         return series.to_numpy()
 

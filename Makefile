@@ -1,0 +1,58 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+SOURCES := pyproject.toml CMakeLists.txt $(shell find src cpp -type f -not -name '*.pyc' -not -name '*.so')
+
+.PHONY: demo test lint sanitize sanitize-threads bench bench-accuracy bench-scale clean
+.PRECIOUS: .venv-%/installed
+
+.venv-test/installed: EXTRAS = [test,lint]
+.venv-bench/installed: EXTRAS = [bench]
+.venv-accuracy/installed: EXTRAS = [bench-accuracy]
+.venv-address/installed: SANITIZE = address,undefined
+.venv-thread/installed: SANITIZE = thread
+.venv-address/installed .venv-thread/installed: ALSO = hypothesis pytest pytest-xdist
+.venv-address/installed .venv-thread/installed: OPTIONS = -C cmake.define.DELTAPROP_SANITIZE=$(SANITIZE) -C install.strip=false
+
+.venv-%/installed: $(SOURCES)
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -C build-dir=build/$* $(OPTIONS) ".$(EXTRAS)" $(ALSO)
+	touch $@
+
+demo: .venv-demo/installed
+	.venv-demo/bin/deltaprop demo
+
+test: .venv-test/installed
+	.venv-test/bin/pytest -n 2 --dist loadgroup
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check
+	.venv-test/bin/ruff format --check
+	.venv-test/bin/mypy
+	PYTHONPATH=src .venv-test/bin/lint-imports
+	.venv-test/bin/clang-format --dry-run -Werror cpp/* benchmarks/*.cpp
+
+# Python itself is not instrumented, so GCC's runtimes have to be loaded ahead of it.
+preload = LD_PRELOAD="$(shell $(CXX) -print-file-name=$(1)) $(shell $(CXX) -print-file-name=libstdc++.so)"
+ENGINE_TESTS = -m pytest --capture=sys tests/test_engines.py tests/test_embedding.py
+
+sanitize: .venv-address/installed
+	$(call preload,libasan.so) ASAN_OPTIONS=detect_leaks=0 .venv-address/bin/python $(ENGINE_TESTS) -n 2
+
+sanitize-threads: .venv-thread/installed
+	$(call preload,libtsan.so) TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" OPENBLAS_NUM_THREADS=1 \
+		.venv-thread/bin/python $(ENGINE_TESTS) -k thread
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/training.py --chart docs/images/speed.png
+	.venv-bench/bin/python benchmarks/training.py --sweep
+	.venv-bench/bin/python benchmarks/prediction.py
+	.venv-bench/bin/python benchmarks/behaviour.py
+
+bench-accuracy: .venv-accuracy/installed
+	.venv-accuracy/bin/python benchmarks/accuracy.py $(or $(DATA),$(error Give DATA=FOLDER)) $(ARGS)
+
+bench-scale: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/scale.py $(or $(FLIGHTS),$(error Give FLIGHTS=FILE))
+
+clean:
+	rm -rf .venv-* build
