@@ -1,6 +1,7 @@
 """Test loss and CPU time on real tables, beside default CatBoost and LightGBM.
 
-DATA holds NAME.csv.gz for each entry of its manifest.json: {"name", "task", "target", "categorical"}.
+DATA holds NAME.csv.gz for each entry of its manifest.json, a list of objects with the keys "name",
+"task" ("regression" or "classification"), "target" and "categorical" (a list of columns).
 """
 
 import argparse
@@ -100,7 +101,11 @@ def main() -> None:
         )
     losses, seconds, coverages = np.transpose(rows)
     print(
-        "\n| model | geometric mean | median | tables won | CPU seconds | over CatBoost's | 90% intervals cover |\n"
+        (
+            "\n| model | geometric mean | median | tables won | CPU seconds | over "
+            "CatBoost's | 90% "
+            "intervals cover |\n"
+        )
         + "|---" * 7
         + "|"
     )
@@ -109,7 +114,8 @@ def main() -> None:
     ):
         coverage = "" if np.isnan(covered).all() else f"{np.nanmean(covered):.1%}"
         print(
-            f"| {name} | {np.exp(np.log(ratios).mean()):.3f} | {np.median(ratios):.3f} | {(ratios < 1).sum()} | {spent:.0f} | {spent / seconds[0].sum():.2f} | {coverage} |"
+            f"| {name} | {np.exp(np.log(ratios).mean()):.3f} | {np.median(ratios):.3f} | "
+            f"{(ratios < 1).sum()} | {spent:.0f} | {spent / seconds[0].sum():.2f} | {coverage} |"
         )
 
 

@@ -51,7 +51,7 @@ def late_epochs() -> None:
     case, ratios = replace(WORKLOADS[2], epochs=200), []
     for _ in range(7):
         ends: list[float] = []
-        fit(case, n_threads=1)(callback=lambda _, ends=ends: ends.append(time.perf_counter()))  # type: ignore[call-arg]
+        fit(case, n_threads=1)(callback=lambda _, ends=ends: ends.append(time.perf_counter()))
         ratios.append((ends[199] - ends[198]) / (ends[1] - ends[0]))
     print(f"| epoch 200's time over epoch 2's | {np.median(ratios):.2f} |")
 
@@ -62,7 +62,8 @@ def neighbours() -> None:
         for case in WORKLOADS[1:]:
             slowdown = ratio(fit(case), fit(case, n_threads=1), 5)
             print(
-                f"| {case.name}, all other cores busy: default over `n_threads=1` | {slowdown:.2f} |"
+                f"| {case.name}, all other cores busy: "
+                f"default over `n_threads=1` | {slowdown:.2f} |"
             )
     finally:
         for rival in rivals:

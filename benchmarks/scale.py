@@ -67,7 +67,10 @@ def default_fit(path: Path) -> str:
     start = time.perf_counter()
     frame = pd.read_csv(path)
     model = TabularRegressor(random_state=0).fit(frame.drop(columns="arr_delay"), frame.arr_delay)
-    return f"The default fit of {len(frame):,} flights: {time.perf_counter() - start:.0f} s, {peak_megabytes():.0f} MB, RMSE {model.oof_loss_:.2f}.\n"
+    return (
+        f"The default fit of {len(frame):,} flights: {time.perf_counter() - start:.0f} s, "
+        f"{peak_megabytes():.0f} MB, RMSE {model.oof_loss_:.2f}.\n"
+    )
 
 
 @contextmanager
@@ -101,7 +104,8 @@ def accuracy(folder: Path, train: pd.DataFrame, test: pd.DataFrame) -> None:
         TabularRegressor(**NETWORK, cv=14).fit(train.drop(columns="arr_delay"), train.arr_delay)
     )
     print(
-        f"| fit | test RMSE | over that in memory |\n|---|---|---|\n| in memory | {reference:.3f} | |"
+        "| fit | test RMSE | over that in memory |\n|---|---|---|\n| in memory | "
+        f"{reference:.3f} | |"
     )
     with cluster(2):
         for order, rows in (
@@ -152,7 +156,8 @@ def workers(train: pd.DataFrame, rounds: int = 3) -> None:
     working, whole = np.ptp(spans, axis=1).mean(), np.ptp(spans) / (len(spans) / 2)
     state = 3 * len(pickle.dumps(model._model.members[0].parameters))
     print(
-        f"A round on two workers: {whole * 1e3:.0f} ms, {working * 1e3:.0f} of them training; {state / 1e6:.2f} MB to each worker and as much back."
+        f"A round on two workers: {whole * 1e3:.0f} ms, {working * 1e3:.0f} of them training; "
+        f"{state / 1e6:.2f} MB to each worker and as much back."
     )
 
 

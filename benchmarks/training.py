@@ -89,12 +89,16 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
                 for t in np.percentile(result.seconds, [0, 50, 100]) / case.steps * 1e6
             )
             print(
-                f"| {case.name} | {name.split(',')[0]} | {result.cores} | {median} | {low}–{high} | {result.loss:.3g} | {result.megabytes:.0f} |",
+                f"| {case.name} | {name.split(',')[0]} | {result.cores} | {median} | {low}–{high} "
+                f"| {result.loss:.3g} | {result.megabytes:.0f} |",
                 flush=True,
             )
     print(f"\nMultiply-add peak: {peak:.0f} GFLOP/s a core.\n")
     print(
-        "| workload | over the fastest peer | over scikit-learn | of the peak, all cores | one core |\n"
+        (
+            "| workload | over the fastest peer | over scikit-learn | of the peak, all cores | "
+            "one core |\n"
+        )
         + "|---" * 5
         + "|"
     )
@@ -106,7 +110,10 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
             for name in (OURS, ALONE)
         )
         print(
-            f"| {case.name} | {results[rival].median / ours.median:.2f}× ({rival}) | {results['scikit-learn'].median / ours.median:.1f}× | "
+            (
+                f"| {case.name} | {results[rival].median / ours.median:.2f}× ({rival}) | "
+                f"{results['scikit-learn'].median / ours.median:.1f}× | "
+            )
             + " | ".join(f"{share:.0%}" for share in shares)
             + " |"
         )
@@ -124,7 +131,9 @@ def sweep(libraries: list[str], rounds: int) -> None:
         results = measure(case, workers, rounds)
         ours, rival = results[OURS], fastest_peer(results)
         print(
-            f"| {case.name} | {ours.median / case.steps * 1e6:,.1f} | {results[rival].median / ours.median:.2f}× ({rival}) | {ours.loss:.3g} | {results[rival].loss:.3g} |",
+            f"| {case.name} | {ours.median / case.steps * 1e6:,.1f} | "
+            f"{results[rival].median / ours.median:.2f}× ({rival}) | {ours.loss:.3g} | "
+            f"{results[rival].loss:.3g} |",
             flush=True,
         )
     close(workers)
@@ -147,7 +156,8 @@ def draw(table: dict[str, dict[str, Result]], path: Path) -> None:
         ax.tick_params(length=0)
         ax.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle(
-        f"Training speed, as a multiple of scikit-learn's (whole fits, float32, {len(cores())} cores)"
+        "Training speed, as a multiple of scikit-learn's (whole fits, float32, "
+        f"{len(cores())} cores)"
     )
     figure.savefig(path, dpi=110)
 

@@ -1,4 +1,4 @@
-"""The model file: the same bits after loading, old files for good, and a reason for every refusal."""
+"""The model file: the same bits after loading, old files for good, and reasons for refusals."""
 
 import errno
 import json
@@ -141,7 +141,10 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_a_kill_leaves_the_old_file(tmp_path):
     (path := tmp_path / "m").write_bytes(b"old")
-    script = "import os, sys, deltaprop; os.fsync = lambda _: os.kill(os.getpid(), 9); deltaprop.Network([1, 1]).save(sys.argv[1])"
+    script = (
+        "import os, sys, deltaprop; os.fsync = lambda _: "
+        "os.kill(os.getpid(), 9); deltaprop.Network([1, 1]).save(sys.argv[1])"
+    )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
     assert path.read_bytes() == b"old"
 

@@ -1,4 +1,4 @@
-"""Files as people save them give the clean file's table, or a message with the place and the cure."""
+"""Files as people save them give the clean file's table, or a message with a place and cure."""
 
 import csv
 import gzip
@@ -110,7 +110,7 @@ def test_no_header_and_other_encodings():
     assert read(text(header=False), target=6) == truth(FRAME)
     for encoding in ("cp1252", "gb18030", "utf-16"):
         assert read(text().encode(encoding), encoding=encoding) == truth(FRAME)
-        with pytest.raises(ValueError, match="--encoding.*cp1252.*gb18030"):
+        with pytest.raises(ValueError, match=r"--encoding.*cp1252.*gb18030"):
             read(text().encode(encoding))
 
 

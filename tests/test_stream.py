@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,7 @@ def folder(tmp_path):
 def test_every_row_is_dealt_once_and_evenly(lengths, lanes):
     dealer = buckets.Dealer(sum(lengths), 1, 1, False, False, 0, lanes)
     starts = np.cumsum([0, *lengths]).tolist()
-    pieces = [
-        np.arange(start, end, dtype=np.float32)[:, None]
-        for start, end in zip(starts, starts[1:], strict=False)
-    ]
+    pieces = [np.arange(start, end, dtype=np.float32)[:, None] for start, end in pairwise(starts)]
     hands = [
         dealer.deal(Samples(piece, piece), start)
         for piece, start in zip(pieces, starts, strict=False)

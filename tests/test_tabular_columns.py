@@ -58,7 +58,7 @@ def test_columns_are_matched_by_name(model):
     shuffled = X.iloc[:, ::-1].drop(columns="id").assign(extra=[[{}]] * len(X))
     assert_array_equal(model.predict(shuffled), model.predict(X))
     with pytest.raises(
-        ValueError, match="needs the column 'area', which this table lacks. Did you mean 'Area'"
+        ValueError, match=r"needs the column 'area', which this table lacks\. Did you mean 'Area'"
     ):
         model.predict(X.rename(columns={"area": "Area"}))
     with pytest.raises(ValueError, match="Column 'area' has 'big' at row 2"):
@@ -119,7 +119,7 @@ def test_how_a_column_is_read(cells, kind, note):
 
 
 def test_one_word_among_numbers_is_not_passed_over():
-    with pytest.warns(UserWarning, match="'area' is mostly numbers.*'big'"):
+    with pytest.warns(UserWarning, match=r"'area' is mostly numbers.*'big'"):
         TabularRegressor(**QUICK).fit(X.assign(area=["big", *X.area[1:]]), Y)
 
 

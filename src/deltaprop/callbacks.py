@@ -56,5 +56,5 @@ def watcher_for(callback: Callback, model: object, state: State, samples: Sample
 
 
 def close(callback: Callback | None) -> None:
-    if hasattr(callback, "close"):
+    if callback is not None and hasattr(callback, "close"):
         callback.close()

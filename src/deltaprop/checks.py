@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -61,7 +62,7 @@ def flag(name: str, value: object) -> bool:
 
 def memory(sizes: Sequence[int], bytes_per_parameter: int, doing: str) -> None:
     """Refuse at once what would otherwise end in the system killing the process."""
-    count = sum((inputs + 1) * outputs for inputs, outputs in zip(sizes, sizes[1:], strict=False))
+    count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
     # Training also keeps three values a unit for a few hundred rows.
     needed = (count + 100 * sum(sizes[1:])) * bytes_per_parameter
     if needed > 1 << 28 and needed > (present := psutil.virtual_memory().total):
@@ -100,12 +101,13 @@ def finite(
         index = np.searchsorted(values.indptr, first, side="right") - 1, values.indices[first]
     raise ValueError(
         f"Input {name} contains {kind} at {place(index, columns)} (counting from 0). Expected "
-        f"finite numbers; {np.count_nonzero(~sound):,} of {math.prod(values.shape):,} are not.{cure}"
+        f"finite numbers; {np.count_nonzero(~sound):,} of {math.prod(values.shape):,} "
+        f"are not.{cure}"
     )
 
 
 def find_text(name: str, values: Any, cure: str = "") -> None:
-    """After a failed conversion to numbers, raise an error that names the cell, if one is to blame."""
+    """After a failed conversion to numbers, name the cell in an error, if one is to blame."""
     cells = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values, dtype=object)
     if cells.ndim not in (1, 2):
         return
@@ -130,7 +132,7 @@ def numbers(name: str, values: Any) -> Array:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its dtype is {array.dtype}")
-        array = np.require(array, np.float64, "AE")
+        array = np.require(array, np.float64, ["A", "E"])
     except (ValueError, TypeError) as error:
         find_text(name, values)
         raise ValueError(f"Expected {name} to be an array of real numbers, but {error}") from None

@@ -244,7 +244,8 @@ class Network:
         if outcome is Outcome.DIVERGED:
             state.moments = []
             raise DivergenceError(
-                f"Training diverged in epoch {len(state.history) + 1} at rate={rate:g}. The weights "
+                f"Training diverged in epoch {len(state.history) + 1} at rate={rate:g}. "
+                "The weights "
                 f"are those from before that epoch. {_CURE}"
             )
         return state.history
@@ -328,7 +329,10 @@ class Network:
         lines = [f"{self!r} with {sum(array.size for array in parameters.arrays):,} parameters"]
         for layer, (inputs, outputs) in enumerate(pairwise(self.sizes)):
             lines += [
-                f"layer {layer + 1}: {inputs} → {outputs} ({self._architecture.activations[layer]})",
+                (
+                    f"layer {layer + 1}: {inputs} → {outputs} "
+                    f"({self._architecture.activations[layer]})"
+                ),
                 labelled("W", parameters.weights[layer]),
                 labelled("b", parameters.biases[layer]),
             ]

@@ -1,4 +1,4 @@
-"""The `deltaprop` command. Each command imports what it needs when it runs, so that help is quick."""
+"""The `deltaprop` command. Imports wait until a command runs, so that help is quick."""
 
 import os
 import signal

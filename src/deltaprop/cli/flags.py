@@ -50,7 +50,8 @@ def table_model(path: Path) -> "FittedTabular":
     model: Any = load(path)
     if not isinstance(model, FittedTabular):
         raise ValueError(
-            f"{path} holds a model of the kind {type(model).__name__}, which takes arrays. Use it from Python, with deltaprop.load."
+            f"{path} holds a model of the kind {type(model).__name__}, which takes arrays. "
+            "Use it from Python, with deltaprop.load."
         )
     return model
 
@@ -69,10 +70,12 @@ def require_safe_outputs(outputs: list[Path | None], inputs: list[Path]) -> None
                 output.resolve() == other.resolve() and (output.is_file() or not output.exists())
             ):
                 raise ValueError(
-                    f"Writing {output} would overwrite {other}, which this command also uses. Choose another output."
+                    f"Writing {output} would overwrite {other}, which this command also uses. "
+                    "Choose another output."
                 )
             if output.suffix.lower() in SUFFIXES and other.resolve() in output.resolve().parents:
                 raise ValueError(
-                    f"{output} would become part of the data in the folder {other}. Choose another output."
+                    f"{output} would become part of the data in the folder {other}. "
+                    "Choose another output."
                 )
         require_writable(output)

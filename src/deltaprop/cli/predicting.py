@@ -42,7 +42,8 @@ class Predictions:
         nothing = self._columns(np.empty((0, self._model.target.outputs)), interval)
         if clash := [name for name in kept if name in nothing]:
             raise ValueError(
-                f"--keep names {quoted(clash[0])}, but the output has a column of that name. Rename it in the data."
+                f"--keep names {quoted(clash[0])}, but the output has a column of that name. "
+                "Rename it in the data."
             )
         survey = survey_for_model(self._source, self._model.encoder, self._reading)
         if not survey.rows:
@@ -95,7 +96,11 @@ class Predictions:
 
     def notes(self) -> list[str]:
         unknown = [
-            f"In column {quoted(name)}, cells with a level that was rare or absent in training: {count:,}."
+            (
+                f"In column {quoted(name)}, cells with a level that was rare or absent "
+                "in training: "
+                f"{count:,}."
+            )
             for name, count in self._unknown.items()
             if count
         ]

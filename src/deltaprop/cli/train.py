@@ -76,7 +76,8 @@ def train(
         raise ValueError("--checkpoint is for streamed runs. Add --stream.")
     if scheduler and stream:
         raise ValueError(
-            "--stream trains on this machine. For a cluster, leave it out, or fit a Dask DataFrame from Python."
+            "--stream trains on this machine. "
+            "For a cluster, leave it out, or fit a Dask DataFrame from Python."
         )
     if report and report.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--report must end in .png, .pdf or .svg; got {report}.")

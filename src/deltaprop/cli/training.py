@@ -55,7 +55,8 @@ def train_on_file(request: Request) -> None:
             request.data, request.target, request.options, request.drop, request.categorical, limit
         )
         console.say(
-            f"Read {data.survey.rows:,} rows and {len(data.source.names):,} columns from {data.source.name} ({data.source.description}).",
+            f"Read {data.survey.rows:,} rows and {len(data.source.names):,} columns from "
+            f"{data.source.name} ({data.source.description}).",
             *data.survey.notes,
         )
         estimator, held_out = (_streamed if request.stream else _in_memory)(request, data, deadline)
@@ -124,7 +125,8 @@ def inferred_task(target: TargetCensus) -> tuple[str, str]:
     if not target.quantities:
         if len(values) > max(20, target.rows / 2):
             raise ValueError(
-                f"The target is text that differs in most rows, such as {quoted(values[0])}. If these are classes, give --task classification."
+                f"The target is text that differs in most rows, such as {quoted(values[0])}. "
+                "If these are classes, give --task classification."
             )
         return "classification", f"since it has {len(values):,} labels"
     whole = bool((values % 1 == 0).all())
@@ -143,7 +145,9 @@ def inferred_task(target: TargetCensus) -> tuple[str, str]:
 
 
 def _announce(encoder: Encoder, data: TrainingFile) -> None:
-    rows = [(column.name, column.kind, column.note) for column in encoder.columns]
+    rows: list[tuple[str, str, str]] = [
+        (column.name, column.kind, column.note) for column in encoder.columns
+    ]
     rows += [(name, "", "left out: --drop") for name in data.dropped]
     names = padded([name for name, _, _ in rows])
     console.say(
@@ -168,7 +172,8 @@ def _cluster(address: str | None) -> Iterator[None]:
         client = Client(address, timeout=10)
     except (OSError, ValueError):
         raise ValueError(
-            f"No Dask scheduler answers at {quoted(address)}. An address looks like tcp://HOST:8786."
+            f"No Dask scheduler answers at {quoted(address)}. "
+            "An address looks like tcp://HOST:8786."
         ) from None
     with client:
         try:

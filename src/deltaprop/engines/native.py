@@ -46,9 +46,9 @@ def _inputs(rows: Rows) -> Any:
     if isinstance(rows, np.ndarray):
         return rows
     return (
-        np.require(rows.data, requirements="AC"),
-        np.require(rows.indices, np.int32, "AC"),
-        np.require(rows.indptr, np.int64, "AC"),
+        np.require(rows.data, requirements=["A", "C"]),
+        np.require(rows.indices, np.int32, ["A", "C"]),
+        np.require(rows.indptr, np.int64, ["A", "C"]),
     )
 
 

@@ -67,7 +67,8 @@ def awkward_units(
     blamed = [(what, cure) for badness, what, cure in findings if badness >= min(worst, SUSPECT)]
     return worst, (
         f"A network learns badly unless its data is near 1 in size, but "
-        f"{', and '.join(what for what, _ in blamed)}. Use {' and '.join(cure for _, cure in blamed)}, "
+        f"{', and '.join(what for what, _ in blamed)}. "
+        f"Use {' and '.join(cure for _, cure in blamed)}, "
         f"or use Tabular{'Regressor' if regression else 'Classifier'}, which takes any units."
     )
 

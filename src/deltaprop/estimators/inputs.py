@@ -24,7 +24,7 @@ def read_rows(
     name: str = "X",
     order: str | None = "C",
 ) -> Rows:
-    """A float array or CSR matrix. Without a `dtype`, float32 stays and all else becomes float64."""
+    """A float array or CSR matrix. Without a `dtype`, all but float32 becomes float64."""
     if getattr(X, "format", None) in ("csr", "csc", "bsr"):
         _check_structure(X, name)
     try:
@@ -72,5 +72,6 @@ def require_same_length(rows: Rows, y: Any, x_name: str = "X", y_name: str = "y"
 def require_target(estimator: object, y: object) -> None:
     if y is None:
         raise ValueError(
-            f"This {type(estimator).__name__} estimator requires y to be passed, but the target y is None."
+            f"This {type(estimator).__name__} estimator requires y to be passed, but the "
+            "target y is None."
         )

@@ -29,7 +29,8 @@ def read_labels(name: str, y: Any) -> Array:
     kind = type_of_target(labels, input_name=name)
     if kind not in ("binary", "multiclass", "multilabel-indicator"):
         raise ValueError(
-            f"Unknown label type: {kind}. Expected {name} to hold one class label a row, or a matrix "
+            f"Unknown label type: {kind}. "
+            f"Expected {name} to hold one class label a row, or a matrix "
             "of 0 and 1 for several labels. For a target that is a quantity, use a regressor."
         )
     return labels

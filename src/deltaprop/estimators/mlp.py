@@ -147,7 +147,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
     def _begin(self, given: Given, role: str) -> Samples:
         """Read the data, and make new weights or take up the present ones."""
         widths, hidden = self._hidden_layers(self.hidden_layer_sizes, self.activation)
-        structure = {
+        structure: dict[str, Any] = {
             "hidden_layer_sizes": widths,
             "activation": [(str(h), getattr(h, "leak", 0)) for h in hidden],
         }
@@ -163,7 +163,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             if memory and memory.structure[name] != value:
                 also = " or leaky_slope" if name == "activation" else ""
                 raise ValueError(
-                    f"{name}{also} has changed since the last fit, so training cannot go on from its "
+                    f"{name}{also} has changed since the last fit, so training cannot go "
+                    "on from its "
                     "weights. Set it back, or call fit with warm_start=False."
                 )
         sizes = old[0].sizes if old else (samples.inputs.shape[1], *widths, outputs)
@@ -300,7 +301,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             loop.state.moments = []
             if not self.early_stopping:
                 raise DivergenceError(
-                    f"{diagnosis.NON_FINITE} Training diverged in epoch {self.n_iter_ + 1}. {advice}"
+                    f"{diagnosis.NON_FINITE} Training diverged in epoch {self.n_iter_ + 1}. "
+                    f"{advice}"
                 )
             kept = "best epoch before it" if self.n_iter_ > 1 else "weights that it started from"
             warn(
@@ -312,7 +314,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             and self.loss_ > 1000 * diagnosis.trivial_loss(self._architecture, loop.samples) > 0
         ):
             warn(
-                f"Training diverged: the loss rose from {loop.state.first_loss:.3g} to {self.loss_:.3g}. {advice}",
+                f"Training diverged: the loss rose from {loop.state.first_loss:.3g} to "
+                f"{self.loss_:.3g}. {advice}",
                 ConvergenceWarning,
             )
         # A cosine is meant to run its whole length.
@@ -362,7 +365,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             )
         if result.status != 0 and not reporter.stopped:
             warn(
-                f"lbfgs failed to converge after {self.n_iter_} iteration(s) (status={result.status}):\n"
+                f"lbfgs failed to converge after {self.n_iter_} iteration(s) "
+                f"(status={result.status}):\n"
                 f"{result.message}\n\nRaise max_iter, which is {self.max_iter}, or scale the data.",
                 ConvergenceWarning,
             )

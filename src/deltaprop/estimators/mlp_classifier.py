@@ -101,7 +101,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return classes.take(output.argmax(axis=1))
         if output.shape[1] > 1:
             return (output > 0.5).astype(int)
-        return classes.take(output[:, 0] > 0.5, mode="clip")
+        return np.asarray(classes.take(output[:, 0] > 0.5, mode="clip"))
 
     def _probabilities(self, output: Array) -> Array:
         if output.shape[1] > 1:
@@ -173,10 +173,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             and np.unique(listed).tolist() != classes.tolist()
         ):
             raise ValueError(
-                f"`classes={listed!r}` is not the same as on last call to partial_fit, was: {classes!r}"
+                f"`classes={listed!r}` is not the same as on last call to partial_fit, was: "
+                f"{classes!r}"
             )
         if role == "warm" and labels.classes_of(y).tolist() != classes.tolist():
             raise ValueError(
-                "warm_start can only be used where `y` has the same classes as in the previous call "
+                "warm_start can only be used where `y` has the same classes as in the "
+                "previous call "
                 f"to fit. Previously got {classes}, `y` has {labels.classes_of(y)}."
             )

@@ -53,7 +53,7 @@ class SavedMLP(FittedMLP):
         )
 
     def to_onnx(self, path: PathLike) -> None:
-        """Write an ONNX file with the input `x`, and the outputs `prediction` and `probabilities`."""
+        """Write ONNX with the input `x`, and the outputs `prediction` and `probabilities`."""
         from deltaprop.files.onnx_graph import plain_network
 
         check_is_fitted(self)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
         return Network._from_parts(architecture.without_floor(), parameters)
 
     def features(self, X: Any) -> Array:
-        """The last hidden layer's output for each row; with no hidden layer, the rows themselves."""
+        """The last hidden layer's output for each row; with no hidden layer, the rows."""
         check_is_fitted(self)
         if len(self.coefs_) > 1:
             return self._predict(X, part="hidden")
@@ -77,7 +78,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
         intercepts = [np.asarray(each) for each in self.intercepts_]
         shapes = [each.shape for each in coefs + intercepts]
         sizes = (*coefs[0].shape[:1], *(each.size for each in intercepts))
-        if shapes != [*zip(sizes, sizes[1:], strict=False), *((size,) for size in sizes[1:])]:
+        if shapes != [*pairwise(sizes), *((size,) for size in sizes[1:])]:
             raise ValueError(
                 "Expected each of coefs_ to be (inputs, outputs) and each of intercepts_ to be "
                 f"(outputs,), layer after layer. Their shapes are {shapes}."

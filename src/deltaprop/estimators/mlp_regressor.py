@@ -75,7 +75,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             y = column_or_1d(y, warn=True)
         require_same_length(rows, y, "X" + suffix, name)
         with np.errstate(over="ignore"):
-            y = np.require(y, rows.dtype, "AC")
+            y = np.require(y, rows.dtype, ["A", "C"])
         checks.finite(name, y)
         if self.loss == "poisson":
             checks.within(name, y, 0, math.inf, "counts that are not negative for loss='poisson'")

@@ -9,7 +9,7 @@ from deltaprop.files.container import Json
 
 
 def _stored(value: Any) -> Any:
-    """Tags what JSON lacks. An object, such as a scorer or a splitter, is code, and becomes None."""
+    """Tags what JSON lacks. An object such as a scorer is code, and becomes None."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, dict):
         return {"dict": [[_stored(key), _stored(each)] for key, each in value.items()]}

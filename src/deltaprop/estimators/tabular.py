@@ -81,7 +81,8 @@ class BaseTabular(LargeTabular):
         table, named = as_table(X)
         if table.num_rows < 2:
             raise ValueError(
-                f"X has {table.num_rows} sample{'s' * (table.num_rows != 1)}, but at least 2 rows are needed."
+                f"X has {table.num_rows} sample{'s' * (table.num_rows != 1)}, but at least 2 "
+                "rows are needed."
             )
         values = self._read_target("y", y)
         require_same_length(table, values)
@@ -104,7 +105,8 @@ class BaseTabular(LargeTabular):
             require_same_length(extra, extra_values, "X_val", "y_val")
             if not len(extra_values) or extra_values.shape[1:] != values.shape[1:]:
                 raise ValueError(
-                    f"Expected y_val to have rows like those of y, {values.shape}, got shape {extra_values.shape}."
+                    f"Expected y_val to have rows like those of y, {values.shape}, got shape "
+                    f"{extra_values.shape}."
                 )
             samples = _joined(samples, target.samples(encoder.encode(extra), extra_values, None))
             splits = [

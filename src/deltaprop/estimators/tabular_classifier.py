@@ -94,11 +94,13 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     def _classes_from(self, classes: Array, totals: Array) -> Classes:
         if np.count_nonzero(totals) < 2:
             raise ValueError(
-                f"The target has only one class, {classes.tolist()[totals.argmax()]!r}, so there is nothing to learn."
+                f"The target has only one class, {classes.tolist()[totals.argmax()]!r}, so there "
+                "is nothing to learn."
             )
         if len(classes) > MOST_CLASSES:
             raise ValueError(
-                f"The target has more than the limit of {MOST_CLASSES:,} classes. Is it a quantity, or an identifier?"
+                f"The target has more than the limit of {MOST_CLASSES:,} classes. "
+                "Is it a quantity, or an identifier?"
             )
         factors = (
             None

@@ -81,7 +81,8 @@ class LargeTabular(FittedTabular, ABC):
             return None
         if self.time_limit is not None:
             raise ValueError(
-                "A fit with a time limit cannot be repeated exactly, so it cannot have a checkpoint."
+                "A fit with a time limit cannot be repeated exactly, so it cannot have "
+                "a checkpoint."
             )
         settings = (
             self.get_params()
@@ -119,7 +120,7 @@ class LargeTabular(FittedTabular, ABC):
 
     def _fit_dask(self, X: Any, y: Any) -> None:
         """With no cluster, the partitions are streamed through this process."""
-        from dask import delayed
+        from dask.delayed import delayed
 
         deadline = self._deadline()
         self._own_recipe()

@@ -32,7 +32,7 @@ class FittedTabular(TabularSettings, BaseEstimator):
         return self._fitted().summary()
 
     def predict_stream(self, path: PathLike, **reading: Any) -> Iterator[Array]:
-        """`predict` for each piece of a file or folder, in order. See `fit_stream` for `reading`."""
+        """`predict` for each piece of a file or folder, in order. `reading` is as in training."""
         encoder = self._fitted().encoder
         survey = survey_for_model(
             source_for_model(path, encoder, self._reading, Options(**reading)),
@@ -58,7 +58,7 @@ class FittedTabular(TabularSettings, BaseEstimator):
         )
 
     def to_onnx(self, path: PathLike) -> None:
-        """Write the preprocessing and the ensemble as ONNX, with a (rows, 1) input for each column."""
+        """Write the preprocessing and the ensemble as ONNX, with a (rows, 1) input a column."""
         from deltaprop.files.onnx_table import table_graph
 
         table_graph(self._fitted()).save(path)
@@ -118,7 +118,8 @@ class FittedTabular(TabularSettings, BaseEstimator):
             return table
         if table.num_columns != len(columns):
             raise ValueError(
-                f"{name} has {table.num_columns} features, but {type(self).__name__} is expecting {len(columns)} features as input."
+                f"{name} has {table.num_columns} features, but {type(self).__name__} is expecting "
+                f"{len(columns)} features as input."
             )
         return table.rename_columns(columns)
 

@@ -63,7 +63,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     def _target_from(self, census: TargetCensus) -> Quantities:
         if census.quantities is None:
             raise ValueError(
-                f"The target holds labels such as {quoted(next(iter(census.counts)))}, but regression needs numbers."
+                f"The target holds labels such as {quoted(next(iter(census.counts)))}, but "
+                "regression needs numbers."
             )
         return census.quantities
 

@@ -24,7 +24,8 @@ def split(
     )
     if len(held_out) < 2:
         raise ValueError(
-            "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
+            "The validation set is too small. "
+            "Increase 'validation_fraction' or the size of your dataset."
         )
     return training, held_out
 

@@ -1,4 +1,4 @@
-"""The model file's envelope: safetensors, with versioned JSON and a checksum. See docs/model-file.md."""
+"""The model file's envelope: safetensors, with versioned JSON and a checksum."""
 
 import hashlib
 import json
@@ -75,7 +75,8 @@ def opened(path: PathLike) -> Iterator[tuple[str, Json, Tensors]]:
         envelope = json.loads(header["__metadata__"]["deltaprop"])
         if envelope["format"] > FORMAT:
             raise refusal(
-                f"has format {printable(envelope['format'], 20)}, but this deltaprop reads up to {FORMAT}. Upgrade deltaprop"
+                f"has format {printable(envelope['format'], 20)}, but this deltaprop reads up to "
+                f"{FORMAT}. Upgrade deltaprop"
             )
         claimed = envelope["sha256"]
         if (

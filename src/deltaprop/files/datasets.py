@@ -22,7 +22,8 @@ def target_values(name: str, column: pa.ChunkedArray, piece: Piece) -> tuple[Arr
     """Which rows have a target, and their values: float64, booleans or text."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         raise ValueError(
-            f"The target {quoted(name)} holds dates. It must hold numbers, or labels (--categorical)."
+            f"The target {quoted(name)} holds dates. "
+            "It must hold numbers, or labels (--categorical)."
         )
     if pa.types.is_boolean(column.type):
         return column.is_valid().to_numpy(), column.drop_null().to_numpy()
@@ -33,7 +34,8 @@ def target_values(name: str, column: pa.ChunkedArray, piece: Piece) -> tuple[Arr
     values = numbers_of(name, column)
     if (endless := np.abs(values) >= HUGE).any():
         raise ValueError(
-            f"{piece.place(int(endless.argmax()))}, column {quoted(name)} has a target that is not finite. Mend it, or use --missing."
+            f"{piece.place(int(endless.argmax()))}, column {quoted(name)} has a target that is not "
+            "finite. Mend it, or use --missing."
         )
     return ~np.isnan(values), values[~np.isnan(values)]
 
@@ -69,7 +71,8 @@ class TrainingFile:
         }
         if len(kinds) < 2:
             raise ValueError(
-                f"{source.name} has no column besides the target. If its cells were not told apart, give --delimiter."
+                f"{source.name} has no column besides the target. "
+                "If its cells were not told apart, give --delimiter."
             )
         self.survey = Survey(source, kinds, Reading(), self.target, most_bytes)
         if not self.survey.rows:
@@ -109,9 +112,13 @@ def source_for_model(
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         hint = checks.suggestion(absent[0], set(source.names) - encoder.places.keys())
         if reading.encoding and not options.encoding and not absent[0].isascii():
-            hint = f" It was read as {reading.encoding}, like the training file; --encoding names another."
+            hint = (
+                f" It was read as {reading.encoding}, like the training file; --encoding "
+                "names another."
+            )
         raise ValueError(
-            f"{source.name} lacks the column{'s' * (len(absent) > 1)} {', '.join(map(quoted, absent[:5]))}{more}, which the model needs.{hint}"
+            f"{source.name} lacks the column{'s' * (len(absent) > 1)} "
+            f"{', '.join(map(quoted, absent[:5]))}{more}, which the model needs.{hint}"
         )
     return source
 

@@ -1,4 +1,4 @@
-"""Splits delimited text into cells. Arrow does plain blocks; `csv`, which is strict, does the rest."""
+"""Splits delimited text into cells. Arrow does plain blocks, and the strict `csv` the rest."""
 
 import codecs
 import csv
@@ -73,7 +73,8 @@ def _whole_lines(text: TextIO, size: int, source: str) -> str:
         raise ValueError(f"{source} has a line past the limit of {MOST_LINE:,} characters.")
     if "\0" in (block := block + rest):
         raise ValueError(
-            f"{source} holds NUL characters, so it is not a text table, or it needs --encoding utf-16-le."
+            f"{source} holds NUL characters, so it is not a text table, or it needs "
+            "--encoding utf-16-le."
         )
     return block
 
@@ -117,7 +118,8 @@ def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
                 else ""
             )
             raise ValueError(
-                f'{source}, line {line + done} has {cause}a quote (") that is not closed or not doubled.'
+                f'{source}, line {line + done} has {cause}a quote (") that is not closed or '
+                "not doubled."
             ) from None
         yield records
         line += done

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deltaprop.arrays import Array
 from deltaprop.files.delimited import Block, Grid, Record
 from deltaprop.files.reading import MOST_CELL, Options, Piece, quoted
 from deltaprop.files.spellings import looks_like_values
@@ -72,7 +73,8 @@ def find_layout(
     if start and not header and _filled(rows[start - 1].cells) > 1:
         above = rows[start - 1]
         raise ValueError(
-            f"{source}, line {above.line} has {_filled(above.cells)} cells, but the rows below it have {width}. "
+            f"{source}, line {above.line} has {_filled(above.cells)} cells, but the rows below it "
+            f"have {width}. "
             f"Mend it, or pass over it with --skip {above.line} --no-header."
         )
     if not header:
@@ -166,7 +168,8 @@ class Body:
         )
 
     def _kept(self, records: list[Record]) -> list[Record]:
-        header, width, kept = self.layout.header, self.layout.width, []
+        header, width = self.layout.header, self.layout.width
+        kept: list[Record] = []
         for record in records:
             line, cells = record
             if line < self.layout.first_line or not any(cell.strip() for cell in cells):
@@ -212,7 +215,8 @@ class Body:
             f"column {edge} has none" if count < width else f"it runs past column {edge}"
         )
         raise ValueError(
-            f"{self.source}, {self._unit} {record.line} {fault}. Mend it, or leave out such rows with --skip-bad-rows."
+            f"{self.source}, {self._unit} {record.line} {fault}. "
+            "Mend it, or leave out such rows with --skip-bad-rows."
         )
 
     @property
@@ -232,7 +236,7 @@ class Body:
             ]
             yield from self._piece(columns, np.array([record.line for record in records]))
 
-    def _piece(self, columns: list[pa.Array], lines: np.ndarray) -> Iterator[Piece]:  # type: ignore[type-arg]
+    def _piece(self, columns: list[pa.Array], lines: Array) -> Iterator[Piece]:
         columns = [tidied(column) for column in columns]
         named = {
             name: column
@@ -273,6 +277,7 @@ def require_short_cells(piece: Piece) -> Piece:
             and (row := pc.index(pc.greater(pc.utf8_length(column), MOST_CELL), True).as_py()) >= 0
         ):
             raise ValueError(
-                f"{piece.place(row)}, column {quoted(name)} has a cell past the limit of {MOST_CELL:,} characters."
+                f"{piece.place(row)}, column {quoted(name)} has a cell past the limit of "
+                f"{MOST_CELL:,} characters."
             )
     return piece

@@ -19,7 +19,8 @@ EMBEDDING_ARRAYS = ("scales", "slopes", "rises", "levels")
 def built_in(h: Activation) -> BuiltIn:
     if not isinstance(h, BuiltIn):
         raise ValueError(
-            f"The activation {h} is your own code, which a file cannot hold. Use pickle for such a model."
+            f"The activation {h} is your own code, which a file cannot hold. "
+            "Use pickle for such a model."
         )
     return h
 

@@ -1,5 +1,7 @@
 """A table model as one ONNX graph: tabular/encoder.py and maths/embedding.py, node for node."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from deltaprop.arrays import Array
@@ -107,9 +109,7 @@ def _embedded(graph: Graph, embedding: Embedding, parameters: list[Array], cells
         *(embedding.direct + len(embedding.curves) * np.arange(3)).tolist(),
         embedding.inputs,
     ]
-    direct, u, p, codes = (
-        (cells, [start], [end], [1]) for start, end in zip(ends, ends[1:], strict=False)
-    )
+    direct, u, p, codes = ((cells, [start], [end], [1]) for start, end in pairwise(ends))
     parts = [graph("Slice", *direct)] if embedding.direct else []
     if embedding.curves:
         knots, heights = np.array(embedding.curves), embedding.heights(rises)

@@ -65,7 +65,8 @@ def _rows(
             if chosen in pages:
                 if len(filled) > 1 and not sheet and not notes:
                     notes.append(
-                        f"Read the sheet {quoted(chosen)}, the first of {len(filled)}. --sheet chooses another."
+                        f"Read the sheet {quoted(chosen)}, the first of {len(filled)}. "
+                        "--sheet chooses another."
                     )
                 yield from pages[chosen].iter_rows(values_only=True)
                 return

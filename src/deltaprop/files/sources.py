@@ -86,10 +86,12 @@ class _TextOrSheet:
                 return list(names)
         if earlier.header and self._options.header is None:
             raise ValueError(
-                f"{self._source} has no header that names the model's columns. If they are in the training file's order, give --no-header."
+                f"{self._source} has no header that names the model's columns. "
+                "If they are in the training file's order, give --no-header."
             )
         raise ValueError(
-            f"{self._source} has no header and {width} columns, but the training file had {len(earlier.names)}, with the target."
+            f"{self._source} has no header and {width} columns, but the training file had "
+            f"{len(earlier.names)}, with the target."
         )
 
     def _blocks(self) -> Generator[delimited.Block, None, None]:
@@ -178,11 +180,13 @@ class Source:
             where = printable(each) if folder else self.name
             if twice := [name for name, count in Counter(file.names).items() if count > 1]:
                 raise ValueError(
-                    f"{where} has more than one column named {quoted(twice[0])}. Rename one, or give --no-header if that line is data."
+                    f"{where} has more than one column named {quoted(twice[0])}. "
+                    "Rename one, or give --no-header if that line is data."
                 )
             if odd := sorted(set(file.names) ^ set(self.names)):
                 raise ValueError(
-                    f"{where} has other columns than {printable(self.paths[0])}: only one of them has {quoted(odd[0])}."
+                    f"{where} has other columns than {printable(self.paths[0])}: "
+                    f"only one of them has {quoted(odd[0])}."
                 )
 
     def pieces(self) -> Iterator[Piece]:
@@ -203,9 +207,13 @@ class Source:
             return name
         if name.isdecimal() and int(name) < len(self.names):
             return self.names[int(name)]
-        known = f" Its columns are {', '.join(map(quoted, self.names[:12]))}{', …' * (len(self.names) > 12)}."
+        known = (
+            " Its columns are "
+            f"{', '.join(map(quoted, self.names[:12]))}{', …' * (len(self.names) > 12)}."
+        )
         raise ValueError(
-            f"{self.name} has no column {quoted(name)} for {flag}.{checks.suggestion(name, self.names) or known}"
+            f"{self.name} has no column {quoted(name)} for "
+            f"{flag}.{checks.suggestion(name, self.names) or known}"
         )
 
     def columns(self, given: Iterable[object], flag: str) -> list[str]:
@@ -264,7 +272,8 @@ def _check(options: Options) -> None:
             "".encode(options.encoding)
         except LookupError:
             raise ValueError(
-                f"--encoding {quoted(options.encoding)} is not known. Examples are cp1252 and gb18030."
+                f"--encoding {quoted(options.encoding)} is not known. "
+                "Examples are cp1252 and gb18030."
             ) from None
     delimiter = options.delimiter
     if (
@@ -273,7 +282,8 @@ def _check(options: Options) -> None:
         and (len(delimiter) != 1 or delimiter in '"\r\n')
     ):
         raise ValueError(
-            f"--delimiter must be one character, or one of {', '.join(delimited.DELIMITERS)}; got {quoted(delimiter)}."
+            f"--delimiter must be one character, or one of {', '.join(delimited.DELIMITERS)}; got "
+            f"{quoted(delimiter)}."
         )
     for flag, value, known in (
         ("--decimal", options.decimal, (".", ",")),

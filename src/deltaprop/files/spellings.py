@@ -31,13 +31,15 @@ _MONTHS = [
 ]
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?(?P<date>.+?)"
-    r"(?:(?:t|,?\s+(?:at\s+)?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap])?(?:(?<=[ap])\.?m\.?)?"
+    r"(?:(?:t|,?\s+(?:at\s+)?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?P<half>[ap])?(?:(?<=[ap])\.?m\.?)?"
     r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _DIGITS = re.compile(r"(\d{1,4})([-/.]|\. )(\d\d?)\2(\d{1,4})\.?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:-|/|年\s?)(\d\d?)(?:月\s?(?:(\d\d?)日)?)?")
 _NAMED = re.compile(
-    r"(?:(\d{1,4})(?:st|nd|rd|th)?[-/., ]*)?([a-z]{3,9})[-/., ]*(?:(\d\d?)(?:st|nd|rd|th)?[-/., ]+)?(\d\d|\d{4})"
+    r"(?:(\d{1,4})(?:st|nd|rd|th)?[-/., ]*)?([a-z]{3,9})[-/., ]*"
+    r"(?:(\d\d?)(?:st|nd|rd|th)?[-/., ]+)?(\d\d|\d{4})"
 )
 
 

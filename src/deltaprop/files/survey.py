@@ -80,7 +80,8 @@ class Survey:
             self._size += 8 * len(column) if name in self._evidence else column.nbytes
             if pa.types.is_nested(column.type):
                 raise ValueError(
-                    f"{piece.source}, column {quoted(name)} holds {column.type}. Leave it out with --drop {_argument(name)}."
+                    f"{piece.source}, column {quoted(name)} holds {column.type}. "
+                    f"Leave it out with --drop {_argument(name)}."
                 )
             if column.type == pa.string():
                 if name in self._evidence:
@@ -89,7 +90,8 @@ class Survey:
                 dtype, where = self._typed.setdefault(name, (column.type, piece.source))
                 if _family(dtype) != _family(column.type):
                     raise ValueError(
-                        f"Column {quoted(name)} holds {column.type} in {piece.source}, but {dtype} in {where}."
+                        f"Column {quoted(name)} holds {column.type} in {piece.source}, but "
+                        f"{dtype} in {where}."
                     )
 
     def _form(self, evidence: Evidence) -> str | None:
@@ -108,13 +110,15 @@ class Survey:
                 and evidence.starts_with_digit > 0.9 * evidence.filled
             ):
                 self.notes.append(
-                    f"Column {quoted(name)} is read as categories: cells such as {quoted(min(evidence.words))} are not plain numbers or dates."
+                    f"Column {quoted(name)} is read as categories: "
+                    f"cells such as {quoted(min(evidence.words))} are not plain numbers or dates."
                 )
             return None
         if len(evidence.symbols.keys() - {""}) > 1 or {"", "%"} <= evidence.symbols.keys():
             first, second = sorted(evidence.symbols.items(), reverse=True)[:2]
             raise ValueError(
-                f"{second[1]}, but another of its cells has {quoted(first[1].text)}. Give them one unit, or use --categorical {_argument(name)}."
+                f"{second[1]}, but another of its cells has {quoted(first[1].text)}. "
+                f"Give them one unit, or use --categorical {_argument(name)}."
             )
         if evidence.gaps:
             words = ", ".join(
@@ -141,7 +145,10 @@ class Survey:
                 why = (
                     f"{flag} {said}"
                     if said
-                    else f"the training file's order, {_ORDER_NAMES[required]}. If this file has another, give --dates"
+                    else (
+                        f"the training file's order, {_ORDER_NAMES[required]}. "
+                        "If this file has another, give --dates"
+                    )
                 )
                 raise ValueError(f"{evidence.misfits[required]}, which does not fit {why}.")
             return required if required in clean else clean[0]
@@ -164,14 +171,16 @@ class Survey:
             return shown.pop()
         if dated:
             raise ValueError(
-                f"{doubt}, which could be {' or '.join(_ORDER_NAMES[form] for form in clean)}. Say which with {' or '.join(f'--dates {form}' for form in clean)}."
+                f"{doubt}, which could be {' or '.join(_ORDER_NAMES[form] for form in clean)}. "
+                f"Say which with {' or '.join(f'--dates {form}' for form in clean)}."
             )
         if not shown and "." in doubt.text and self.source.delimiter != ";" and trained != ",":
             return "."
         if not shown and trained and (trained == ",") == (self.source.delimiter == ";"):
             return trained
         raise ValueError(
-            f"{doubt}, where the mark could be a decimal one or set off thousands. Name the decimal mark with --decimal . or --decimal ,"
+            f"{doubt}, where the mark could be a decimal one or set off thousands. "
+            "Name the decimal mark with --decimal . or --decimal ,"
         )
 
     def _refuse_if_mostly_values(

@@ -1,4 +1,4 @@
-"""Writes results a piece at a time, so that no text of a user's becomes a formula or an escape code."""
+"""Writes results a piece at a time. No text becomes a formula or an escape code."""
 
 import csv
 import gzip

@@ -39,7 +39,8 @@ class Checkpoint:
             ]
         if changed:
             raise ValueError(
-                f"The checkpoint in {printable(folder)} is from a run with other {', '.join(changed)}. "
+                f"The checkpoint in {printable(folder)} is from a run with other "
+                f"{', '.join(changed)}. "
                 "Go back to that, or choose an empty folder."
             )
 

@@ -27,7 +27,7 @@ def train_on_cluster(
     progress: Progress,
 ) -> tuple[TableModel, HeldOut]:
     """`pieces` are delayed (table, y) pairs with these lengths. A lane is one worker's thread."""
-    from dask import delayed
+    from dask.delayed import delayed
 
     client.wait_for_workers(1)
     threads = [

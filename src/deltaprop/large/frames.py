@@ -29,14 +29,15 @@ def partitions_with_target(X: Any, y: Any) -> tuple[list[object], list[tuple[Any
         X, y = X.drop(columns=y), X[y]
     if getattr(y, "npartitions", None) != X.npartitions:
         raise ValueError(
-            "With a Dask DataFrame, y must name one of its columns, or be a Dask Series or DataFrame with the same partitions."
+            "With a Dask DataFrame, y must name one of its columns, or be a Dask Series or "
+            "DataFrame with the same partitions."
         )
     return list(X.columns), list(zip(X.to_delayed(), y.to_delayed(), strict=True))
 
 
 def lazily(X: Any, predict: Callable[[Any], Array], columns: list[Any] | None) -> Any:
     """A Dask Series or DataFrame with the index of X."""
-    from dask import delayed
+    from dask.delayed import delayed
 
     meta = _labelled(X._meta, predict, columns)
     return X.map_partitions(_labelled, delayed(predict, traverse=False), columns, meta=meta)

@@ -42,7 +42,10 @@ def train_streamed(
                 size = order.rows * timetable.dealer.width * 4 / 1e9
                 raise OSError(
                     error.errno,
-                    f"{error.strerror}. Streaming needs {size:.1f} GB there; TMPDIR or the checkpoint folder moves it",
+                    (
+                        f"{error.strerror}. Streaming needs {size:.1f} GB there; TMPDIR or the "
+                        "checkpoint folder moves it"
+                    ),
                     str(folder),
                 ) from None
             held.append(held_share)

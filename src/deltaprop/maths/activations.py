@@ -84,7 +84,7 @@ def sigmoid(z: Array) -> Array:
 
 def sigmoid_slope(z: Array) -> Array:
     h = sigmoid(z)
-    return h * (1 - h)
+    return np.asarray(h * (1 - h))
 
 
 def tanh_slope(z: Array) -> Array:
@@ -116,7 +116,7 @@ def softmax(z: Array) -> Array:
 def softmax_slope(z: Array) -> Array:
     """Only the Jacobian's diagonal; `BuiltIn.backward` uses all of it."""
     p = softmax(z)
-    return p * (1 - p)
+    return np.asarray(p * (1 - p))
 
 
 FUNCTIONS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {

@@ -27,7 +27,7 @@ def _mix(bits: Array) -> Array:
     """MurmurHash3's finaliser, on uint32."""
     bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
     bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
-    return bits ^ (bits >> 16)
+    return np.asarray(bits ^ (bits >> 16))
 
 
 @final

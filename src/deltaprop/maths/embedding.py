@@ -82,7 +82,7 @@ class Embedding:
         return np.split(table, np.cumsum(self.curves, dtype=int)[:-1])
 
     def _read(self, cells: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """The direct columns, u, each position's knot and the way from it to the next, and levels."""
+        """The direct columns, u, each position's knot and its way on to the next, and levels."""
         direct, u, p, codes = np.split(
             cells[:, : self.inputs], self.direct + len(self.curves) * np.arange(3), axis=1
         )

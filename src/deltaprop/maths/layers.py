@@ -20,9 +20,9 @@ class Architecture:
     sizes: tuple[int, ...]
     activations: tuple[Activation, ...]
     """One for each layer; the last is the output function f."""
-    loss: Loss = Loss("squared_error")
+    loss: Loss = field(default=Loss("squared_error"))
     embedding: Embedding | None = None
-    """Makes it a network for tables, as in extended.py. `sizes[0]` is then the embedding's outputs."""
+    """Makes it a network for tables, as in extended.py. Its outputs are then `sizes[0]`."""
 
     def __hash__(self) -> int:
         return hash(self.sizes)  # Quick, for the cache that one-row predictions go through.

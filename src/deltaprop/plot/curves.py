@@ -66,7 +66,7 @@ def activations(
 
 @styled()
 def learning_curves(fitted: Any, *, ax: Axes | None = None) -> Axes:
-    """The training loss, and the validation loss if there is one, of a `History` or an estimator."""
+    """The training loss, and any validation loss, of a `History` or an estimator."""
     if isinstance(model := getattr(fitted, "_model", None), TableModel):
         return ensemble_curves(model, one_panel(ax))
     history = getattr(getattr(fitted, "_state", None), "history", fitted)
@@ -77,7 +77,8 @@ def learning_curves(fitted: Any, *, ax: Axes | None = None) -> Axes:
         )
     if not history:
         raise ValueError(
-            "Expected a History, or a model that has been fitted by SGD or Adam; this has no losses."
+            "Expected a History, or a model that has been fitted by SGD or Adam; this "
+            "has no losses."
         )
     ax = one_panel(ax)
     for losses, name, colour, dashes in (

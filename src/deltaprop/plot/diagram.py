@@ -36,7 +36,7 @@ def _shown(size: int) -> tuple[Array, Array]:
 
 @styled()
 def network(model: Any, x: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Units, and weights by sign and size. With one sample `x`, its values; with `y` too, its δs."""
+    """Units, and weights by sign and size. With a sample `x`, its values; with `y` too, δs."""
     net, trace = as_network(model), None
     if x is not None:
         if np.size(x := dense(x)) != net.sizes[0]:

@@ -67,7 +67,8 @@ def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]
             handles = scatter_classes(panel, points, places, names.tolist())
         else:
             dots = panel.scatter(
-                *points.T,
+                points[:, 0],
+                points[:, 1],
                 c=y if y.dtype.kind in "iuf" else places,
                 s=12,
                 cmap="viridis",
@@ -90,7 +91,7 @@ def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]
 
 @styled()
 def gradients(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """The size of each layer's weight gradient, and how many of its units are dead for these rows."""
+    """The size of each layer's weight gradient, and its dead units, for these rows."""
     net = as_network(model)
     trace = net.backward(dense(X), as_targets(model, y))
     sizes = np.array([np.sqrt(np.mean(gradient**2)) for gradient in trace.weight_gradients])

@@ -116,7 +116,8 @@ class LiveFit:
             [],
             [],
         )
-        self._figure: Any = self.axes[0].get_figure(root=True)
+        figure: Any = self.axes[0].get_figure(root=True)
+        self._figure = figure
         net, _ = _parts(progress.model)
         classes = None
         if (
@@ -199,7 +200,8 @@ class LiveFit:
     def _save(self, path: Path) -> None:
         count = min(len(self._moments), MOST_FRAMES if self._every else GIF_FRAMES)
         chosen = [self._moments[round(i)] for i in np.linspace(0, len(self._moments) - 1, count)]
-        layout, frames = self._figure.get_layout_engine(), []
+        layout = self._figure.get_layout_engine()
+        frames: list[Image.Image] = []
         for moment in reversed(chosen):  # The last frame fixes the layout, so that nothing jumps.
             self._draw(moment)
             self._figure.savefig(pixels := io.BytesIO(), format="tiff", dpi=80)

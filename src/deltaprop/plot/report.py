@@ -29,13 +29,14 @@ def save_report(model: TableModel, held_out: HeldOut, target_name: str, path: Pa
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
     if any("missing from font" in str(each.message) for each in caught or ()):
         warn(
-            "Some labels have characters that no installed font has. For Chinese, install Noto Sans CJK."
+            "Some labels have characters that no installed font has. "
+            "For Chinese, install Noto Sans CJK."
         )
 
 
 def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
     figure = Figure((13, 10.5), layout="constrained")
-    upper, lower = figure.subfigures(2, height_ratios=(1.75, 1))
+    upper, lower = figure.subfigures(2, height_ratios=(1.75, 1), squeeze=False)[:, 0]
     (main, importance), (curves, check) = (
         upper.subplots(1, 2, width_ratios=(1.5, 1)),
         lower.subplots(1, 2),

@@ -98,7 +98,9 @@ class Scene:
         )
         shading: dict[str, Any] = {"cmap": "viridis", "vmin": y[:, 0].min(), "vmax": y[:, 0].max()}
         if classes is None:
-            dots = ax.scatter(*x.T, c=y[:, 0], s=16, edgecolors="white", linewidths=0.4, **shading)
+            dots = ax.scatter(
+                x[:, 0], x[:, 1], c=y[:, 0], s=16, edgecolors="white", linewidths=0.4, **shading
+            )
             ax.figure.colorbar(dots, ax=ax, label="y")
         else:
             shading = {

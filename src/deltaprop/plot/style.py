@@ -1,4 +1,4 @@
-"""The one style: Okabe and Ito's colours, which colour-blind readers can tell apart, and plain text."""
+"""The one style: Okabe and Ito's colours, which suit colour-blind readers, and plain text."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ GREY = "#8A9199"
 MARKERS = "os^Dv"
 
 _CHINESE = re.compile(
-    r"CJK|Source ?Han ?Sans|NotoSans[ST]C|Noto Sans [ST]C|WenQuanYi|wqy|YaHei|SimHei|PingFang|Heiti|Hiragino Sans|Droid ?Sans ?Fallback|Arial Unicode"
+    r"CJK|Source ?Han ?Sans|NotoSans[ST]C|Noto Sans [ST]C|WenQuanYi|wqy|"
+    r"YaHei|SimHei|PingFang|Heiti|Hiragino Sans|Droid ?Sans ?Fallback|Arial Unicode"
 )
 
 
@@ -115,7 +116,8 @@ def scatter_classes(
     size = float(np.clip(6000 / len(points), 6, 30))
     return [
         ax.scatter(
-            *points[places == i].T,
+            points[places == i, 0],
+            points[places == i, 1],
             s=size,
             color=COLOURS[i % len(COLOURS)],
             marker=MARKERS[i % len(MARKERS)],

@@ -13,7 +13,8 @@ def as_network(model: Any) -> Network:
         return model
     if not hasattr(type(model), "network_"):
         raise TypeError(
-            f"Expected a Network or a fitted MLPClassifier or MLPRegressor, got {type(model).__name__}."
+            "Expected a Network or a fitted MLPClassifier or MLPRegressor, got "
+            f"{type(model).__name__}."
         )
     network: Network = model.network_
     return network

@@ -46,7 +46,7 @@ def _weights(held: Samples, rows: slice) -> Array:
 
 
 def greedy_votes(panels: list[Panel], recipes: int, rows: slice) -> Array:
-    """Each round gives a vote to the recipe that then lowers the loss most (Caruana and others, 2004)."""
+    """Each round gives a vote to the recipe that then lowers the loss most."""
     rows = slice(rows.start, MOST_ROWS_A_FOLD, rows.step)
 
     def loss(votes: Array) -> float:

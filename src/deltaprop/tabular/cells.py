@@ -48,7 +48,7 @@ _TRUTHS = {"true": "1", "false": "0"}
 def spelled(cell: object) -> str:
     """A level's name. 1 and 1.0 have the same one."""
     if isinstance(cell, float | np.floating | Decimal):
-        return str(int(cell)) if abs(cell) < 2**63 and cell == int(cell) else str(cell)
+        return str(int(cell)) if abs(float(cell)) < 2**63 and cell == int(cell) else str(cell)
     return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
@@ -95,7 +95,8 @@ def kind_of(name: str, column: pa.ChunkedArray) -> Kind:
         return "date"
     if len(filled) > 20 and len(words) < len(filled) / 20:
         warn(
-            f"Column {name!r} is mostly numbers, but is read as categories because it holds {reprlib.repr(words[0])}. "
+            f"Column {name!r} is mostly numbers, but is read as categories because it holds "
+            f"{reprlib.repr(words[0])}. "
             "Mend such cells, or list the column in `categorical`."
         )
     return "category"
@@ -153,7 +154,7 @@ def _iso_seconds(text: str) -> float | None:
         moment = datetime.fromisoformat(text) if _ISO_DATE.fullmatch(text) else None
     except ValueError:
         return None
-    return moment and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 def _parsed(name: str, column: pa.ChunkedArray, kind: Kind, first_row: int) -> Array:
@@ -167,6 +168,8 @@ def _parsed(name: str, column: pa.ChunkedArray, kind: Kind, first_row: int) -> A
         bad = values.index(None)
         expected = "a date such as 2024-12-31" if kind == "date" else "a number"
         raise ValueError(
-            f"Column {name!r} has {reprlib.repr(levels[bad])} at row {first_row + np.argmax(places == bad)} (counting from 0), where {expected} was expected."
+            f"Column {name!r} has {reprlib.repr(levels[bad])} at row "
+            f"{first_row + np.argmax(places == bad)} (counting from 0), where {expected} "
+            "was expected."
         )
     return np.asarray(np.array(values, np.float64)[places])

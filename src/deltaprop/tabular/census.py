@@ -96,7 +96,8 @@ class Tally:
     def merge(self, name: str, other: "Tally") -> None:
         if "empty" not in (self.kind, other.kind) and self.kind != other.kind:
             raise ValueError(
-                f"Column {name!r} is of the kind {self.kind} in one piece of the data and {other.kind} in another."
+                f"Column {name!r} is of the kind {self.kind} in one piece of the data and "
+                f"{other.kind} in another."
             )
         self.kind = other.kind if self.kind == "empty" else self.kind
         for part, distribution in other.parts.items():

@@ -110,7 +110,8 @@ class Encoder:
             more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
             hint = checks.suggestion(absent[0], known - self.places.keys())
             raise ValueError(
-                f"The model needs the column{'s' * (len(absent) > 1)} {', '.join(map(repr, absent[:5]))}{more}, which this table lacks.{hint}"
+                f"The model needs the column{'s' * (len(absent) > 1)} "
+                f"{', '.join(map(repr, absent[:5]))}{more}, which this table lacks.{hint}"
             )
 
 

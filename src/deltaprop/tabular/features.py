@@ -1,4 +1,4 @@
-"""How one column becomes the cells that an embedding reads, and how that follows from its census."""
+"""How a column becomes the cells that an embedding reads, as decided from its census."""
 
 from dataclasses import dataclass
 from functools import cached_property

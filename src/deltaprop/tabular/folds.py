@@ -27,7 +27,7 @@ def folds_from(
     outputs: int,
     random: np.random.RandomState,
 ) -> list[Fold]:
-    """Checked, without the rows that are not `counted`, and with a bound on the held-out outputs."""
+    """Checked, without the rows that are not `counted`, and with bounded held-out outputs."""
     folds = []
     for number, split in enumerate(splits):
         try:

@@ -1,4 +1,4 @@
-"""Starting parameters, fitted to a sample of the rows as in RealMLP (Holzmüller and others, 2024)."""
+"""Starting parameters, fitted to a sample of the rows as in RealMLP ."""
 
 from dataclasses import replace
 

@@ -106,4 +106,5 @@ class Judge:
                 row_losses(some.targets, engine.predict(self.best[0], inputs)), some.weights
             )
 
-        return np.array([loss(cells) for cells in self.places]) - loss([])
+        intact = loss([])
+        return np.array([loss(cells) - intact for cells in self.places])

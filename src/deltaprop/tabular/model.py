@@ -95,7 +95,10 @@ class TableModel:
                 "",
                 f"{title}  kind      importance",
                 *(
-                    f"{name}  {column.kind:<8}  {f'{share:.1%}' if column.used else '':>10}  {column.note}"
+                    (
+                        f"{name}  {column.kind:<8}  {f'{share:.1%}' if column.used else '':>10}  "
+                        f"{column.note}"
+                    )
                     for name, column, share in zip(
                         names, self.encoder.columns, self.importance, strict=True
                     )

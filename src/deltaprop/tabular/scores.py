@@ -28,7 +28,10 @@ class Scores(NamedTuple):
         titles = {"accuracy": "accuracy", "log_loss": "log loss", "r2": "R²", "rmse": "RMSE"}
         baselines = {"log_loss": "the classes' shares"}
         return [
-            f"{titles[name]:<9}{_figure(name, ours):>10}   baseline {_figure(name, trivial)} ({baselines.get(name, baseline)})"
+            (
+                f"{titles[name]:<9}{_figure(name, ours):>10}   baseline {_figure(name, trivial)} "
+                f"({baselines.get(name, baseline)})"
+            )
             for name, (ours, trivial) in self.named(target).items()
         ]
 

@@ -24,14 +24,16 @@ def as_table(
     """
     if sparse.issparse(X):
         raise TypeError(
-            f"Sparse data was passed for {name}, but a dense table is required. Use .toarray(), or MLPClassifier or MLPRegressor."
+            f"Sparse data was passed for {name}, but a dense table is required. "
+            "Use .toarray(), or MLPClassifier or MLPRegressor."
         )
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
     labels, columns = _columns(X, name)
     if not columns:
         raise ValueError(
-            f"Found {name} with 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 is required."
+            f"Found {name} with 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 "
+            "is required."
         )
     if len(columns) > MOST_COLUMNS:
         raise ValueError(f"{name} has {len(columns):,} columns; the limit is {MOST_COLUMNS:,}.")
@@ -64,7 +66,8 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim != 2:
         raise ValueError(
-            f"Expected {name} to be a table or a 2D array, got shape {array.shape}. Reshape your data with "
+            f"Expected {name} to be a table or a 2D array, got shape {array.shape}. "
+            "Reshape your data with "
             "array.reshape(-1, 1) if it has one column, or array.reshape(1, -1) if it is one row."
         )
     return list(range(array.shape[1])), list(array.T)
@@ -105,7 +108,8 @@ def as_column(values: Any, name: str) -> pa.ChunkedArray:
         column = column.cast(column.type.storage_type)
     if pa.types.is_nested(column.type):
         raise TypeError(
-            f"Column {name!r} holds {column.type}, but each cell of the argument must be a string, a number or a date."
+            f"Column {name!r} holds {column.type}, but each cell of the argument must be a string, "
+            "a number or a date."
         )
     return column
 
@@ -113,7 +117,8 @@ def as_column(values: Any, name: str) -> pa.ChunkedArray:
 def _spelled_or_missing(cell: object) -> str | None:
     if isinstance(cell, dict | list | set | tuple | np.ndarray | complex):
         raise TypeError(
-            f"Each cell of the argument must be a string, a number or a date, not {type(cell).__name__!r}."
+            "Each cell of the argument must be a string, a number or a date, not "
+            f"{type(cell).__name__!r}."
         )
     if isinstance(cell, float | np.floating) and math.isnan(cell):
         return None

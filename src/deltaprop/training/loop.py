@@ -152,12 +152,13 @@ class Loop:
             decides = self.validation and self.validation.decides
             print(
                 f"{'Validation score' if decides else 'Training loss'} did not improve more than "
-                f"tol={self.patience.tolerance:f} for {self.patience.limit} consecutive epochs. {remark}"
+                f"tol={self.patience.tolerance:f} for {self.patience.limit} consecutive epochs. "
+                f"{remark}"
             )
         return stop
 
     def _steps(self, epoch: int) -> tuple[float, bool]:
-        """One pass over the rows: its loss (NaN if it diverged), and whether the watcher cut it short."""
+        """One pass over the rows: its loss (NaN if it diverged), and whether a watcher stopped it."""
         state, batch = self.state, self.course.batch_size
         order = _without_weightless_batches(state.order, batch, self.samples.weights)
         steps = -(-len(order) // batch)

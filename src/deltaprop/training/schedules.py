@@ -28,7 +28,7 @@ def fraction_done(epoch: int, epochs: int, steps: int) -> Array:
 @final
 @dataclass
 class Classic(Schedule):
-    """scikit-learn's schedules and the cosine, with steady dropout and decay in step with the rate."""
+    """scikit-learn's schedules and the cosine, with steady dropout. Decay follows the rate."""
 
     rate: float
     kind: str = "constant"
