@@ -98,10 +98,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _decide(self, output: Array) -> Array:
         classes: Array = self.classes_
         if self.out_activation_ == "softmax":
-            return classes.take(output.argmax(axis=1))
+            return np.asarray(classes.take(output.argmax(axis=1)))
         if output.shape[1] > 1:
             return (output > 0.5).astype(int)
-        return np.asarray(classes.take(output[:, 0] > 0.5, mode="clip"))
+        return classes.take(output[:, 0] > 0.5, mode="clip")
 
     def _probabilities(self, output: Array) -> Array:
         if output.shape[1] > 1:

@@ -201,10 +201,12 @@ class Source:
         ]
 
     def column(self, given: object, flag: str) -> str:
-        """The name of the column with this name or, failing that, this position."""
+        """The column with this name, in any case, or failing that this position."""
         name = str(given).strip()
         if name in self.names:
             return name
+        if len(alike := [each for each in self.names if each.casefold() == name.casefold()]) == 1:
+            return alike[0]
         if name.isdecimal() and int(name) < len(self.names):
             return self.names[int(name)]
         known = (

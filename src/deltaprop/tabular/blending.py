@@ -80,7 +80,7 @@ def best_temperature(panels: list[Panel], votes: Array, rows: slice) -> float:
         # The second term keeps a few rows from moving it far from 1.
         return mean_loss(
             row_losses(labels, tempered(probabilities, np.exp(log_temperature))), weights
-        ) + 5 * log_temperature**2 / len(labels)
+        ) + 15 * log_temperature**2 / len(labels)
 
     return float(
         np.exp(optimize.minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.005}).x)

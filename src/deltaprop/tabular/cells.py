@@ -2,6 +2,7 @@
 
 import re
 import reprlib
+import unicodedata
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal, TypeAlias
@@ -54,7 +55,8 @@ def spelled(cell: object) -> str:
 
 def loosely(level: str) -> str:
     """What "1", " 1.0", "01" and "True" have in common, for a level with no exact match."""
-    level = _TRUTHS.get(level.strip().lower(), level.strip())
+    level = unicodedata.normalize("NFKC", level).strip()
+    level = _TRUTHS.get(level.lower(), level)
     if len(level) > 40 or not _NUMBER.fullmatch(level):
         return level.removesuffix(" 00:00:00")
     return str(int(level)) if level.lstrip("+-").isdecimal() else spelled(float(level))

@@ -29,16 +29,14 @@ class Stretch(Schedule):
 
     def pace(self, epoch: int, steps: int, rows_seen: int) -> Pace:
         t = self.start + (self.end - self.start) * (np.arange(steps) + 0.5) / steps
-        # Waves of the rate, each twice as long as the last.
-        rate = (
-            self.peak * (1 - np.cos(2 * np.pi * np.log2(1 + (2**self.recipe.cycles - 1) * t))) / 2
-        )
+        # Three waves of the rate, each twice as long as the last.
+        rate = self.peak * (1 - np.cos(2 * np.pi * np.log2(1 + 7 * t))) / 2
         restraint = (1 + np.cos(np.pi * (2 * t - 1).clip(min=0))) / 2
         recipe = self.recipe
         return Pace(
             rate,
             rate * recipe.decay * restraint,
-            recipe.input_dropout and recipe.input_dropout * restraint,
+            0.0,
             recipe.dropout * restraint,
         )
 
@@ -56,26 +54,18 @@ class Learner:
         self.engine = make_engine(net, FLOAT, engine, n_threads, training=True)
         self._recipe, self._batch_size = recipe, batch_size
         self._peak = recipe.rate * (0.03 if str(net.output) == "softmax" else 0.075)
-        depth = len(net.activations)
-        # Under Adam, these rates on W are the same as one rate on W √inputs.
-        weights = [inputs**-0.5 for inputs in net.sizes[:-1]]
-        self._rates = [
-            *weights,
-            *[0.1] * (2 * depth - 1),
-            recipe.scale_rate,
-            0.1,
-            recipe.curve_rate,
-            recipe.level_rate,
-        ]
-        self._decays = [
-            *[1.0] * depth,
-            *[0.0] * depth,
-            *[0.01] * (depth - 1),
-            recipe.scale_rate**2,
-            0.01,
-            recipe.curve_decay,
-            0.01,
-        ]
+        # A rate of 1 / √inputs on W is, under Adam, a rate of 1 on W √inputs.
+        weights, depth = [inputs**-0.5 for inputs in net.sizes[:-1]], len(net.activations)
+        biases, blends = [0.1] * depth, [0.1] * (depth - 1)
+        embedding = [recipe.scale_rate, 0.1, recipe.curve_rate, recipe.level_rate]
+        self._rates = weights + biases + blends + embedding
+        # The input scales decay fast, so that a column which does not help fades away.
+        self._decays = (
+            [1.0] * depth
+            + [0.0] * depth
+            + [0.01] * (depth - 1)
+            + [recipe.scale_rate**2, 0.01, 0.01, 0.01]
+        )
 
     def advance(
         self,
@@ -87,7 +77,7 @@ class Learner:
     ) -> bool:
         """Take the rows of `order`, as that span of the schedule. False if it diverged."""
         course = Course(
-            Adam(0.9, self._recipe.beta2),
+            Adam(0.9, 0.95),
             Stretch(self._recipe, self._peak, *span),
             epochs=1,
             batch_size=self._batch_size,

@@ -7,6 +7,22 @@ from deltaprop.tabular.recipes import Recipe
 
 EFFORTS = ("fast", "normal", "best")
 
+# Unlike networks blend best, so these three differ in how they read a number.
+SHARP = Recipe()
+SMOOTH = Recipe(bins=32, waves=1.5, curve_rate=0.02)
+EXACT = Recipe(hidden=(128, 128), common=True, level_rate=0.1, dropout=0.2)
+
+FAST = Recipe(hidden=(64, 64), dropout=0.05, length=0.6)
+FOR_FEW_ROWS = [Recipe(hidden=(128,), bins=16), Recipe(bins=16, curve_rate=0.02, scale_rate=1)]
+SEARCH = [
+    replace(SHARP, hidden=(192, 192), rate=0.5, dropout=0.2),
+    replace(SHARP, hidden=(96,) * 5, bins=256, waves=6, decay=0.005),
+    replace(SHARP, rate=2, dropout=0, scale_rate=2),
+    replace(SMOOTH, bins=64, waves=3, curve_rate=0.005, decay=0.01),
+    replace(SMOOTH, hidden=(256, 128), waves=0, rate=0.5, dropout=0.2),
+    replace(EXACT, hidden=(128,) * 3, level_rate=0.2, rate=2),
+]
+
 
 @final
 @dataclass(frozen=True)
@@ -56,8 +72,18 @@ def plan_for(
 
 def plan_for_large(effort: str, own: dict[str, Any], n_members: int | None) -> tuple[Recipe, int]:
     """For data that is not in memory: one recipe, and how many networks follow it."""
-    return replace(Recipe(), **own), n_members or 2 ** EFFORTS.index(effort)
+    return replace(FAST if effort == "fast" else SHARP, **own), n_members or 2 ** EFFORTS.index(
+        effort
+    )
 
 
 def _usual(effort: str, rows: int) -> Plan:
-    return Plan([Recipe(), Recipe(bins=32)])
+    if effort == "fast":
+        return Plan([FAST])
+    recipes = [SHARP, SMOOTH, EXACT] + (FOR_FEW_ROWS if rows < 700 else [])
+    if effort == "best":
+        recipes = [replace(recipe, length=1.5) for recipe in recipes + SEARCH]
+    # On a small table, two folds are too few rows to choose by, and all five cost little.
+    if rows < (5000 if effort == "normal" else 700):
+        return Plan(recipes)
+    return Plan(recipes, heat_folds=2, finalists=2 if effort == "normal" else 4)

@@ -18,23 +18,20 @@ class Recipe:
     activation: str = "silu"
     bins: int = 128
     """The most segments in a number's curve."""
-    rate: float = 1.0
-    """As a multiple of the usual one for the task."""
-    curve_rate: float = 0.1
-    level_rate: float = 0.02
-    common: bool = False
-    scale_rate: float = 6
-    curve_decay: float = 0.01
     waves: float = 0.0
     """If not 0, the curves start as waves with about this many turns, and otherwise flat."""
+    common: bool = False
+    """Whether a number's common values also count as categories."""
+    rate: float = 1.0
+    """As a multiple of the usual one for the task."""
+    scale_rate: float = 6.0
+    curve_rate: float = 0.1
+    level_rate: float = 0.02
+    """The embedding's rates, as multiples of the network's."""
     dropout: float = 0.1
-    input_dropout: float = 0.0
     decay: float = 0.02
     length: float = 1.0
     """As a multiple of the usual number of steps for the table's size."""
-    cycles: int = 3
-    batch: int = 0
-    beta2: float = 0.95
     epochs: int | None = None
     """In place of `length`."""
 
@@ -51,20 +48,22 @@ class Recipe:
         )
 
     def batch_size(self, rows: int) -> int:
-        return min(rows, self.batch or (128 if rows < 6000 else 256))
+        return min(rows, 32 if rows < 400 else 128 if rows < 6000 else 256)
 
     def steps(self, rows: int) -> int:
         batch = self.batch_size(rows)
         if self.epochs:
             return math.ceil(self.epochs * rows / batch)
         # 48 epochs; more for a small table, and for a large one fewer, down to 3.
-        seen = max(
-            min(48 * rows, 48 * (40_000 * rows) ** 0.5, max(3_000_000, 3 * rows)),
-            min(1200 * batch, 300 * rows),
-        )
+        seen = max(min(48 * rows, 3_000_000), 3 * rows, min(1200 * batch, 200 * rows))
         return math.ceil(self.length * seen / batch)
 
     def __str__(self) -> str:
         shape = "-".join(map(str, self.hidden)) or "no hidden layer"
-        curves = f"{self.bins} bins" + ", waves" * bool(self.waves)
-        return f"{shape} {self.activation}, {curves}, rate ×{self.rate:g}, dropout {self.dropout:g}"
+        curves = (
+            f"{self.bins} bins" + ", waves" * bool(self.waves) + ", common values" * self.common
+        )
+        return (
+            f"{shape} {self.activation}, {curves}, rate ×{self.rate:g}, dropout {self.dropout:g}"
+            + f", input scales ×{self.scale_rate:g}" * (self.scale_rate != Recipe.scale_rate)
+        )

@@ -158,7 +158,7 @@ class Loop:
         return stop
 
     def _steps(self, epoch: int) -> tuple[float, bool]:
-        """One pass over the rows: its loss (NaN if it diverged), and whether a watcher stopped it."""
+        """One pass: its loss (NaN if it diverged), and whether the watcher cut it short."""
         state, batch = self.state, self.course.batch_size
         order = _without_weightless_batches(state.order, batch, self.samples.weights)
         steps = -(-len(order) // batch)
