@@ -15,7 +15,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find src cpp -type f -not -name
 
 .venv-%/installed: $(SOURCES)
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-compile -C build-dir=build/$* $(OPTIONS) ".$(EXTRAS)" $(ALSO)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check -C build-dir=build/$* $(OPTIONS) ".$(EXTRAS)" $(ALSO)
 	touch $@
 
 demo: .venv-demo/installed

@@ -2,11 +2,6 @@
 //
 // Threads share the rows for the passes, then the weights for the update. No sum crosses threads.
 
-// A piece of the update: one panel's weights from inputs `first` to `first + count`.
-struct Piece {
-    Index layer, column, first, count;
-};
-
 class Backprop {
 public:
     Backprop(const Architecture& architecture, const std::vector<Dense>& layers,
@@ -21,7 +16,7 @@ public:
             slopes_.push_back(arena_.matrix(rows, layer.outputs));
             deltas_.push_back(arena_.matrix(rows, layer.outputs));
             if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
-            widest = std::max(widest, round_up(layer.outputs, lanes));
+            widest = std::max({widest, round_up(layer.outputs, lanes), layer.inputs / lanes});
         }
         targets_ = arena_.matrix(rows, layers.back().outputs);
         if (architecture.embedding)
@@ -32,6 +27,8 @@ public:
 
     std::optional<EmbeddingPasses> embedding;
 
+    void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
+
     double add_losses(double total, Index rows) const {
         return std::accumulate(losses_.data(), losses_.data() + rows, total);
     }
@@ -39,6 +36,7 @@ public:
     // Equations (1) to (4) for rows `begin` to `end` of the slice.
     void passes(const Slice& slice, Index begin, Index end, int thread) {
         const Index rows = end - begin;
+        const bool few = slice.first && slice.last && slice.rows <= 2;
         gather(slice, begin, end);
         const Array& inputs = slice.samples.inputs.values;
         Lookahead lookahead{coming_.data() + begin, 0,
@@ -52,26 +50,26 @@ public:
             const Matrix above = deltas_[l].from(begin), below = deltas_[l - 1].from(begin);
             if (embedding) {
                 const Matrix slopes = slopes_[l - 1].from(begin), bends = bends_[l - 1].from(begin);
-                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
                          [below, slopes, bends](Index row, Index j, Vec sum) ALWAYS_INLINE {
                              store(below[row] + j, load(slopes[row] + j) * sum);
                              store(bends[row] + j, load(bends[row] + j) * sum);
                          });
             } else if (plain_relu(slice, l - 1)) {
-                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
                          [below, x = x_[l].from(begin)](Index row, Index j, Vec sum) ALWAYS_INLINE {
                              store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
                          });
             } else {
                 const Matrix slopes = slopes_[l - 1].from(begin);
-                backward(layers_[l], state_.values, above, rows, scratch_[thread],
+                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
                          [below, slopes](Index row, Index j, Vec sum)
                              ALWAYS_INLINE { store(below[row] + j, load(slopes[row] + j) * sum); });
             }
         }
         if (!embedding) return;
         const Matrix blame = embedding->blame().from(begin);
-        backward(layers_[0], state_.values, deltas_[0].from(begin), rows, scratch_[thread],
+        backward(layers_[0], state_.values, deltas_[0].from(begin), rows, few, scratch_[thread],
                  [blame](Index row, Index j, Vec sum)
                      ALWAYS_INLINE { store(blame[row] + j, sum); });
         const Dropout dropout = slice.dropout(0);
@@ -145,7 +143,7 @@ private:
         const Matrix x = x_[0], targets = targets_;
         const bool dense = !samples.inputs.sparse();
         const Index outputs = layers_.back().outputs;
-        const Index ahead = slice.start + slice.rows + end <= slice.total ? slice.rows : 0;
+        const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
         const double share = 1 / slice.weight;
         for (Index row = begin; row < end; ++row) {
             const Index sample = slice.sample(row), next = slice.sample(row + ahead);
@@ -203,7 +201,7 @@ private:
     const std::vector<Dense>& layers_;
     const std::vector<Index>& extras_;
     const Index depth_;
-    const State state_;
+    State state_;
     const Surprise surprise_;
     Arena arena_;
     std::vector<Matrix> x_; // x_[l] goes into layer l; the last one holds the output's z.

@@ -54,7 +54,7 @@ private:
 
     std::vector<int> ladder_; // Thread counts, halving down to 1.
     int chosen_ = 0, trying_ = 0, direction_ = 1;
-    int patience_ = 8, countdown_ = 2; // In timing windows.
+    int patience_ = 8, countdown_ = 1; // In timing windows.
     double seconds_ = 0, rows_ = 0;
     double cost_ = 0, loser_cost_ = 1e300; // Seconds a row.
 };

@@ -2,9 +2,13 @@
 // its own (BUILD). The instruction set is switched on after the standard headers rather than by
 // a flag: otherwise the linker could pick an AVX copy of an inline function for every caller.
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <deque>
 #include <limits>
 #include <new>
 #include <numbers>
@@ -88,6 +92,7 @@ using Real = REAL;
 #include "embedding.h"
 #include "backprop.h"
 #include "online.h"
+#include "split.h"
 #include "trainer.h"
 #include "predict.h"
 // clang-format on

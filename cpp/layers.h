@@ -9,18 +9,25 @@ struct Dense {
     Index panel_at(Index column) const { return weights + column * inputs; }
 };
 
-// Moves the panel at `column` out of, or into, the caller's (outputs, inputs) array.
-inline void pack_panel(const Array& weights, Index column, Real* panel) {
-    const Index width = width_at(column, weights.rows);
-    for (Index k = 0; k < weights.columns; ++k)
-        for (Index j = column; j < column + width; j += lanes, panel += lanes)
+// One panel's weights from inputs `first` to `first + count`.
+struct Piece {
+    Index layer, column, first, count;
+};
+
+// Moves a piece out of, or into, the caller's (outputs, inputs) array.
+inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
+    const Index width = width_at(piece.column, weights.rows);
+    panel += piece.first * width;
+    for (Index k = piece.first; k < piece.first + piece.count; ++k)
+        for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
             store(panel, load_some(element(weights, j, k), weights.row_step, weights.rows - j));
 }
 
-inline void unpack_panel(const Real* panel, const Array& weights, Index column) {
-    const Index width = width_at(column, weights.rows);
-    for (Index k = 0; k < weights.columns; ++k)
-        for (Index j = column; j < column + width; j += lanes, panel += lanes)
+inline void unpack_piece(const Real* panel, const Array& weights, const Piece& piece) {
+    const Index width = width_at(piece.column, weights.rows);
+    panel += piece.first * width;
+    for (Index k = piece.first; k < piece.first + piece.count; ++k)
+        for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
             store_some(element(weights, j, k), weights.row_step, weights.rows - j, load(panel));
 }
 
@@ -78,10 +85,35 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
     return {scratch, layer.outputs, width};
 }
 
-// (4) without its last factor, which finish(row, column, sum) supplies.
+// The sums of (4) for one row, as dot products with the weights as they lie.
+inline void backward_row(const Dense& layer, const Real* values, const Real* delta, Real* sums) {
+    std::fill_n(sums, round_up(layer.inputs, lanes), Real(0));
+    for (Index column = 0; column < layer.outputs; column += panel_width) {
+        const Index width = width_at(column, layer.outputs), last = width - lanes;
+        const Vec low = load(delta + column), high = last ? load(delta + column + last) : Vec{};
+        for (Index k = 0; k < layer.inputs; k += lanes) {
+            const Real* weights = values + layer.panel_at(column) + k * width;
+            Vec dots[lanes];
+#pragma GCC unroll 16
+            for (Index i = 0; i < lanes; ++i, weights += width)
+                dots[i] = k + i < layer.inputs
+                              ? fma(load(weights), low, load(weights + last) * high)
+                              : Vec{};
+            store(sums + k, load(sums + k) + sum_each(dots));
+        }
+    }
+}
+
+// (4) without its last factor, which finish(row, column, sum) supplies. `few` rows do not repay a
+// transposition. The two ways round differently, so it must not depend on the threads.
 template <class Finish>
-inline void backward(const Dense& layer, const Real* values, Matrix deltas, Index rows,
+inline void backward(const Dense& layer, const Real* values, Matrix deltas, Index rows, bool few,
                      Real* scratch, Finish finish) {
+    for (Index row = 0; row < rows && few; ++row) {
+        backward_row(layer, values, deltas[row], scratch);
+        for (Index j = 0; j < layer.inputs; j += lanes) finish(row, j, load(scratch + j));
+    }
+    if (few) return;
     for (Index first = 0; first < layer.inputs; first += panel_width)
         multiply(
             {deltas.data, deltas.stride, 1}, rows, transposed_panel(layer, values, first, scratch),

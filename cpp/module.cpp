@@ -113,7 +113,7 @@ public:
             moment_arrays.push_back(arguments.parameters(moment, true));
         const Samples samples = read(arguments, data);
         const Index rows = Index(nb::len(order));
-        require(rows > 0 && batch > 0 && batch <= rows, "wrong batch size");
+        require(rows > 0 && batch > 0 && batch < (Index(1) << 40), "wrong batch size");
         require(moments.size() == (rule == Rule::adam    ? 2
                                    : rule == Rule::plain ? 0
                                                          : 1),

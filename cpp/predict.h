@@ -58,7 +58,7 @@ private:
         if (rows >= few_rows && !sparse) {
             const bool relu = activation.function == Function::relu;
             for (Index column = 0; column < outputs; column += panel_width) {
-                pack_panel(weights, column, panel_);
+                pack_piece(weights, {l, column, 0, weights.columns}, panel_);
                 forward_panel(x_, rows, {panel_, weights.columns, width_at(column, outputs)},
                               biases_ + column, relu, {z_.data + column, z_.stride});
             }

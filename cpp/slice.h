@@ -9,6 +9,7 @@ struct Slice {
     Index step, start, rows;
     double weight; // Of the whole batch.
     bool first, last;
+    Index stride = 0; // From these rows to those that the same thread will take next.
 
     Index sample(Index row) const { return order ? order[start + row] : start + row; }
     Index place(Index row) const { return controls.first_place + start + row; }

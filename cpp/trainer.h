@@ -24,6 +24,7 @@ public:
              const std::int64_t* order, Index rows, Index batch, const Controls& controls,
              Losses losses, const Poll& poll) override {
         Real* const packed[] = {state_.first, state_.second};
+        prepare(batch, samples.inputs.sparse());
         pack(parameters, state_.values);
         for (std::size_t i = 0; i < moments.size(); ++i) pack(moments[i], packed[i]);
         const bool sound =
@@ -47,19 +48,24 @@ public:
         const Controls controls{Rule::plain, 0,    0,      0,      l2, none, none,
                                 none,        none, unused, unused, 0,  0};
         const Index rows = samples.inputs.rows;
+        prepare(rows, samples.inputs.sparse());
         pack(parameters, state_.values);
         steps<Keep>(samples, nullptr, rows, rows, controls, losses, poll);
         unpack(state_.gradients, gradients);
     }
 
 private:
+    // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
+    // next, so the size of a slice changes no bit of the gradient.
+    Index rows_a_slice(Index batch) const {
+        return std::min(batch, split_ ? split_->parts() * RowSplit::most_rows_a_part
+                                      : std::max<Index>(288, 96 * most_threads_));
+    }
+
     template <class Update>
     bool steps(const Samples& samples, const std::int64_t* order, Index rows, Index batch,
                const Controls& controls, Losses losses, const Poll& poll) {
-        // A large batch goes through in slices that stay in cache. Their sums carry on from one
-        // to the next, so the size of a slice changes no bit of the gradient.
-        const Index slice_rows = std::min(batch, std::max<Index>(288, 96 * most_threads_));
-        prepare(slice_rows, samples.inputs.sparse());
+        const Index slice_rows = rows_a_slice(batch);
         if (backprop_->embedding) backprop_->embedding->refresh();
         const auto never = [](PerStep rates) { return rates.stride == 0 && rates[0] == 0; };
         const bool online = batch == 1 && order && size_ <= Online::most_parameters &&
@@ -80,7 +86,7 @@ private:
             double loss = 0, squares = 0;
             for (; start < end; start += slice.rows, slice.first = false) {
                 slice.start = start;
-                slice.rows = std::min(slice_rows, end - start);
+                slice.rows = slice.stride = std::min(slice_rows, end - start);
                 slice.last = start + slice.rows == end;
                 loss = online ? online_->step<Update>(slice, squares)
                               : take<Update>(slice, loss, squares);
@@ -106,6 +112,15 @@ private:
     // Returns `loss` plus the slice's, and sets `squares` to the sum of the squared weights.
     template <class Update> double take(const Slice& slice, double loss, double& squares) {
         const int threads = governor_.threads();
+        if (split_) {
+            loss += split_->add(slice, pieces_, team_, threads);
+            if (!slice.last) return loss;
+            team_.share(threads, Index(pieces_.size()), [&](Index piece, int) {
+                squares_[piece] = split_->descend<Update>(slice, pieces_[piece]);
+            });
+            squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+            return loss;
+        }
         const Index share = threads == 1 ? slice.rows : round_up(slice.rows, 2 * threads) / threads;
         const Index shares = threads == 1 ? 1 : round_up(slice.rows, share) / share;
         team_.share(int(shares), shares, [&](Index part, int thread) {
@@ -123,8 +138,13 @@ private:
         return backprop_->add_losses(loss, slice.rows);
     }
 
-    void prepare(Index rows, bool sparse) {
+    void prepare(Index batch, bool sparse) {
         team_.notice_fork();
+        const Index parts = sparse ? 1 : RowSplit::parts_for(architecture_, size_, batch);
+        if (parts == 1) split_.reset();
+        else if (!split_ || split_->parts() != parts)
+            split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
+        const Index rows = split_ ? 1 : rows_a_slice(batch);
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
         if (backprop_ && rows <= capacity_ && sparse == sparse_) return;
@@ -136,8 +156,8 @@ private:
         pieces_.clear();
         for (Index l = 0; l < architecture_.depth(); ++l) {
             const Index inputs = layers_[l].inputs;
-            const Index parts = sparse && l == 0 ? 1 : round_up(inputs, 264) / 264;
-            const Index count = round_up(inputs, parts * tile_rows) / parts;
+            const Index runs = sparse && l == 0 ? 1 : round_up(inputs, 264) / 264;
+            const Index count = round_up(inputs, runs * tile_rows) / runs;
             for (Index first = 0; first < inputs; first += count)
                 for (Index column = 0; column < layers_[l].outputs; column += panel_width)
                     pieces_.push_back({l, column, first, std::min(count, inputs - first)});
@@ -145,10 +165,18 @@ private:
         squares_.assign(pieces_.size(), 0);
     }
 
-    void pack(const Arrays& arrays, Real* to) const {
+    // Calls move(piece, its panel's offset) for each piece.
+    template <class Move> void for_pieces(Move move) {
+        team_.share(size_ < (1 << 18) ? 1 : governor_.threads(), Index(pieces_.size()),
+                    [&](Index i, int) {
+                        move(pieces_[i], layers_[pieces_[i].layer].panel_at(pieces_[i].column));
+                    });
+    }
+
+    void pack(const Arrays& arrays, Real* to) {
+        for_pieces(
+            [&](const Piece& piece, Index at) { pack_piece(arrays[piece.layer], piece, to + at); });
         for (std::size_t l = 0; l < layers_.size(); ++l) {
-            for (Index column = 0; column < layers_[l].outputs; column += panel_width)
-                pack_panel(arrays[l], column, to + layers_[l].panel_at(column));
             std::fill_n(to + layers_[l].biases, round_up(layers_[l].outputs, lanes), Real(0));
             read_row(arrays[layers_.size() + l], 0, to + layers_[l].biases);
         }
@@ -160,12 +188,12 @@ private:
         }
     }
 
-    void unpack(const Real* from, const Arrays& arrays) const {
-        for (std::size_t l = 0; l < layers_.size(); ++l) {
-            for (Index column = 0; column < layers_[l].outputs; column += panel_width)
-                unpack_panel(from + layers_[l].panel_at(column), arrays[l], column);
+    void unpack(const Real* from, const Arrays& arrays) {
+        for_pieces([&](const Piece& piece, Index at) {
+            unpack_piece(from + at, arrays[piece.layer], piece);
+        });
+        for (std::size_t l = 0; l < layers_.size(); ++l)
             write_row(from + layers_[l].biases, arrays[layers_.size() + l], 0);
-        }
         for (std::size_t i = 0; i + 1 < extras_.size(); ++i) {
             const Array& extra = arrays[2 * layers_.size() + i];
             std::copy_n(from + extras_[i], extra.rows * extra.columns, element(extra, 0, 0));
@@ -183,6 +211,7 @@ private:
     State state_;
     std::optional<Backprop> backprop_;
     std::optional<Online> online_;
+    std::optional<RowSplit> split_;
     Index capacity_ = 0;
     bool sparse_ = false;
     std::vector<Piece> pieces_;

@@ -1,9 +1,12 @@
 """One small fitted model of every kind, with rows to try it on."""
 
+from unittest import mock
+
 import numpy as np
 from tables import QUICK, grades, houses
 
 from deltaprop import MLPClassifier, MLPRegressor, Network, TabularClassifier, TabularRegressor
+from deltaprop.tabular import plans
 
 TABLE, PRICE = houses()
 ROWS = np.random.default_rng(0).normal(size=(40, 3))
@@ -17,6 +20,14 @@ def new_houses():
     frame.loc[:2, ["area", "town", "garden", "sold"]] = None
     frame.loc[3:4, ["area", "town"]] = 1e30, "Wick"
     return frame
+
+
+REPEATS = np.arange(450.0)[:, None] % 40
+
+
+def with_common_values():
+    with mock.patch.object(plans, "SHARP", plans.EXACT):
+        return TabularRegressor(**TINY).fit(REPEATS, REPEATS[:, 0] % 7 + 1)
 
 
 MODELS = {
@@ -44,6 +55,7 @@ MODELS = {
     ),
     "table_classes": lambda: (TabularClassifier(**TINY).fit(TABLE, grades(PRICE)), new_houses()),
     "table_quantity": lambda: (TabularRegressor(**TINY).fit(TABLE, PRICE), new_houses()),
+    "table_common": lambda: (with_common_values(), REPEATS + [[0], [0.5], [0]] * 150),
     "table_array": lambda: (TabularRegressor(**TINY).fit(ROWS, ROWS[:, :2] + 10), ROWS),
 }
 

@@ -80,7 +80,7 @@ def cases(draw, dtype):
 
 
 OPTIMIZERS = st.sampled_from([SGD(), SGD(0.8), SGD(0.9, nesterov=True), Adam(0.8, 0.95, 1e-3)])
-BATCHES = st.sampled_from([1, 2, 3, 5, 8, 13, 32, 301])
+BATCHES = st.sampled_from([1, 2, 3, 5, 8, 13, 32, 301, 1300])
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 5e-4)])

@@ -130,7 +130,6 @@ class NativeEngine(Engine):
                 else "momentum"
             )
             rule = _core.Rule[kind], optimizer.momentum, 0, 0
-        batch_size = min(batch_size, len(order))
         losses = np.empty((2, -(-len(order) // batch_size)))
         finite = self._trainer_for(len(order), batch_size).run(
             parameters.arrays,

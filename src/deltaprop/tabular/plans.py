@@ -82,7 +82,7 @@ def _usual(effort: str, rows: int) -> Plan:
         return Plan([FAST])
     recipes = [SHARP, SMOOTH, EXACT] + (FOR_FEW_ROWS if rows < 700 else [])
     if effort == "best":
-        recipes = [replace(recipe, length=1.5) for recipe in recipes + SEARCH]
+        recipes = [replace(recipe, length=1.25) for recipe in recipes + SEARCH]
     # On a small table, two folds are too few rows to choose by, and all five cost little.
     if rows < (5000 if effort == "normal" else 700):
         return Plan(recipes)
