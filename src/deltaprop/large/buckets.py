@@ -63,6 +63,7 @@ class Dealer:
         ]
 
     def samples(self, records: Array) -> Samples:
+        records = np.require(records, requirements="A")  # They may have come over a network.
         targets = records[:, self.cells : self.width - self.weighted]
         weights = records[:, -1].astype(np.float64) if self.weighted else None
         return Samples(

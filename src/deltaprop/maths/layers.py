@@ -65,6 +65,11 @@ class Parameters:
     def dtype(self) -> np.dtype[np.floating]:
         return self.weights[0].dtype
 
+    def __setstate__(self, state: dict[str, list[Array]]) -> None:
+        # Arrays that come over a network may lie at any address.
+        for name, arrays in state.items():
+            setattr(self, name, [np.require(array, requirements="A") for array in arrays])
+
     def like(self, arrays: list[Array]) -> "Parameters":
         depth = len(self.weights)
         end = 2 * depth + len(self.blends)

@@ -38,6 +38,14 @@ class Data:
     folds: list[Fold]
     places: list[list[int]]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays that come over a network may lie at any address.
+        parts: list[Any] = [
+            each if each is None else np.require(each, requirements="A")
+            for each in state["samples"]
+        ]
+        self.__dict__.update(state, samples=Samples(*parts))
+
 
 @final
 @dataclass(frozen=True)
