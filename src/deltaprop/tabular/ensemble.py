@@ -69,7 +69,7 @@ class Ensemble:
         if plan.finalists:
             votes = greedy_votes(self._judged(), len(plan.recipes), slice(None))
             self._run(plan.final(np.argsort(-votes, kind="stable").tolist(), len(folds)))
-        rows = len(np.unique(np.concatenate([fold.train for fold in folds])))
+        rows = int(np.count_nonzero(np.bincount(np.concatenate([fold.train for fold in folds]))))
         return assemble(self.encoder, self.target, plan.recipes, self._judged(), rows, plan.equal)
 
     def _judged(self) -> list[Panel]:
