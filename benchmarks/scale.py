@@ -87,12 +87,13 @@ def cluster(workers: int) -> Iterator[Any]:
         yield client
 
 
-def on_dask(train: pd.DataFrame, **changes: Any) -> TabularRegressor:
+def partitioned(rows: pd.DataFrame, folder: Path) -> Any:
     import dask.dataframe
 
-    return TabularRegressor(**NETWORK | changes).fit(
-        dask.dataframe.from_pandas(train, npartitions=8), "arr_delay"
-    )
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    for number, part in enumerate(np.array_split(np.arange(len(rows)), 4)):
+        rows.iloc[part].to_parquet(folder / f"{number}.parquet", index=False)
+    return dask.dataframe.read_parquet(folder)
 
 
 def accuracy(folder: Path, train: pd.DataFrame, test: pd.DataFrame) -> None:
@@ -117,7 +118,9 @@ def accuracy(folder: Path, train: pd.DataFrame, test: pd.DataFrame) -> None:
                 "streamed": TabularRegressor(**NETWORK).fit_stream(
                     folder / "flights.csv", "arr_delay"
                 ),
-                "two workers": on_dask(rows),
+                "two workers": TabularRegressor(**NETWORK).fit(
+                    partitioned(rows, folder), "arr_delay"
+                ),
             }
             for name, model in models.items():
                 print(
@@ -126,24 +129,28 @@ def accuracy(folder: Path, train: pd.DataFrame, test: pd.DataFrame) -> None:
                 )
 
 
-def workers(train: pd.DataFrame, rounds: int = 3) -> None:
+def workers(folder: Path, train: pd.DataFrame, rounds: int = 3) -> None:
+    few, frame = partitioned(train[:2000], folder), partitioned(train, folder)
     seconds: dict[int, list[float]] = {1: [], 2: []}
     for _ in range(rounds):
         for count, times in seconds.items():
             with cluster(count) as client:
-                on_dask(train[:2000], epochs=1)  # Each worker imports what it needs.
-                with_tasks = client.get_task_stream()
+                TabularRegressor(epochs=1).fit(
+                    few, "arr_delay"
+                )  # Each worker imports what it needs.
+                earlier = client.get_task_stream()
                 start = time.perf_counter()
-                model = on_dask(train, epochs=30)
+                model = TabularRegressor(random_state=0).fit(frame, "arr_delay")
                 times.append(time.perf_counter() - start)
                 tasks = [
                     task
-                    for task in client.get_task_stream()[len(with_tasks) :]
+                    for task in client.get_task_stream()[len(earlier) :]
                     if "advanced" in str(task["key"])
                 ]
     one, two = (float(np.median(times)) for times in seconds.values())
     print(
-        f"\n30 epochs: {one:.1f} s on one worker and {two:.1f} s on two, {one / two:.2f}× as fast."
+        f"\nThe default fit: {one:.1f} s on one worker and {two:.1f} s on two, "
+        f"{one / two:.2f}× as fast."
     )
     spans = np.array(
         sorted(
@@ -154,7 +161,7 @@ def workers(train: pd.DataFrame, rounds: int = 3) -> None:
         )
     )
     working, whole = np.ptp(spans, axis=1).mean(), np.ptp(spans) / (len(spans) / 2)
-    state = 3 * len(pickle.dumps(model._model.members[0].parameters))
+    state = 3 * model.n_members_ * len(pickle.dumps(model._model.members[0].parameters))
     print(
         f"A round on two workers: {whole * 1e3:.0f} ms, {working * 1e3:.0f} of them training; "
         f"{state / 1e6:.2f} MB to each worker and as much back."
@@ -173,7 +180,7 @@ def main() -> None:
             "default": lambda: print(Worker(len(cores()))(default_fit, options.flights)),
             "growth": lambda: growth(Path(folder)),
             "accuracy": lambda: accuracy(Path(folder), train, test),
-            "workers": lambda: workers(train),
+            "workers": lambda: workers(Path(folder), train),
         }
         for name in options.parts:
             parts[name]()
