@@ -13,7 +13,7 @@ from scipy import sparse
 from tables import QUICK, houses
 
 from deltaprop import MLPClassifier, MLPRegressor, Network, TabularRegressor, plot
-from deltaprop.plot import live
+from deltaprop.plot import live, style
 
 X = np.random.default_rng(0).normal(size=(12, 5))
 LABELS = np.array(["_a", "$b^$", "c"])[np.arange(12) % 3]
@@ -42,6 +42,13 @@ def test_importing_deltaprop_does_not_import_matplotlib():
         ],
         check=True,
     )
+
+
+def test_the_style_leaves_the_users_settings_alone():
+    with style.styled():
+        pyplot.rcParams["interactive"] = True  # As a notebook does on its first figure.
+    assert (pyplot.isinteractive(), pyplot.rcParams["text.parse_math"]) == (True, True)
+    pyplot.ioff()
 
 
 def test_a_frame_for_every_update():

@@ -74,9 +74,9 @@ class LiveFit:
 
     @property
     def every(self) -> int:
-        """By default, looks are dense at first, when the most changes."""
+        """Updates until the next look. By default they are dense at first, when the most changes."""
         done = self._latest.iteration if self._latest else 0
-        return self._every or max(1, done // 16)
+        return self._every - done % self._every if self._every else max(1, done // 16)
 
     def __call__(self, progress: Progress) -> None:
         if not self._moments or (
@@ -84,10 +84,7 @@ class LiveFit:
         ):
             self._open(progress)
         self._latest, started = progress, time.monotonic()
-        since = progress.iteration - (self.iterations[-1] if self.iterations else 0)
-        if self.iterations and (
-            since < self.every or (not self._every and started < self._next_look)
-        ):
+        if self.iterations and not self._is_due(progress.iteration, self.iterations[-1]):
             return
         self._look(progress)
         self._next_look += 10 * (time.monotonic() - started)
@@ -95,6 +92,11 @@ class LiveFit:
             self._draw(self._moments[-1])
             self._present()
             self._next_frame = started + max(1 / self._fps, 10 * (time.monotonic() - started))
+
+    def _is_due(self, iteration: int, last: int) -> bool:
+        if self._every:
+            return iteration // self._every > last // self._every
+        return iteration - last >= self.every and time.monotonic() >= self._next_look
 
     def close(self) -> None:
         """Draw the last frame, and save the GIF. `fit` calls this."""

@@ -69,8 +69,13 @@ def styled() -> Iterator[None]:
         "legend.frameon": False,
         "legend.fontsize": 9,
     }
-    with matplotlib.rc_context(settings):
+    # Not rc_context: that would also undo what a notebook's back end sets up on first use.
+    before = {key: matplotlib.rcParams[key] for key in settings}
+    matplotlib.rcParams.update(settings)
+    try:
         yield
+    finally:
+        matplotlib.rcParams.update(before)
 
 
 def one_panel(ax: Axes | None, size: tuple[float, float] = (6, 3.8)) -> Axes:
