@@ -208,3 +208,32 @@ def test_demo_and_export(run, trained, tmp_path):
     assert "probability_A" in run("demo").out
     run("export houses.model")
     assert b"area" in (tmp_path / "houses.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "new", "same_as"),
+    [
+        ("", "{i},{i},{i},{i}.5", "0,1,2\n5.1,3,1.4", [[0, 1, 2], [5.1, 3, 1.4]]),
+        ("", "{i},{i},{i},{i}.5", "1,,\n1,2,3", [[1, None, None], [1, 2, 3]]),
+        ("a;y\n", "{i},5;{i}", 'a\n1,5\n""\n2,5', [[1.5], [None], [2.5]]),
+        ("a\tb\ty\n", "{i},5\t{i}00\t{i}", "a\tb\n3\t1.200", [[3, 1200]]),
+    ],
+)
+def test_no_row_of_new_data_is_lost_or_misread(run, tmp_path, header, row, new, same_as):
+    (tmp_path / "d.csv").write_text(header + "\n".join(row.format(i=i) for i in range(1, 40)))
+    (tmp_path / "new.csv").write_text(new)
+    run(f"train d.csv --target {'y' if header else 3} {QUICK}")
+    assert_array_equal(
+        table(run("predict d.model new.csv").out).prediction,
+        deltaprop.load("d.model").predict(same_as),
+    )
+
+
+def test_a_change_of_unit_is_noted_and_fractions_can_be_labels(run, tmp_path):
+    (tmp_path / "d.csv").write_text(
+        "r,y\n" + "\n".join(f"{i}%,{0.5 + (i > 20)}" for i in range(40))
+    )
+    (tmp_path / "new.csv").write_text("r\n12")
+    run(f"train d.csv --target y {QUICK}")
+    assert json.loads(run("evaluate d.model d.csv --json").out)["accuracy"] > 0.9
+    assert "plain numbers, where training had '%'" in run("predict d.model new.csv").err

@@ -169,6 +169,14 @@ def test_a_broken_row_is_named_wherever_it_is(line, change, message, cure, rows)
         ("x;y\n1,5;1\n2.5;2\n3,5;1", "line 3, column 'x'.*written another way", None, None),
         ("x,y\n$5,1\n€6,2", "one unit", None, None),
         ("x,y\na,1\nb,2\nTotal,3", "line 4 is a 'Total' row", {"skip_bad_rows": True}, "a"),
+        ("x,y\na,1\nb,2\nc,2\nd,2\n,7", "line 6 is a row of totals", None, None),
+        ('x\tw\ty\n1\t"\t2\n3\t"\t4\n5\tb\t6', "line 2 has a quote", None, None),
+        (
+            "x,y\n" + "".join(f"{i if i < 9 else 'n.d.'},1\n" for i in range(30)),
+            "'n.d.' in a column of numbers",
+            {"missing": "n.d."},
+            0,
+        ),
         ("x,x,y\n1,2,3", "more than one column named 'x'", None, None),
         ("x,y\n", "no rows", None, None),
         ("x,y\n1,inf\n2,3", "line 2, column 'y'.*not finite", None, None),
@@ -255,3 +263,9 @@ def test_any_content_is_read_or_refused(content, header, target):
         assert "data.csv" in str(error) or "target" in str(error)  # noqa: PT017
     else:
         assert len(rows) <= len(content.splitlines())
+
+
+def test_a_number_that_means_a_gap_does_so_in_any_spelling():
+    parquet = pd.DataFrame({"x": [-999, 1], "y": [1, 2]}).to_parquet()
+    for content in ("x,y\n-999.0,1\n1,2", parquet):
+        assert read(content, "y", missing="-999") == [[None, 1], [1, 2]]

@@ -57,7 +57,7 @@ def main(arguments: list[str] | None = None) -> None:
             else f"Error: {error.strerror or error}."
         )
         sys.exit(1)
-    except (ValueError, TypeError, MemoryError, ModuleNotFoundError) as error:
+    except (ValueError, TypeError, OverflowError, MemoryError, ModuleNotFoundError) as error:
         say(f"Error: {str(error) or 'Out of memory. Train in pieces, with --stream.'}")
         sys.exit(1)
 

@@ -44,6 +44,16 @@ def predict(
     from deltaprop.files.writing import write_tables
 
     output = None if str(output) == "-" else output
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
+    if suffix not in (
+        ("", ".json")
+        if as_json
+        else ("", ".csv", ".txt", ".tsv", ".xlsx", ".parquet", ".pq", ".json")
+    ):
+        raise ValueError(
+            f"{output} must end in "
+            f"{'.json, with --json' if as_json else '.csv, .tsv, .xlsx, .parquet or .json'}."
+        )
     flags.require_safe_outputs([output], [model, data])
     options = Options(
         encoding,
@@ -63,7 +73,10 @@ def predict(
     else:
         with replacing(output) as file:
             write_tables(
-                tables, file, ".json" if as_json else output.name, to_terminal=file.isatty()
+                tables,
+                file,
+                ".json" if as_json and not suffix else output.name,
+                to_terminal=file.isatty(),
             )
         console.say(f"Wrote {predictions.rows:,} rows to {output}.")
     console.say(*predictions.notes())

@@ -104,6 +104,11 @@ class Predictions:
             for name, count in self._unknown.items()
             if count
         ]
+        if unknown and self._reading.encoding and not self._source.options.encoding:
+            unknown.append(
+                f"The file was read as {self._reading.encoding}, like the training file; "
+                "--encoding names another."
+            )
         return self._notes + unknown
 
     def _outputs(self, survey: Survey) -> Iterator[tuple[Array, pa.Table, Piece]]:

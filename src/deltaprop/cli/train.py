@@ -89,7 +89,7 @@ def train(
         raise ValueError(
             "The model must go to a file, since stdout carries the score. Name one with -o."
         )
-    flags.require_safe_outputs([output, report], [data])
+    flags.require_safe_outputs([output, report], [data, checkpoint] if checkpoint else [data])
     settings = {
         "effort": effort,
         "time_limit": time_limit,

@@ -81,7 +81,8 @@ def _in_memory(
     y = np.concatenate([values for _, values in pieces] or [np.empty(0)])
     estimator = _estimator(request, data, TargetCensus.of(y))
     table = pa.concat_tables([each for each, _ in pieces], promote_options="permissive")
-    y = whole_if_possible(y) if isinstance(estimator, TabularClassifier) else y
+    if isinstance(estimator, TabularClassifier) and (y := whole_if_possible(y)).dtype.kind == "f":
+        y = y.astype(str)  # To scikit-learn, fractions are never labels.
     with console.progress(deadline) as progress:
         held_out = estimator._fit(
             table, y, progress, lambda encoder: _announce(encoder, data), deadline=deadline

@@ -84,14 +84,29 @@ class TrainingFile:
             options.encoding,
             options.missing,
             self.survey.settled,
+            self.survey.units,
+            source.delimiter,
+            options.sheet,
         )
 
     def pieces(self) -> Iterator[tuple[pa.Table, Array]]:
         """Without the rows that have no target."""
+        total, largest, last, place = 0.0, 0.0, 0.0, ""
         for table, piece in self.survey.pieces():
             present, y = target_values(self.target, table[self.target], piece)
+            if len(y) and y.dtype.kind == "f":
+                total, largest = (
+                    total + last + y[:-1].sum(),
+                    np.abs(y[:-1]).max(initial=max(largest, abs(last))),
+                )
+                last, place = y[-1], piece.place(int(np.flatnonzero(present)[-1]))
             if len(y):
                 yield table.drop_columns(self.target).filter(present), y
+        if abs(last) > 3 * largest > 0 and abs(total - last) < 1e-3 * abs(last):
+            raise ValueError(
+                f"{place} is a row of totals: its {quoted(self.target)} is the sum of those above. "
+                "Remove it."
+            )
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -111,8 +126,8 @@ def source_for_model(
     if absent := [name for name in encoder.places if name not in source.names]:
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         hint = checks.suggestion(absent[0], set(source.names) - encoder.places.keys())
-        if reading.encoding and not options.encoding and not absent[0].isascii():
-            hint = (
+        if reading.encoding and not options.encoding:
+            hint += (
                 f" It was read as {reading.encoding}, like the training file; --encoding "
                 "names another."
             )

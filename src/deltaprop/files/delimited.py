@@ -108,6 +108,8 @@ def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
         records, done = [], 0
         try:
             for cells in reader:
+                if reader.line_num > done + 1 and _holds_rows(cells, delimiter):  # type: ignore[attr-defined]
+                    raise csv.Error
                 records.append(Record(line + done, cells))
                 if (done := reader.line_num) >= (count if line > 1 else max(count, 20)):  # type: ignore[attr-defined]
                     break
@@ -125,8 +127,19 @@ def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
         line += done
 
 
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""
+    marks = len(cells) - 1
+    return marks > 0 and any(
+        "\n" in cell
+        and cell.count(delimiter) == marks * cell.count("\n")
+        and (cell[0] in delimiter + "\n" or marks * cell.count("\n") > 5)
+        for cell in cells
+    )
+
+
 def _plain(block: str, delimiter: str) -> pa.Table | None:
-    if '"' in block or delimiter == " " or not delimiter.isascii():
+    if '"' in block or delimiter == " " or not delimiter.isascii() or delimiter not in block:
         return None
     names = [str(i) for i in range(block.partition("\n")[0].count(delimiter) + 1)]
     content = block.encode()
@@ -172,7 +185,7 @@ def find_delimiter(text: TextIO, source: str, wanted: frozenset[str]) -> str:
     names = frozenset(name for name in wanted if not name.isdecimal())
     merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
     # One column of numbers with decimal commas, under its name.
-    if len(names) == 1 and lines and lines[0].strip(' "') in names:
+    if len(names) <= 2 and lines and lines[0].strip(' "') in names:
         return "\x1f"
     best = max(merits, key=lambda delimiter: merits[delimiter])
     return best if len(merits[best]) > 1 else "\x1f"

@@ -62,7 +62,11 @@ class Evidence:
 
     def add(self, piece: Piece, missing: tuple[str, ...]) -> None:
         column = piece.table[self.name].combine_chunks()
-        if "," in self.misfits and (numbers := plain_numbers(column)) is not None:
+        if (
+            "," in self.misfits
+            and "" in self.symbols
+            and (numbers := plain_numbers(column)) is not None
+        ):
             self.filled += (count := int(np.count_nonzero(~np.isnan(numbers))))
             self.fits["."] += count
             return

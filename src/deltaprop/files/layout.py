@@ -17,7 +17,9 @@ from deltaprop.files.spellings import looks_like_values
 from deltaprop.tabular.cells import GAPS
 from deltaprop.tabular.table import MOST_COLUMNS
 
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|合计|总计", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|average)\b[\W\d]*|合计|总计", re.IGNORECASE
+)
 
 
 @final
@@ -40,11 +42,21 @@ def _trimmed(records: list[Record]) -> list[Record]:
 
 
 def find_layout(
-    head: list[Record], source: str, options: Options, wanted: frozenset[str], ragged: bool
+    head: list[Record],
+    source: str,
+    options: Options,
+    wanted: frozenset[str],
+    ragged: bool,
+    bare: bool,
 ) -> Layout:
-    """`wanted` are names that a header would have. The rows of a sheet are `ragged`."""
+    """`wanted` are names that a header would have. The rows of a sheet are `ragged`.
+
+    If `bare`, no header is expected, so a first row of numbers is data, whatever they are.
+    """
     rows = [
-        row for row in _trimmed(head[:500]) if row.line > (options.skip or 0) and any(row.cells)
+        row
+        for row in _trimmed([row for row in head if row.line > (options.skip or 0)][:500])
+        if any(row.cells)
     ]
     if not rows:
         raise ValueError(f"{source} has no rows.")
@@ -58,7 +70,10 @@ def find_layout(
         len(names.intersection(row.cells)) * (_filled(row.cells) > usual / 2) for row in rows[:50]
     ]
     start = 0
-    if options.skip is None:
+    numbers_first = (
+        len(rows[0].cells) == width and looks_like_values([*filter(None, rows[0].cells)]).all()
+    )
+    if options.skip is None and not (bare and numbers_first):
         fitting = (
             i
             for i, row in enumerate(rows)
@@ -69,7 +84,11 @@ def find_layout(
     first, below = rows[start], [row.cells for row in rows[start + 1 : start + 100]]
     header = options.header
     if header is None:
-        header = any(matches[start : start + 1]) or _is_header(first.cells, below, wanted)
+        header = (
+            any(matches[start : start + 1])
+            or (not bare and _is_numbered_header(first.cells, wanted))
+            or _is_header(first.cells, below)
+        )
     if start and not header and _filled(rows[start - 1].cells) > 1:
         above = rows[start - 1]
         raise ValueError(
@@ -83,15 +102,17 @@ def find_layout(
     return Layout(first.line + 1, cells, len(cells), start)
 
 
-def _is_header(first: list[str], below: list[list[str]], wanted: frozenset[str]) -> bool:
+def _is_numbered_header(first: list[str], wanted: frozenset[str]) -> bool:
+    """0, 1, 2 … as pandas writes, or years with a wanted one among them."""
     filled = [cell for cell in first if cell]
-    distinct = len(set(filled)) == len(filled)
-    if len(filled) > 2 and filled == [str(i) for i in range(len(filled))]:  # What pandas writes.
+    if len(filled) > 2 and filled == [str(i) for i in range(len(filled))]:
         return True
-    if distinct and any(
+    return len(set(filled)) == len(filled) and any(
         name.isdecimal() and int(name) >= len(first) and name in first for name in wanted
-    ):  # Years.
-        return True
+    )
+
+
+def _is_header(first: list[str], below: list[list[str]]) -> bool:
     columns = [
         [row[i] for row in below if i < len(row) and row[i].lower() not in GAPS]
         for i in range(min(len(first), 100))
@@ -103,7 +124,7 @@ def _is_header(first: list[str], below: list[list[str]], wanted: frozenset[str])
     if above:
         return not looks_like_values(above).all()
     if not below:
-        return not looks_like_values(filled).any()
+        return not looks_like_values(first).any()
     return not valued and not any(
         name in cells for name, cells in zip(first, columns, strict=False)
     )
@@ -172,10 +193,12 @@ class Body:
         kept: list[Record] = []
         for record in records:
             line, cells = record
-            if line < self.layout.first_line or not any(cell.strip() for cell in cells):
-                self.left_out["blank"] += (
-                    line >= self.layout.first_line and len(cells) > 1 and not self.ragged
-                )
+            # In a file of one column, "" is how a gap is written.
+            if line < self.layout.first_line or not (
+                any(map(str.strip, cells)) or len(cells) == width == 1
+            ):
+                counts = (len(cells) > 1 or width == 1) and not self.ragged
+                self.left_out["blank"] += line >= self.layout.first_line and counts
                 continue
             if (
                 header
@@ -248,7 +271,7 @@ class Body:
             name is None and column.null_count < len(column)
             for name, column in zip(self.names, columns, strict=True)
         )
-        if all(column.null_count for column in columns):
+        if len(columns) > 1 and all(column.null_count for column in columns):
             filled = np.any(
                 [column.is_valid().to_numpy(zero_copy_only=False) for column in columns], axis=0
             )

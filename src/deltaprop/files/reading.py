@@ -46,11 +46,16 @@ class Reading:
     missing: tuple[str, ...] = ()
     forms: dict[str, str] = field(default_factory=dict)
     """The decimal mark or the order of the date, for each column that showed one."""
+    units: dict[str, str] = field(default_factory=dict)
+    """The symbol, such as %, or "time", of each column that had one."""
+    delimiter: str = ""
+    sheet: str | None = None
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Reading":
-        target, encoding = (
-            None if saved[name] is None else str(saved[name]) for name in ("target", "encoding")
+        target, encoding, sheet = (
+            None if saved[name] is None else str(saved[name])
+            for name in ("target", "encoding", "sheet")
         )
         "".encode(encoding or "utf-8")  # Refuses an unknown one.
         names, missing = (tuple(map(str, saved[name])) for name in ("names", "missing"))
@@ -58,7 +63,18 @@ class Reading:
             str(name): checks.choice("form", form, (".", ",", "dmy", "mdy", "ymd"))
             for name, form in saved["forms"].items()
         }
-        return cls(target, names, bool(saved["header"]), encoding, missing, forms)
+        units = {str(name): str(unit) for name, unit in saved["units"].items()}
+        return cls(
+            target,
+            names,
+            bool(saved["header"]),
+            encoding,
+            missing,
+            forms,
+            units,
+            str(saved["delimiter"]),
+            sheet,
+        )
 
 
 class Piece(NamedTuple):

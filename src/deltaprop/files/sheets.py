@@ -24,8 +24,10 @@ def _text(cell: object) -> str:
     return "" if cell is None else spelled(cell).removesuffix(" 00:00:00")
 
 
-def blocks(path: Path, source: str, sheet: str | None, notes: list[str]) -> Iterator[list[Record]]:
-    rows = enumerate(islice(_rows(path, source, sheet, notes), MOST_ROWS), 1)
+def blocks(
+    path: Path, source: str, sheet: str | None, usual: str | None, notes: list[str]
+) -> Iterator[list[Record]]:
+    rows = enumerate(islice(_rows(path, source, sheet, usual, notes), MOST_ROWS), 1)
     while True:
         with warnings.catch_warnings(action="ignore"):  # Of styles and charts, which do not matter.
             records = [
@@ -38,7 +40,7 @@ def blocks(path: Path, source: str, sheet: str | None, notes: list[str]) -> Iter
 
 
 def _rows(
-    path: Path, source: str, sheet: str | None, notes: list[str]
+    path: Path, source: str, sheet: str | None, usual: str | None, notes: list[str]
 ) -> Iterator[tuple[object, ...]]:
     import openpyxl  # Slow to import, and few files need it.
 
@@ -55,17 +57,18 @@ def _rows(
             filled = [
                 title
                 for title, page in pages.items()
-                if any(
+                if page.sheet_state == "visible"
+                and any(
                     cell is not None
                     for row in page.iter_rows(max_row=100, values_only=True)
                     for cell in row
                 )
             ]
-            chosen = sheet or (filled or list(pages))[0]
+            chosen = sheet or (usual if usual in pages else (filled or list(pages))[0])
             if chosen in pages:
                 if len(filled) > 1 and not sheet and not notes:
                     notes.append(
-                        f"Read the sheet {quoted(chosen)}, the first of {len(filled)}. "
+                        f"Read the sheet {quoted(chosen)}, one of {len(filled)}. "
                         "--sheet chooses another."
                     )
                 yield from pages[chosen].iter_rows(values_only=True)

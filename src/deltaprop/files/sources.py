@@ -45,7 +45,7 @@ class _TextOrSheet:
         wanted: frozenset[str],
     ) -> None:
         self._path, self._source, self._is_sheet, self._options = path, source, is_sheet, options
-        self._encoding = options.encoding or earlier.encoding
+        self._encoding, self._usual_sheet = options.encoding or earlier.encoding, earlier.sheet
         self.remarks: list[str] = []
         self.delimiter = delimited.DELIMITERS.get(options.delimiter or "", options.delimiter or "")
         if not is_sheet and not self.delimiter:
@@ -54,7 +54,9 @@ class _TextOrSheet:
         with closing(self._blocks()) as blocks:
             head = next(blocks, [])
         assert isinstance(head, list)
-        self._layout = layout = find_layout(head, source, options, wanted, is_sheet)
+        self._layout = layout = find_layout(
+            head, source, options, wanted, is_sheet, options.header is False or not earlier.header
+        )
         self.has_header = layout.header is not None
         self._names = (
             [name or None for name in layout.header] if layout.header else self._positions(earlier)
@@ -96,7 +98,9 @@ class _TextOrSheet:
 
     def _blocks(self) -> Generator[delimited.Block, None, None]:
         if self._is_sheet:
-            yield from sheets.blocks(self._path, self._source, self._options.sheet, self.remarks)
+            yield from sheets.blocks(
+                self._path, self._source, self._options.sheet, self._usual_sheet, self.remarks
+            )
             return
         with delimited.opened(self._path, self._source, self._encoding) as text:
             yield from delimited.blocks(text, self._source, self.delimiter)
@@ -167,6 +171,7 @@ class Source:
     ) -> None:
         _check(options)
         self.name = "standard input" if str(path) == "-" else printable(path)
+        self._ignored: list[str] = []
         self.options, self.paths = options, self._paths(Path(path))
         folder = Path(path).is_dir()
         self._files = [
@@ -183,6 +188,11 @@ class Source:
                     f"{where} has more than one column named {quoted(twice[0])}. "
                     "Rename one, or give --no-header if that line is data."
                 )
+            if file.delimiter and self.delimiter and file.delimiter != self.delimiter:
+                raise ValueError(
+                    f"{where} has another delimiter than {printable(self.paths[0])}, so its "
+                    "numbers may be written another way. Save them alike."
+                )
             if odd := sorted(set(file.names) ^ set(self.names)):
                 raise ValueError(
                     f"{where} has other columns than {printable(self.paths[0])}: "
@@ -196,9 +206,15 @@ class Source:
     def notes(self) -> list[str]:
         """What the last pass left out."""
         counts = sum((file.left_out for file in self._files), Counter[str]())
-        return self._files[0].remarks + [
-            text.format(counts[key]) for key, text in _LEFT_OUT.items() if counts[key]
+        ignored = [
+            f"Files that are not read: {len(self._ignored):,}, such as {quoted(name)}."
+            for name in self._ignored[:1]
         ]
+        return (
+            ignored
+            + self._files[0].remarks
+            + [text.format(counts[key]) for key, text in _LEFT_OUT.items() if counts[key]]
+        )
 
     def column(self, given: object, flag: str) -> str:
         """The column with this name, in any case, or failing that this position."""
@@ -229,16 +245,14 @@ class Source:
 
     def _paths(self, path: Path) -> list[Path]:
         if path.is_dir():
-            visible = (
-                each
-                for each in path.rglob("*")
-                if not any(part[0] in "._~" for part in each.relative_to(path).parts)
-            )
-            if not (
-                paths := sorted(
-                    each for each in visible if each.suffix.lower() in SUFFIXES and each.is_file()
-                )
-            ):
+            paths = []
+            for each in sorted(filter(Path.is_file, path.rglob("*"))):
+                hidden = any(part[0] in "._~" for part in each.relative_to(path).parts)
+                if each.suffix.lower() in SUFFIXES and not hidden:
+                    paths.append(each)
+                elif each.suffix and each.name[0] != ".":
+                    self._ignored.append(each.name)
+            if not paths:
                 raise ValueError(
                     f"The folder {self.name} has no file that ends in {', '.join(SUFFIXES)}."
                 )

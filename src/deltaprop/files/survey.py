@@ -37,6 +37,7 @@ class Survey:
     ) -> None:
         self.source, self._kinds, self._earlier = source, kinds, earlier
         self.missing = (*earlier.missing, *source.options.missing)
+        self._missing_numbers = spellings.read(".", pa.array(self.missing, pa.string()))
         self.rows = self._size = 0
         self._evidence = {
             name: Evidence(name) for name, kind in kinds.items() if kind != "category"
@@ -51,6 +52,7 @@ class Survey:
         self.notes = source.notes()
         self.settled: dict[str, str] = {}
         """The forms that mattered, for new data to follow."""
+        self.units: dict[str, str] = {}
         self._forms = {name: self._form(evidence) for name, evidence in self._evidence.items()}
         if self._forms.get(target or "") == "boolean":  # Labels keep their spelling.
             del self._forms[target or ""]
@@ -98,6 +100,11 @@ class Survey:
         """None for text."""
         name, kind = evidence.name, self._kinds[evidence.name]
         if not evidence.filled:
+            if kind and self.rows > 1 and name not in self._typed:
+                self.notes.append(
+                    f"Column {quoted(name)} is empty. "
+                    "In a workbook, formulas may lack their saved values."
+                )
             if kind == "date" or (name in self._typed and _family(self._typed[name][0]) == "date"):
                 return "ymd"
             return None if kind is None and evidence.gaps and name not in self._typed else "."
@@ -105,10 +112,8 @@ class Survey:
         clean = evidence.clean(allowed)
         if not clean:
             self._refuse_if_mostly_values(evidence, allowed, kind)
-            if (
-                len(evidence.words) + len(evidence.values) > 20
-                and evidence.starts_with_digit > 0.9 * evidence.filled
-            ):
+            many = len(evidence.words) > 20 and evidence.starts_with_digit > 0.9 * evidence.filled
+            if evidence.words and (many or len(evidence.values) > 2):
                 self.notes.append(
                     f"Column {quoted(name)} is read as categories: "
                     f"cells such as {quoted(min(evidence.words))} are not plain numbers or dates."
@@ -125,12 +130,28 @@ class Survey:
                 f"{quoted(word)} ({count:,})" for word, count in evidence.gaps.most_common(4)
             )
             self.notes.append(f"In column {quoted(name)}, these count as missing: {words}.")
+        self._note_unit(evidence, clean[0])
         if clean[0] not in (*DECIMALS, *ORDERS):
             return clean[0]
         form = self._choose(evidence, clean)
         if len(clean) == 1 or evidence.doubt(clean) or (form in ORDERS and len(clean) < 3):
             self.settled[name] = form
         return form
+
+    def _note_unit(self, evidence: Evidence, form: str) -> None:
+        name = evidence.name
+        if unit := "time" if form == "time" else max(evidence.symbols, default=""):
+            self.units[name] = unit
+        if (
+            self._earlier.delimiter
+            and evidence.symbols
+            and unit != (trained := self._earlier.units.get(name, ""))
+        ):
+            now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained))
+            self.notes.append(
+                f"Check column {quoted(name)}: it has {now}, where training had {then}."
+                + " 12% is read as 0.12." * ("%" in (unit, trained))
+            )
 
     def _choose(self, evidence: Evidence, clean: list[str]) -> str:
         dated, options = clean[0] in ORDERS, self.source.options
@@ -139,7 +160,10 @@ class Survey:
             if dated
             else (DECIMALS, "--decimal", options.decimal)
         )
+        alike = set(self._earlier.forms.values()) & set(rivals)
         trained = self._earlier.forms.get(evidence.name)
+        if not trained and not dated and len(alike) == 1:
+            trained = alike.pop()
         if required := said or (trained if dated else None):
             if required not in clean and (dated or evidence.doubt(list(rivals))):
                 why = (
@@ -174,10 +198,10 @@ class Survey:
                 f"{doubt}, which could be {' or '.join(_ORDER_NAMES[form] for form in clean)}. "
                 f"Say which with {' or '.join(f'--dates {form}' for form in clean)}."
             )
+        if not shown and trained and self.source.delimiter == self._earlier.delimiter:
+            return trained
         if not shown and "." in doubt.text and self.source.delimiter != ";" and trained != ",":
             return "."
-        if not shown and trained and (trained == ",") == (self.source.delimiter == ";"):
-            return trained
         raise ValueError(
             f"{doubt}, where the mark could be a decimal one or set off thousands. "
             "Name the decimal mark with --decimal . or --decimal ,"
@@ -192,7 +216,7 @@ class Survey:
         )
         if kind is None and (
             best == "boolean"
-            or not (mostly or (len(evidence.values) > 10 and len(evidence.words) <= 2))
+            or not (mostly or (len(evidence.values) > max(7, 3 * len(evidence.words))))
         ):
             return
         misfit, name = evidence.misfits[best], _argument(evidence.name)
@@ -208,6 +232,10 @@ class Survey:
         raise ValueError(f"{misfit} in a column of {noun}{written}. {cure}.")
 
     def _converted(self, name: str, column: pa.Array) -> pa.Array:
+        if self.missing and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            return pc.if_else(
+                np.isin(column.to_numpy(zero_copy_only=False), self._missing_numbers), None, column
+            )
         if column.type != pa.string():
             return column
         if (form := self._forms.get(name)) is None:
@@ -227,7 +255,9 @@ class Survey:
                 .cast(pa.int64(), safe=False)
                 .cast(pa.timestamp("us"))
             )
-        return pa.array(values, from_pandas=True)
+        return pa.array(
+            np.where(np.isin(values, self._missing_numbers), np.nan, values), from_pandas=True
+        )
 
 
 def _family(dtype: pa.DataType) -> str:

@@ -93,7 +93,11 @@ def _write_sheet(names: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -
             raise ValueError(f"A sheet holds at most {MOST_ROWS:,} rows. Write CSV or Parquet.")
         sheet.append(
             [
-                cell if cell is None or isinstance(cell, int | float) else as_text(cell)
+                cell
+                if cell is None
+                or isinstance(cell, float)
+                or (isinstance(cell, int) and abs(cell) < 1e15)
+                else as_text(cell)
                 for cell in row
             ]
         )
