@@ -112,7 +112,9 @@ def test_a_dask_frame_with_no_cluster():
     frame = dd.from_pandas(X.assign(grade=grades(PRICE)), npartitions=3)
     model = TabularClassifier(**QUICK).fit(frame.drop(columns="grade"), frame.grade)
     assert model.predict_proba(frame).columns.tolist() == ["None", "high", "low"]
-    assert (model.predict(frame) == frame.grade).mean().compute() > 0.9
+    lazy = model.predict(frame)
+    model.fit(X, X.garden)  # Too late to change it.
+    assert (lazy == frame.grade).mean().compute() > 0.9
 
 
 def test_a_killed_worker_changes_nothing_for_a_frame(client, monkeypatch):

@@ -138,3 +138,14 @@ def test_a_bad_piece_is_named(folder, spoil, message):
     spoil(folder / "5.parquet")
     with pytest.raises(ValueError, match=message):
         TabularRegressor(**QUICK).fit_stream(folder, "price")
+
+
+def test_labels_in_parquet_stay_as_they_are(tmp_path):
+    pd.DataFrame({"x": range(30), "y": ["1.1", "1.10", "02"] * 10}).to_parquet(
+        tmp_path / "d.parquet"
+    )
+    assert TabularClassifier(**QUICK).fit_stream(tmp_path / "d.parquet", "y").classes_.tolist() == [
+        "02",
+        "1.1",
+        "1.10",
+    ]

@@ -231,3 +231,20 @@ def test_ctrl_c_stops_every_thread():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         TabularRegressor(**settings).fit(*houses())
+
+
+def test_the_latest_fold_of_a_time_series_comes_first():
+    t = np.arange(600.0)[:, None]
+    model = TabularRegressor(**QUICK | {"n_members": 1}, cv=TimeSeriesSplit()).fit(
+        t, 100 * (t[:, 0] >= 200)
+    )
+    assert model.predict([[400]])[0] > 80
+    assert "trained on 500 rows" in model.summary()
+
+
+def test_labels_that_are_objects():
+    X, y = houses()
+    assert TabularClassifier(**QUICK).fit(X, pd.cut(y, [0, 200_000, 10**6])).classes_.tolist() == [
+        "(0, 200000]",
+        "(200000, 1000000]",
+    ]

@@ -107,7 +107,10 @@ def test_a_category_in_another_dtype_is_the_same(trained, asked):
             "date",
             "trend, time of day, day of week, time of year",
         ),
-        (pd.period_range("2020-01", periods=4, freq="M").to_series(), "number", "from"),
+        (pd.period_range("2020-01", periods=4, freq="M").to_series(), "date", "trend"),
+        (np.arange("2020-01", "2020-05", dtype="datetime64[M]"), "date", "trend"),
+        ([datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 1, 8)], "date", "trend"),
+        (np.ma.masked_equal([1.0, 2, -999], -999), "number", "1 missing"),
         (pd.cut([1, 2, 8, 9], 2).to_numpy(), "category", "2 levels"),
         (pd.Series(pd.cut([1, 2, 8, 9], 2)), "category", "2 levels"),
     ],
@@ -155,3 +158,27 @@ def test_a_merged_census_has_the_quantiles_of_the_whole():
     assert_allclose(
         np.searchsorted(values, merged.quantiles(shares)) / len(values), shares, atol=1e-3
     )
+
+
+def test_numbered_columns_are_matched_by_their_numbers():
+    frame = X[["area", "rooms", "town"]].set_axis(range(3), axis=1)
+    model = TabularRegressor(**QUICK).fit(frame, Y)
+    assert_array_equal(model.predict(frame[[2, 0, 1]]), model.predict(frame.to_numpy()))
+
+
+DAYS = pd.Series(pd.date_range("2024", periods=3, tz="UTC"))
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [
+        (np.float32([0.1, 0.2, 0.3]), np.float32([0.1, 0.2, 0.3]).astype(float)),
+        (DAYS, DAYS.dt.tz_convert("Asia/Tokyo")),
+        (DAYS, ["2024-01-01", "2024-01-02T00:00", "2024-01-03"]),
+    ],
+)
+def test_fractions_and_dates_as_categories(trained, asked):
+    model = TabularRegressor(**QUICK, categorical="c").fit(
+        {"c": pd.concat([pd.Series(trained)] * 9)}, [1, 5, 9] * 9
+    )
+    assert_array_equal(model.predict({"c": asked}), model.predict({"c": trained}))

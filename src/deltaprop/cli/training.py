@@ -52,7 +52,13 @@ def train_on_file(request: Request) -> None:
     with _cluster(request.scheduler):
         limit = math.inf if request.stream else largest_table()
         data = TrainingFile(
-            request.data, request.target, request.options, request.drop, request.categorical, limit
+            request.data,
+            request.target,
+            request.options,
+            request.drop,
+            request.categorical,
+            limit,
+            request.task == "classification",
         )
         console.say(
             f"Read {data.survey.rows:,} rows and {len(data.source.names):,} columns from "

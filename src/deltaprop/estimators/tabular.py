@@ -133,7 +133,9 @@ class BaseTabular(LargeTabular):
             require_same_length(rows, groups, y_name="groups")
         if self.cv is not None and not isinstance(self.cv, int | np.integer):
             y = samples.targets if samples.targets.ndim == 1 else samples.targets[:, 0]
-            return check_cv(self.cv).split(X if hasattr(X, "shape") else rows, y, groups)
+            splits = check_cv(self.cv).split(X if hasattr(X, "shape") else rows, y, groups)
+            # If not all are trained, as under a time limit, the largest should be.
+            return sorted(splits, key=lambda split: -len(split[0]))
         count = folds.FOLDS if self.cv is None else checks.integer("cv", self.cv, 2, 100)
         if groups is not None:
             return GroupKFold(max(2, min(count, len(set(np.asarray(groups).tolist()))))).split(

@@ -10,6 +10,7 @@ from deltaprop.arrays import Array
 from deltaprop.estimators import labels
 from deltaprop.estimators.tabular import BaseTabular
 from deltaprop.large.overview import TargetCensus
+from deltaprop.tabular.table import as_column
 from deltaprop.tabular.target import MOST_CLASSES, Classes, whole_if_possible
 
 
@@ -72,7 +73,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row."""
-        return self._map(X, lambda p: self.classes_.take(p.argmax(axis=1)))
+        classes = self.classes_
+        return self._map(X, lambda p: classes.take(p.argmax(axis=1)))
 
     def predict_proba(self, X: Any) -> Any:
         """The calibrated probability of each of `classes_`, for each row."""
@@ -82,6 +84,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._map(X, np.log, self.classes_.tolist())
 
     def _read_target(self, name: str, y: Any) -> Array:
+        if (given := np.asarray(y)).dtype.kind == "O" and given.ndim == 1:
+            y = _plain_labels(name, given)
         values = labels.read_labels(name, y)
         if values.ndim != 1:
             raise ValueError(f"Expected {name} to hold one label a row, got shape {values.shape}.")
@@ -115,3 +119,21 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     def _target_from(self, census: TargetCensus) -> Classes:
         classes, totals = census.classes()
         return self._classes_from(whole_if_possible(classes), totals)
+
+
+def _plain_labels(name: str, labels: Array) -> Array:
+    """Objects that are not all whole numbers or all booleans, such as intervals, become text."""
+    kinds = set(map(type, labels))
+    if kinds == {str}:
+        return labels
+    column = as_column(labels, name)
+    if column.null_count:
+        raise ValueError(
+            f"Input {name} contains NaN or no label at position "
+            f"{column.is_null().to_numpy().argmax()}."
+        )
+    return (
+        np.asarray(column.to_numpy())
+        if str(column.type) in ("int64", "bool", "double")
+        else np.array([*map(str, labels)], object)
+    )

@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 
 import deltaprop
 from deltaprop.arrays import Array
-from deltaprop.estimators.inputs import require_same_length
 from deltaprop.estimators.tabular_model import FittedTabular
 from deltaprop.files.atomic import PathLike
 from deltaprop.files.datasets import TrainingFile
@@ -57,7 +56,7 @@ class LargeTabular(FittedTabular, ABC):
     ) -> Self:
         """Fit a file or a folder of files, of any length, in bounded memory.
 
-        Rows with no `target` are left out. With a `checkpoint` folder, a fit that was killed goes
+        Positions count all its columns. Rows with no `target` are left out. With a `checkpoint` folder, a fit that was killed goes
         on to the same model. `reading` takes the command's flags for files: `encoding`,
         `delimiter`, `header`, `skip`, `sheet`, `decimal`, `dates`, `missing` and `skip_bad_rows`.
         """
@@ -69,6 +68,7 @@ class LargeTabular(FittedTabular, ABC):
             Options(**reading),
             [drop] if isinstance(drop, str) else list(drop),
             self._listed_categorical(),
+            labelled=is_classifier(self),
         )
         saved = self._checkpoint(data, checkpoint)
         self._fit_file(
@@ -125,7 +125,7 @@ class LargeTabular(FittedTabular, ABC):
         deadline = self._deadline()
         self._own_recipe()
         labels, partitions = frames.partitions_with_target(X, y)
-        named = labels != list(range(len(labels)))
+        named = set(labels) != set(range(len(labels)))
         categorical = self._categorical([str(label) if named else f"x{label}" for label in labels])
         read = delayed(clone(self)._read_partition)
         pieces = [read(number, *pair) for number, pair in enumerate(partitions)]
@@ -157,7 +157,8 @@ class LargeTabular(FittedTabular, ABC):
 
     def _read_partition(self, number: int, X: Any, y: Any) -> tuple[pa.Table, Array]:
         table, name = as_table(X)[0], f"y (partition {number})"
-        require_same_length(table, y, y_name=name)
+        if not X.index.equals(y.index):
+            raise ValueError(f"The rows of {name} are not those of X, in the same order.")
         return table, self._read_target(name, y) if len(y) else np.empty(0, object)
 
     def _order(self, overview: Overview, deadline: float, seed: int | None = None) -> Order:

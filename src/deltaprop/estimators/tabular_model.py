@@ -1,6 +1,7 @@
 """What a fitted Tabular estimator is: its attributes, its predictions and its files."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
@@ -97,8 +98,10 @@ class FittedTabular(TabularSettings, BaseEstimator):
     ) -> Any:
         """`finish` of the probabilities or quantities. A lazy result's `columns` are named so."""
         model = self._fitted()
-        if frames.is_dask_frame(X):
-            return frames.lazily(X, partial(self._map, finish=finish), columns)
+        if frames.is_dask_frame(
+            X
+        ):  # A copy, in case this one is fitted again before the result is.
+            return frames.lazily(X, partial(copy(self)._map, finish=finish), columns)
         table = self._matched(
             X,
             "X",
@@ -114,7 +117,8 @@ class FittedTabular(TabularSettings, BaseEstimator):
     def _matched(self, X: Any, name: str, columns: list[str], by_name: bool) -> pa.Table:
         """Columns are matched by name if both sides have names, and otherwise by position."""
         table, named = as_table(X, name, set(columns) if by_name else None)
-        if named and (by_name or set(table.column_names) <= set(columns)):
+        numbered = hasattr(X, "columns") and set(table.column_names) == set(columns)
+        if numbered or (named and (by_name or set(table.column_names) <= set(columns))):
             return table
         if table.num_columns != len(columns):
             raise ValueError(

@@ -19,13 +19,13 @@ from deltaprop.tabular.encoder import Encoder
 
 
 def target_values(name: str, column: pa.ChunkedArray, piece: Piece) -> tuple[Array, Array]:
-    """Which rows have a target, and their values: float64, booleans or text."""
+    """Which rows have a target, and their values: numbers, booleans or text."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         raise ValueError(
             f"The target {quoted(name)} holds dates. "
             "It must hold numbers, or labels (--categorical)."
         )
-    if pa.types.is_boolean(column.type):
+    if pa.types.is_boolean(column.type) or pa.types.is_integer(column.type):
         return column.is_valid().to_numpy(), column.drop_null().to_numpy()
     if pa.types.is_dictionary(column.type) or "binary" in str(column.type):
         levels, places = levels_of(column)
@@ -52,6 +52,7 @@ class TrainingFile:
         drop: Sequence[object] = (),
         categorical: Sequence[object] = (),
         most_bytes: float = np.inf,
+        labelled: bool = False,
     ) -> None:
         self.source = source = Source(
             path,
@@ -69,6 +70,8 @@ class TrainingFile:
             for name in source.names
             if name not in self.dropped
         }
+        if labelled and source.description.startswith("Parquet"):  # Its text is meant as text.
+            kinds[self.target] = "category"
         if len(kinds) < 2:
             raise ValueError(
                 f"{source.name} has no column besides the target. "

@@ -16,7 +16,7 @@ from deltaprop.plot.style import (
     styled,
     two_panels,
 )
-from deltaprop.plot.subjects import as_network, as_targets, dense
+from deltaprop.plot.subjects import as_network, as_rows, as_targets
 from deltaprop.samples import read_inputs
 
 MOST_CLASSES = 35
@@ -43,14 +43,16 @@ def _flattened(values: Array, symbol: str) -> tuple[Array, str, str]:
 def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]:
     """The rows before and after the hidden layers, coloured by their class or their target."""
     net = as_network(model)
-    inputs, y = read_inputs(net._architecture, dense(X))[0], np.asarray(y)
+    inputs, y = read_inputs(net._architecture, as_rows(model, X))[0], np.asarray(y)
     if y.ndim == 0 or len(y) != len(inputs):
         raise ValueError(
             f"Expected a y for each of the {len(inputs)} rows of X, got shape {y.shape}."
         )
     rows, classifies = sample(len(inputs)), net.output in ("softmax", "sigmoid")
     y = y[rows].reshape(len(rows), -1)
-    y = y.argmax(axis=1) if classifies and y.shape[1] > 1 else y[:, 0]
+    if classifies and y.shape[1] > 1:  # A row may have several labels, or none.
+        y = np.array(["+".join(map(str, np.flatnonzero(row > 0.5))) or "none" for row in y])
+    y = y.reshape(len(rows), -1)[:, 0]
     names, places = np.unique(y, return_inverse=True)
     by_class = len(names) <= (MOST_CLASSES if classifies or y.dtype.kind not in "iuf" else 2)
     panels = two_panels(ax, (9.5, 4))
@@ -93,7 +95,7 @@ def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]
 def gradients(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """The size of each layer's weight gradient, and its dead units, for these rows."""
     net = as_network(model)
-    trace = net.backward(dense(X), as_targets(model, y))
+    trace = net.backward(as_rows(model, X), as_targets(model, y))
     sizes = np.array([np.sqrt(np.mean(gradient**2)) for gradient in trace.weight_gradients])
     layers = np.arange(1, len(sizes) + 1)
     ax = one_panel(ax, (max(6, 0.6 * len(sizes) + 1.5), 3.8))

@@ -74,7 +74,7 @@ class LiveFit:
 
     @property
     def every(self) -> int:
-        """Updates until the next look. By default they are dense at first, when the most changes."""
+        """Updates until the next look. By default, few at first, when the most changes."""
         done = self._latest.iteration if self._latest else 0
         return self._every - done % self._every if self._every else max(1, done // 16)
 

@@ -10,6 +10,7 @@ from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
 from deltaprop.plot.style import BLUE, COLOURS, GREY, VERMILION, sample, scatter_classes
 from deltaprop.plot.subjects import dense
+from deltaprop.text import printable
 
 GRID = 120
 
@@ -39,6 +40,10 @@ class Scene:
             self._artists = [self._regions(ax, dense(shown.inputs), y, classes)]
         else:
             self._artists = [self._comparison(ax, y)]
+            if classes and 2 < len(classes) <= 20:
+                names = [printable(name, 8) for name in classes]
+                ax.set_xticks(range(len(names)), names, rotation=90 * (len("".join(names)) > 30))
+                ax.set_yticks(range(len(names)), names)
 
     def reduced(self, outputs: Array) -> Array:
         """The little that `show` needs."""

@@ -24,6 +24,13 @@ def dense(X: Any) -> Any:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def as_rows(model: Any, X: Any) -> Any:
+    """An estimator checks a table's column names, as `predict` would."""
+    if hasattr(model, "feature_names_in_") and hasattr(X, "columns"):
+        model.predict(X[:1])
+    return dense(X)
+
+
 def as_targets(model: Any, y: Any) -> Any:
     """A classifier's labels become the places that its network knows them by."""
     if not hasattr(model, "classes_") or getattr(model, "_multilabel", False):

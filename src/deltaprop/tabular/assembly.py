@@ -32,13 +32,15 @@ def assemble(
     """With `equal`, every recipe counts the same."""
     votes = np.ones(len(recipes)) if equal else greedy_votes(panels, len(recipes), slice(None))
     members, rises = [], np.zeros(len(encoder.places))
-    for panel in panels:
+    # Time-ordered folds differ in size, and the early ones know the least.
+    sizes = np.array([panel.trained_rows for panel in panels], float) ** 2
+    for panel, size in zip(panels, (sizes / sizes.sum()).tolist(), strict=True):
         for recipe, share in panel.shares(votes).items():
             verdict = panel.verdicts[recipe]
             members.append(
                 Member(
                     str(recipes[recipe]),
-                    share / len(panels),
+                    share * size,
                     verdict.architecture,
                     verdict.parameters,
                     verdict.curve,

@@ -25,6 +25,7 @@ class Panel:
     rows: Array
     held: Samples
     verdicts: dict[int, Verdict]
+    trained_rows: int = 1
 
     def shares(self, votes: Array) -> dict[int, float]:
         """A network that hardly counts is not worth its time and space."""

@@ -58,8 +58,12 @@ def loosely(level: str) -> str:
     level = unicodedata.normalize("NFKC", level).strip()
     level = _TRUTHS.get(level.lower(), level)
     if len(level) > 40 or not _NUMBER.fullmatch(level):
-        return level.removesuffix(" 00:00:00")
-    return str(int(level)) if level.lstrip("+-").isdecimal() else spelled(float(level))
+        return level if (seconds := _iso_seconds(level)) is None else f"{seconds} s"
+    if level.lstrip("+-").isdecimal():
+        return str(int(level))
+    return spelled(
+        value if (value := float(level)).is_integer() else float(f"{value:.7g}")
+    )  # As float32.
 
 
 def levels_of(column: pa.ChunkedArray) -> tuple[list[str | None], Array]:
@@ -147,6 +151,8 @@ def _is_text(dtype: pa.DataType) -> bool:
 
 
 def _number(text: str) -> float | None:
+    if clock := re.fullmatch(r"(\d\d):(\d\d)(?::(\d\d(?:\.\d+)?))?", text):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3] or 0)
     text = _TRUTHS.get(text.lower(), text)
     return float(text) if _NUMBER.fullmatch(text) else None
 

@@ -97,7 +97,7 @@ class Tally:
         if "empty" not in (self.kind, other.kind) and self.kind != other.kind:
             raise ValueError(
                 f"Column {name!r} is of the kind {self.kind} in one piece of the data and "
-                f"{other.kind} in another."
+                f"{other.kind} in another. Give it one dtype, or list it in `categorical`."
             )
         self.kind = other.kind if self.kind == "empty" else self.kind
         for part, distribution in other.parts.items():

@@ -60,7 +60,10 @@ class Ensemble:
         self._nets = [recipe.architecture(self.encoder, self.target) for recipe in plan.recipes]
         for net in self._nets:
             checks.memory(net.sizes, 4 * 12, "training")
-        self._panels = [Panel(fold.held, self.data.samples.take(fold.held), {}) for fold in folds]
+        self._panels = [
+            Panel(fold.held, self.data.samples.take(fold.held), {}, len(fold.train))
+            for fold in folds
+        ]
         # Assembling the model takes a while too: a little, and more with more to blend.
         outputs = sum(len(fold.held) for fold in folds) * (self.target.outputs + 1)
         self.deadline -= min(0.02 + 4e-7 * outputs, (self.deadline - time.time()) / 4)
@@ -69,7 +72,10 @@ class Ensemble:
         if plan.finalists:
             votes = greedy_votes(self._judged(), len(plan.recipes), slice(None))
             self._run(plan.final(np.argsort(-votes, kind="stable").tolist(), len(folds)))
-        rows = int(np.count_nonzero(np.bincount(np.concatenate([fold.train for fold in folds]))))
+        trained = [
+            fold.train for fold, panel in zip(folds, self._panels, strict=True) if panel.verdicts
+        ]
+        rows = int(np.count_nonzero(np.bincount(np.concatenate(trained))))
         return assemble(self.encoder, self.target, plan.recipes, self._judged(), rows, plan.equal)
 
     def _judged(self) -> list[Panel]:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from typing import Any
 
 import narwhals as nw
@@ -37,14 +38,14 @@ def as_table(
         )
     if len(columns) > MOST_COLUMNS:
         raise ValueError(f"{name} has {len(columns):,} columns; the limit is {MOST_COLUMNS:,}.")
-    named = labels != list(range(len(labels)))
+    named = set(labels) != set(range(len(labels)))
     names = [str(label) if named else f"x{label}" for label in labels]
     if (commonest := Counter(names).most_common(1)[0])[1] > 1:
         raise ValueError(f"{name} has {commonest[1]} columns named {commonest[0]!r}.")
     arrays = [
         as_column(column, label)
         if not named or wanted is None or label in wanted
-        else pa.nulls(np.size(column) if np.isscalar(column) else len(column))
+        else pa.nulls(1 if isinstance(column, str) or not np.iterable(column) else len(column))
         for column, label in zip(columns, names, strict=True)
     ]
     if len({len(array) for array in arrays}) > 1:
@@ -63,7 +64,13 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
     if isinstance(frame, nw.DataFrame):
         return list(frame.columns), list(frame.iter_columns())
     # NumPy would turn a list that mixes numbers and words into all words.
-    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    array = (
+        np.array(X, dtype=object)
+        if isinstance(X, list | tuple)
+        else X
+        if np.ma.isMaskedArray(X)
+        else np.asarray(X)
+    )
     if array.ndim != 2:
         raise ValueError(
             f"Expected {name} to be a table or a 2D array, got shape {array.shape}. "
@@ -76,9 +83,9 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
 def _of_series(series: "nw.Series[Any]") -> Any:
     try:
         array = series.to_arrow() if series.dtype != nw.Object else None
-        # Such as the intervals of pandas.cut, which only Python can spell.
+        # Such as pandas' intervals and periods, which only Python can spell.
         exotic = array is None or isinstance(
-            getattr(array.type, "value_type", None), pa.BaseExtensionType
+            getattr(array.type, "value_type", array.type), pa.BaseExtensionType
         )
         return series.to_list() if exotic else array
     except (pa.ArrowException, OverflowError, TypeError):  # Mixed, sparse or complex.
@@ -95,12 +102,17 @@ def as_column(values: Any, name: str) -> pa.ChunkedArray:
             raise ValueError(f"Complex data not supported, as in column {name!r}.")
         if values.dtype.kind == "f" and values.dtype != np.float32:
             values = values.astype(np.float64)
+        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in "YMWDhm":
+            values = values.astype(f"{values.dtype.kind}8[s]")
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     elif isinstance(values, str) or not np.iterable(values):
         values = [values]
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
-            values = pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            if pa.types.is_date(array.type) and any(isinstance(cell, datetime) for cell in values):
+                raise TypeError  # Arrow would drop the times.
+            values = array
         except (pa.ArrowException, OverflowError, TypeError):
             values = pa.array([_spelled_or_missing(cell) for cell in values], pa.string())
     column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
@@ -122,4 +134,6 @@ def _spelled_or_missing(cell: object) -> str | None:
         )
     if isinstance(cell, float | np.floating) and math.isnan(cell):
         return None
-    return None if cell is None or type(cell).__name__ in ("NAType", "NaTType") else spelled(cell)
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return None
+    return spelled(getattr(cell, "start_time", cell))  # A period is the date that it starts on.
