@@ -56,9 +56,10 @@ class LargeTabular(FittedTabular, ABC):
     ) -> Self:
         """Fit a file or a folder of files, of any length, in bounded memory.
 
-        Positions count all its columns. Rows with no `target` are left out. With a `checkpoint` folder, a fit that was killed goes
-        on to the same model. `reading` takes the command's flags for files: `encoding`,
-        `delimiter`, `header`, `skip`, `sheet`, `decimal`, `dates`, `missing` and `skip_bad_rows`.
+        Rows with no `target` are left out. Positions count all the file's columns. With a
+        `checkpoint` folder, a fit that was killed goes on to the same model. `reading` takes the
+        command's flags for files: `encoding`, `delimiter`, `header`, `skip`, `sheet`, `decimal`,
+        `dates`, `missing` and `skip_bad_rows`.
         """
         deadline = self._deadline()
         self._own_recipe()
