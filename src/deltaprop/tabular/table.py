@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from datetime import datetime
 from typing import Any
 
@@ -45,7 +45,9 @@ def as_table(
     arrays = [
         as_column(column, label)
         if not named or wanted is None or label in wanted
-        else pa.nulls(1 if isinstance(column, str) or not np.iterable(column) else len(column))
+        else pa.nulls(
+            len(column) if isinstance(column, Sized) and not isinstance(column, str) else 1
+        )
         for column, label in zip(columns, names, strict=True)
     ]
     if len({len(array) for array in arrays}) > 1:
