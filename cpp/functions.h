@@ -67,8 +67,11 @@ public:
     void evaluate(Vec z, Vec& cumulative, Vec& density) const {
         const Vec t = scale / (4 + at_most(abs(z), splat(12))) - offset;
         Vec last{}, before{};
-        for (int k = terms - 1; k > 0; --k)
-            before = std::exchange(last, fma(t + t, last, rounded_[k] - before));
+        for (int k = terms - 1; k > 0; --k) {
+            const Vec next = fma(t + t, last, rounded_[k] - before);
+            before = last;
+            last = next;
+        }
         const Vec bell = exp(z * z * Real(-0.5));
         const Vec tail = bell * fma(t, last, rounded_[0] / 2 - before);
         cumulative = z < 0 ? tail : 1 - tail;

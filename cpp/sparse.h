@@ -46,7 +46,8 @@ template <class Update> inline double descend_stored(Index count, Descent<Update
             store(descent.state.gradients + at, Vec{});
             descent(0, at, gradient);
         }
-        squares += sum_lanes(std::exchange(descent.squares, Vec{}))[0];
+        squares += sum_lanes(descent.squares)[0];
+        descent.squares = Vec{};
     }
     return squares;
 }
