@@ -1,9 +1,22 @@
 // The twin of maths/embedding.py: a table's cells become the first layer's inputs.
 
 constexpr Index quad = Embedding::width;
-typedef Real Quad __attribute__((vector_size(quad * sizeof(Real)), aligned(sizeof(Real))));
+typedef Real Quad __attribute__((vector_size(quad * sizeof(Real))));
 
-inline Quad& quad_at(Real* table, Index row) { return reinterpret_cast<Quad*>(table)[row]; }
+// Quads follow the direct inputs, so they may be unaligned. Clang forgets that of a reference.
+inline Quad quad_at(const Real* table, Index row) {
+    Quad value;
+    std::memcpy(&value, table + row * quad, sizeof value);
+    return value;
+}
+
+inline void set_quad(Real* table, Index row, Quad value) {
+    std::memcpy(table + row * quad, &value, sizeof value);
+}
+
+inline void add_quad(Real* table, Index row, Quad value) {
+    set_quad(table, row, quad_at(table, row) + value);
+}
 
 // The embedding's four arrays, or their gradients.
 struct Tables {
@@ -33,7 +46,7 @@ inline void sum_rises(const Embedding& embedding, Real* rises, Real* heights) {
     for (const Index knots : embedding.curves) {
         Quad height{};
         for (const Index end = row + knots; row < end; ++row)
-            quad_at(heights, row) = height += quad_at(rises, row);
+            set_quad(heights, row, height += quad_at(rises, row));
     }
 }
 
@@ -45,11 +58,11 @@ inline void embed(const Embedding& embedding, Tables tables, const Real* cells, 
     for (Index c = 0; c < curves; tables.rises += quad * embedding.curves[c++]) {
         const Segment at(cells[curves + c], embedding.curves[c]);
         const Quad low = quad_at(tables.rises, at.knot), high = quad_at(tables.rises, at.knot + 1);
-        quad_at(e, c) = quad_at(tables.slopes, c) * cells[c] + low + (high - low) * at.along;
+        set_quad(e, c, quad_at(tables.slopes, c) * cells[c] + low + (high - low) * at.along);
     }
     Index c = curves;
     for (const Index levels : embedding.categories) {
-        quad_at(e, c) = quad_at(tables.levels, level_of(cells[curves + c], levels));
+        set_quad(e, c, quad_at(tables.levels, level_of(cells[curves + c], levels)));
         tables.levels += quad * levels;
         ++c;
     }
@@ -92,7 +105,7 @@ public:
         // A rise lifts its own knot and all those after it.
         Real* curve = sums.rises;
         for (const Index knots : embedding_.curves) {
-            for (Index k = knots - 1; k > 0; --k) quad_at(curve, k - 1) += quad_at(curve, k);
+            for (Index k = knots - 1; k > 0; --k) add_quad(curve, k - 1, quad_at(curve, k));
             curve += quad * knots;
         }
         for (Index array = 0; array < 4; ++array) {
@@ -122,13 +135,13 @@ private:
         for (Index c = 0; c < curves; sums.rises += quad * embedding_.curves[c++]) {
             const Segment at(cells[curves + c], embedding_.curves[c]);
             const Quad whole = quad_at(blame, c), upper = whole * at.along;
-            quad_at(sums.slopes, c) += whole * cells[c];
-            quad_at(sums.rises, at.knot) += whole - upper;
-            quad_at(sums.rises, at.knot + 1) += upper;
+            add_quad(sums.slopes, c, whole * cells[c]);
+            add_quad(sums.rises, at.knot, whole - upper);
+            add_quad(sums.rises, at.knot + 1, upper);
         }
         Index c = curves;
         for (const Index levels : embedding_.categories) {
-            quad_at(sums.levels, level_of(cells[curves + c], levels)) += quad_at(blame, c);
+            add_quad(sums.levels, level_of(cells[curves + c], levels), quad_at(blame, c));
             sums.levels += quad * levels;
             ++c;
         }

@@ -23,8 +23,8 @@ public:
         std::unique_ptr<void, Free> block(std::calloc(count * sizeof(Real) + 64, 1));
         if (!block) throw std::bad_alloc();
         const auto address = reinterpret_cast<std::uintptr_t>(block.get());
-#if defined(MADV_HUGEPAGE) // As NumPy does. A wide layer otherwise waits on page faults and the
-                           // TLB.
+#if defined(MADV_HUGEPAGE)
+        // As NumPy does. A wide layer otherwise waits on page faults and the TLB.
         if (count * sizeof(Real) >= 2 << 20)
             madvise(reinterpret_cast<void*>(address / 4096 * 4096), count * sizeof(Real),
                     MADV_HUGEPAGE);
