@@ -1,7 +1,7 @@
 // The twin of maths/losses.py: each row's loss, and the output layer's delta.
 
 // Rows of the output layer. On entry `scales` holds each row's share of the batch's weight; the
-// deltas and the losses that come out are multiplied by it.
+// deltas and the losses that come out are multiplied by it, and the deltas' padding is zero.
 struct OutputRows {
     Matrix z, targets, deltas;
     const Real* scales;
@@ -133,6 +133,7 @@ inline void softmax_binary_cross_entropy(OutputRows out) {
             const double delta = pull(j) - p * pulls + (1 - y[best]) * (p - among_rest);
             out.deltas[row][j] = Real(delta * out.scales[row]);
         }
+        std::fill_n(out.deltas[row] + out.count, round_up(out.count, lanes) - out.count, Real(0));
         out.losses[row] = loss * out.scales[row];
     }
 }

@@ -95,6 +95,17 @@ def test_twenty_steps_agree(instruction_set, dtype, tolerance, data, batch, opti
         assert_allclose(got, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 0.01))
 
 
+@pytest.mark.parametrize(("output", "loss"), PAIRS + LIKELY_PAIRS)
+def test_single_rows_agree_when_the_output_is_narrower_than_a_vector(instruction_set, output, loss):
+    net, start, samples = problem([4, 19, 3], ["tanh"], output, loss, 40, np.float64)
+    ours, reference = (
+        trajectory(engine, start, samples, 1, SGD())
+        for engine in (NativeEngine(net, start.dtype, 1), NumpyEngine(net))
+    )
+    for got, expected in zip(ours, reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
 @pytest.mark.parametrize(("output", "loss"), PAIRS + LIKELY_PAIRS)
 def test_gradients_and_predictions_agree(instruction_set, dtype, tolerance, output, loss):
