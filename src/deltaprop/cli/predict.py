@@ -44,17 +44,12 @@ def predict(
     from deltaprop.files.writing import write_tables
 
     output = None if str(output) == "-" else output
-    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
-    if suffix not in (
-        ("", ".json")
-        if as_json
-        else ("", ".csv", ".txt", ".tsv", ".xlsx", ".parquet", ".pq", ".json")
-    ):
-        raise ValueError(
-            f"{output} must end in "
-            f"{'.json, with --json' if as_json else '.csv, .tsv, .xlsx, .parquet or .json'}."
-        )
     flags.require_safe_outputs([output], [model, data])
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
+    if as_json and suffix not in ("", ".json"):
+        raise ValueError(f"{output} must end in .json, with --json.")
+    if suffix not in ("", ".csv", ".txt", ".tsv", ".xlsx", ".parquet", ".pq", ".json"):
+        raise ValueError(f"{output} must end in .csv, .tsv, .xlsx, .parquet or .json.")
     options = Options(
         encoding,
         delimiter,

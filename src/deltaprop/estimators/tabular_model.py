@@ -117,7 +117,7 @@ class FittedTabular(TabularSettings, BaseEstimator):
     def _matched(self, X: Any, name: str, columns: list[str], by_name: bool) -> pa.Table:
         """Columns are matched by name if both sides have names, and otherwise by position."""
         table, named = as_table(X, name, set(columns) if by_name else None)
-        numbered = hasattr(X, "columns") and set(table.column_names) == set(columns)
+        numbered = hasattr(type(X), "columns") and set(table.column_names) == set(columns)
         if numbered or (named and (by_name or set(table.column_names) <= set(columns))):
             return table
         if table.num_columns != len(columns):
