@@ -101,13 +101,8 @@ def main() -> None:
         )
     losses, seconds, coverages = np.transpose(rows)
     print(
-        (
-            "\n| model | geometric mean | median | tables won | CPU seconds | over "
-            "CatBoost's | 90% "
-            "intervals cover |\n"
-        )
-        + "|---" * 7
-        + "|"
+        "\n| model | geometric mean | median | tables won | CPU seconds | over CatBoost's "
+        f"| 90% intervals cover |\n{'|---' * 7}|"
     )
     for name, ratios, spent, covered in zip(
         names, losses / losses[0], seconds.sum(axis=1), coverages, strict=True

@@ -135,9 +135,8 @@ def workers(folder: Path, train: pd.DataFrame, rounds: int = 3) -> None:
     for _ in range(rounds):
         for count, times in seconds.items():
             with cluster(count) as client:
-                TabularRegressor(epochs=1).fit(
-                    few, "arr_delay"
-                )  # Each worker imports what it needs.
+                # Each worker imports what it needs.
+                TabularRegressor(epochs=1).fit(few, "arr_delay")
                 earlier = client.get_task_stream()
                 start = time.perf_counter()
                 model = TabularRegressor(random_state=0).fit(frame, "arr_delay")

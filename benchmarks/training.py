@@ -95,12 +95,8 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
             )
     print(f"\nMultiply-add peak: {peak:.0f} GFLOP/s a core.\n")
     print(
-        (
-            "| workload | over the fastest peer | over scikit-learn | of the peak, all cores | "
-            "one core |\n"
-        )
-        + "|---" * 5
-        + "|"
+        "| workload | over the fastest peer | over scikit-learn | of the peak, all cores "
+        f"| one core |\n{'|---' * 5}|"
     )
     for case in WORKLOADS:
         results = table[case.name]

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace deltaprop {
@@ -13,6 +14,8 @@ public:
         for (int threads = most; threads > 1 && adaptive; threads = (threads + 1) / 2)
             ladder_.push_back(threads);
         ladder_.push_back(adaptive ? 1 : most);
+        // A rung below the top, so that the riskiest count is tried against a known cost.
+        chosen_ = trying_ = ladder_.size() > 1;
     }
 
     int threads() const { return ladder_[trying_]; }
@@ -22,13 +25,17 @@ public:
         seconds_ += seconds;
         rows_ += rows;
         // More threads get a longer look: a rival process shows only when a time slice ends.
-        if (ladder_.size() == 1 || seconds_ < (threads() == 1 ? 0.002 : 0.008)) return;
+        const double window = threads() == 1 ? 0.001 : 0.008;
+        // The look is cut short once the other count would have been a millisecond ahead.
+        const double behind = seconds_ - rows_ * (trying_ == chosen_ ? loser_cost_ : cost_);
+        if (ladder_.size() == 1 || (seconds_ < window && behind < 0.001)) return;
         const double cost = seconds_ / rows_;
+        rest_ -= seconds_;
         seconds_ = rows_ = 0;
-        if (trying_ != chosen_) return judge_trial(cost);
+        if (trying_ != chosen_) return judge_trial(cost, behind);
         cost_ = cost_ == 0 ? cost : (cost_ + cost) / 2;
         // A slowdown past the last loser's cost calls for a trial at once.
-        if (--countdown_ <= 0 || cost_ > loser_cost_) start_trial();
+        if (rest_ <= 0 || cost_ > loser_cost_) start_trial();
     }
 
 private:
@@ -38,25 +45,26 @@ private:
         trying_ = chosen_ + direction_;
     }
 
-    void judge_trial(double cost) {
+    void judge_trial(double cost, double behind) {
         loser_cost_ = std::max(cost, cost_);
         if (cost < cost_) {
             chosen_ = trying_;
             cost_ = cost;
             direction_ = -direction_; // So that the next trial goes on the same way.
-            patience_ = std::max(patience_ / 2, 4);
+            patience_ = std::max(patience_ / 2, 0.016);
         } else {
             trying_ = chosen_;
-            patience_ = std::min(patience_ * 4, 256);
+            patience_ = std::min(patience_ * 4, 1.0);
         }
-        countdown_ = patience_;
+        // The wider the gap, the more another trial would cost.
+        rest_ = std::max(patience_, 25 * std::abs(behind));
     }
 
     std::vector<int> ladder_; // Thread counts, halving down to 1.
     int chosen_ = 0, trying_ = 0, direction_ = 1;
-    int patience_ = 8, countdown_ = 1; // In timing windows.
+    double patience_ = 0.016, rest_ = 0; // Seconds between trials, and until the next.
     double seconds_ = 0, rows_ = 0;
-    double cost_ = 0, loser_cost_ = 1e300; // Seconds a row.
+    double cost_ = 0, loser_cost_ = 1e100; // Seconds a row.
 };
 
 } // namespace deltaprop

@@ -28,7 +28,7 @@ except ImportError as error:
     unavailable = f"its extension module does not load: {error}"
 
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
-WORK_PER_STEP_AND_THREAD = 400_000
+WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
 
 
