@@ -108,6 +108,20 @@ def test_a_dask_frame_sorted_by_its_target(client):
     )
 
 
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("named", [True, False])
+def test_a_dask_frame_read_from_files(client, tmp_path, kind, named):
+    rows = SORTED.select_dtypes("number")
+    for number in range(4):
+        getattr(rows[number::4], f"to_{kind}")(tmp_path / f"{number}.{kind}", index=False)
+    frame = getattr(dd, f"read_{kind}")(str(tmp_path / f"*.{kind}"))
+    data = (frame, "price") if named else (frame.drop(columns="price"), frame.price)
+    model = TabularRegressor(**QUICK).fit(*data)
+    assert model.oof_score_ > 0.5
+    scored = frame.assign(guess=model.predict(frame))[["price", "guess"]].compute()
+    assert_array_equal(scored.guess, model.predict(frame.compute()))
+
+
 def test_a_dask_frame_with_no_cluster():
     frame = dd.from_pandas(X.assign(grade=grades(PRICE)), npartitions=3)
     model = TabularClassifier(**QUICK).fit(frame.drop(columns="grade"), frame.grade)

@@ -32,7 +32,9 @@ def partitions_with_target(X: Any, y: Any) -> tuple[list[object], list[tuple[Any
             "With a Dask DataFrame, y must name one of its columns, or be a Dask Series or "
             "DataFrame with the same partitions."
         )
-    return list(X.columns), list(zip(X.to_delayed(), y.to_delayed(), strict=True))
+    # Dask's optimiser merges partitions when few columns are read, so y's would not be X's.
+    parts = (each.to_delayed(optimize_graph=False) for each in (X, y))
+    return list(X.columns), list(zip(*parts, strict=True))
 
 
 def lazily(X: Any, predict: Callable[[Any], Array], columns: list[Any] | None) -> Any:
