@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
@@ -14,6 +15,9 @@ from numpy.testing import assert_array_equal
 from tables import QUICK, grades, houses
 
 from deltaprop import TabularClassifier, TabularRegressor
+from deltaprop.large.averaging import Averager
+from deltaprop.large.rounds import Trainee
+from deltaprop.maths.layers import Parameters
 
 # Dask's own shutdown leaves sockets for the collector.
 pytestmark = [
@@ -120,6 +124,19 @@ def test_a_dask_frame_read_from_files(client, tmp_path, kind, named):
     assert model.oof_score_ > 0.5
     scored = frame.assign(guess=model.predict(frame))[["price", "guess"]].compute()
     assert_array_equal(scored.guess, model.predict(frame.compute()))
+
+
+def test_averaging_carries_a_steady_move_further_and_ends_at_rest():
+    def at(value):
+        return Trainee(Parameters([np.full((1, 1), value)], [np.zeros(1)]))
+
+    def move(span):
+        joined = averager.joined(at(5.0), [at(5.5), at(6.5)], span)
+        return joined.parameters.weights[0].item() - 5
+
+    averager = Averager(0.5)
+    spans = (0, 0.2), (0.2, 0.4), (0.4, 0.6), (0.6, 1)
+    assert [move(span) for span in spans] == [1, 1.5, 1.75, 1]
 
 
 def test_a_dask_frame_with_no_cluster():

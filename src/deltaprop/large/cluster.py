@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from deltaprop.arrays import Array
+from deltaprop.large.averaging import Averager
 from deltaprop.large.order import Order, Progress
 from deltaprop.large.rounds import Span, Timetable, Trainee
-from deltaprop.maths.layers import Parameters
 from deltaprop.tabular.assembly import HeldOut
 from deltaprop.tabular.model import TableModel
 
@@ -47,6 +47,7 @@ def train_on_cluster(
         ]
     )
     rounds = order.rounds(timetable, held.result())
+    averagers = [Averager(timetable.momentum) for _ in rounds.trainees]
 
     def advance(number: int, span: Span) -> list[Trainee]:
         with warnings.catch_warnings():
@@ -67,9 +68,14 @@ def train_on_cluster(
                 )
                 for lane in range(dealer.lanes)
             ]
-        return [_averaged(copies) for copies in zip(*client.gather(futures), strict=True)]
+        results = client.gather(futures)
+        return [
+            averager.joined(rounds.trainees[member], [lane[member] for lane in results], span)
+            for member, averager in enumerate(averagers)
+        ]
 
-    return rounds.train(advance, order.deadline, progress)
+    # The workers wait while this process judges, so it uses all its cores.
+    return rounds.train(advance, order.deadline, progress, n_threads=None)
 
 
 class _Parcel:
@@ -92,21 +98,3 @@ def _advanced(
         timetable.advanced(trainee, records, member, number, lane, span)
         for member, trainee in enumerate(parcel.trainees)
     ]
-
-
-def _averaged(copies: tuple[Trainee, ...]) -> Trainee:
-    def mean(sets: list[Parameters]) -> Parameters:
-        return sets[0].like(
-            [
-                np.mean(arrays, axis=0)
-                for arrays in zip(*(each.arrays for each in sets), strict=True)
-            ]
-        )
-
-    moments = [mean(list(each)) for each in zip(*(copy.moments for copy in copies), strict=True)]
-    return Trainee(
-        mean([copy.parameters for copy in copies]),
-        moments,
-        copies[0].steps,
-        float(np.mean([copy.loss for copy in copies])),
-    )

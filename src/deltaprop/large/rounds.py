@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias, final
 
@@ -72,8 +72,16 @@ class Timetable:
         """The one that a lane trains on in the round with this number."""
         return (number // self._shape[2] * self.dealer.lanes + lane) % self.dealer.buckets
 
-    def learner(self, n_threads: int = 1) -> Learner:
-        return Learner(self.recipe, self.net, self._shape[0], self.engine, n_threads)
+    @property
+    def momentum(self) -> float:
+        """From round to round, where lanes are averaged. A short round's move is mostly noise."""
+        _, steps, parts, _ = self._shape
+        return 0.7 * min(1, steps / parts / 100) if self.dealer.lanes > 1 else 0.0
+
+    def learner(self, n_threads: int | None = 1) -> Learner:
+        # Momentum lengthens every move, so the lanes take shorter steps.
+        recipe = replace(self.recipe, rate=self.recipe.rate / (1 + 0.6 * self.momentum))
+        return Learner(recipe, self.net, self._shape[0], self.engine, n_threads)
 
     def advanced(
         self, trainee: Trainee, records: Array, member: int, number: int, lane: int, span: Span
@@ -131,10 +139,11 @@ class Rounds:
         advance: Callable[[int, Span], list[Trainee]],
         deadline: float,
         after: Callable[[float], None],
+        n_threads: int | None = 1,
     ) -> tuple[TableModel, HeldOut]:
         """`advance` runs a round. `after` is then told what fraction of the schedule is done."""
         timetable = self.timetable
-        engine = timetable.learner().engine
+        engine = timetable.learner(n_threads).engine
         for span in Pacer(timetable.rounds, deadline, reserve=1, reached=self.done).spans():
             self.trainees = advance(self.done, span)
             self.done += 1
