@@ -129,42 +129,46 @@ def accuracy(folder: Path, train: pd.DataFrame, test: pd.DataFrame) -> None:
                 )
 
 
-def workers(folder: Path, train: pd.DataFrame, rounds: int = 3) -> None:
-    few, frame = partitioned(train[:2000], folder), partitioned(train, folder)
+def speedup(name: str, frame: Any, target: str, rounds: int = 3) -> None:
     seconds: dict[int, list[float]] = {1: [], 2: []}
+    losses = {}
     for _ in range(rounds):
         for count, times in seconds.items():
             with cluster(count) as client:
                 # Each worker imports what it needs.
-                TabularRegressor(epochs=1).fit(few, "arr_delay")
+                TabularRegressor(epochs=1).fit(frame.sample(frac=0.01), target)
                 earlier = client.get_task_stream()
                 start = time.perf_counter()
-                model = TabularRegressor(random_state=0).fit(frame, "arr_delay")
+                model = TabularRegressor(random_state=0).fit(frame, target)
                 times.append(time.perf_counter() - start)
-                tasks = [
-                    task
-                    for task in client.get_task_stream()[len(earlier) :]
-                    if "advanced" in str(task["key"])
-                ]
+                losses[count] = model.oof_loss_
+                tasks = client.get_task_stream()[len(earlier) :]
     one, two = (float(np.median(times)) for times in seconds.values())
-    print(
-        f"\nThe default fit: {one:.1f} s on one worker and {two:.1f} s on two, "
-        f"{one / two:.2f}× as fast."
-    )
     spans = np.array(
-        sorted(
+        [
             (each["start"], each["stop"])
             for task in tasks
             for each in task["startstops"]
-            if each["action"] == "compute"
-        )
+            if "advanced" in str(task["key"]) and each["action"] == "compute"
+        ]
     )
     working, whole = np.ptp(spans, axis=1).mean(), np.ptp(spans) / (len(spans) / 2)
     state = 3 * model.n_members_ * len(pickle.dumps(model._model.members[0].parameters))
     print(
-        f"A round on two workers: {whole * 1e3:.0f} ms, {working * 1e3:.0f} of them training; "
-        f"{state / 1e6:.2f} MB to each worker and as much back."
+        f"| {name} | {one:.1f} | {two:.1f} | {one / two:.2f}× | {losses[1]:.3g}, {losses[2]:.3g} | "
+        f"{working * 1e3:.0f} + {(whole - working) * 1e3:.0f} | {state / 1e6:.2f} |",
+        flush=True,
     )
+
+
+def workers(folder: Path, flights: pd.DataFrame) -> None:
+    print(
+        "\n| default fit | one worker, s | two, s | speedup | held-out RMSEs "
+        f"| a round on two, ms: training + the rest | MB each way |\n{'|---' * 7}|"
+    )
+    speedup("flights", partitioned(flights, folder), "arr_delay")
+    write_rows(path := folder / "rows.parquet", 2_000_000)
+    speedup("2,000,000 generated rows", partitioned(pd.read_parquet(path), folder), "y")
 
 
 def main() -> None:
