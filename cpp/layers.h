@@ -9,6 +9,9 @@ struct Dense {
     Index panel_at(Index column) const { return weights + column * inputs; }
 };
 
+// A network with more parameters than this is read from beyond a core's own caches.
+constexpr Index cached_parameters = 1 << 19;
+
 // One panel's weights from inputs `first` to `first + count`.
 struct Piece {
     Index layer, column, first, count;
@@ -65,12 +68,17 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
     const Index width = width_at(first, layer.inputs);
     for (Index j = 0; j < layer.outputs; j += lanes) {
         const Index column = j / panel_width * panel_width, step = width_at(column, layer.outputs);
+        // The hardware does not foresee the jump from one panel to the next.
+        const Index ahead = column + 5 * panel_width < layer.outputs ? 4 * step * layer.inputs : 0;
         for (Index k = first; k < first + width; k += lanes) {
             const Real* from = values + layer.panel_at(column) + k * step + j - column;
             Vec block[lanes];
             if (k + lanes <= layer.inputs) {
 #pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i) block[i] = load(from + i * step);
+                for (Index i = 0; i < lanes; ++i) {
+                    block[i] = load(from + i * step);
+                    __builtin_prefetch(from + ahead + i * step);
+                }
             } else {
 #pragma GCC unroll 16
                 for (Index i = 0; i < lanes; ++i)

@@ -8,9 +8,10 @@ public:
 
     // 1 where splitting does not pay.
     static Index parts_for(const Architecture& architecture, Index parameters, Index batch) {
+        if (architecture.embedding || parameters > cached_parameters) return 1;
         const Index units = std::reduce(architecture.sizes.begin(), architecture.sizes.end());
         const Index parts = std::min({Index(8), batch / 64, batch * units / parameters});
-        return architecture.embedding || parts < 2 ? 1 : Index(std::bit_floor(std::size_t(parts)));
+        return parts < 2 ? 1 : Index(std::bit_floor(std::size_t(parts)));
     }
 
     RowSplit(const Architecture& architecture, const std::vector<Dense>& layers,

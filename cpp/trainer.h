@@ -58,8 +58,10 @@ private:
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
     // next, so the size of a slice changes no bit of the gradient.
     Index rows_a_slice(Index batch) const {
-        return std::min(batch, split_ ? split_->parts() * RowSplit::most_rows_a_part
-                                      : std::max<Index>(288, 96 * most_threads_));
+        if (split_) return std::min(batch, split_->parts() * RowSplit::most_rows_a_part);
+        // Each slice fetches every weight, so a large network takes more rows at a time.
+        const Index rows = std::max<Index>(288, 96 * most_threads_);
+        return std::min(batch, size_ > cached_parameters ? 2 * rows : rows);
     }
 
     template <class Update>
@@ -165,12 +167,19 @@ private:
         squares_.assign(pieces_.size(), 0);
     }
 
-    // Calls move(piece, its panel's offset) for each piece.
+    // Calls move(piece, its panel's offset) for all the weights. It goes by thin bands of inputs,
+    // which lie together in the caller's arrays.
     template <class Move> void for_pieces(Move move) {
-        team_.share(size_ < (1 << 18) ? 1 : governor_.threads(), Index(pieces_.size()),
-                    [&](Index i, int) {
-                        move(pieces_[i], layers_[pieces_[i].layer].panel_at(pieces_[i].column));
-                    });
+        constexpr Index band = 16;
+        for (Index l = 0; l < architecture_.depth(); ++l) {
+            const Dense& layer = layers_[l];
+            const int threads = layer.inputs * layer.outputs < (1 << 17) ? 1 : governor_.threads();
+            team_.share(threads, round_up(layer.inputs, band) / band, [&](Index i, int) {
+                const Index first = i * band, count = std::min(band, layer.inputs - first);
+                for (Index column = 0; column < layer.outputs; column += panel_width)
+                    move({l, column, first, count}, layer.panel_at(column));
+            });
+        }
     }
 
     void pack(const Arrays& arrays, Real* to) {

@@ -137,6 +137,15 @@ def test_threads_change_no_bit(instruction_set, case, batch, optimizer):
             assert_array_equal(got, expected)
 
 
+def test_a_network_past_the_caches_agrees_on_any_number_of_threads(instruction_set):
+    net, start, samples = problem([5, 811, 701, 3], ["tanh"] * 2, "linear", "huber", 40, np.float64)
+    engines = NativeEngine(net, start.dtype, 1), NativeEngine(net, start.dtype, 7), NumpyEngine(net)
+    runs = (trajectory(engine, start, samples, 700, SGD(0.8), steps=2) for engine in engines)
+    for alone, together, expected in zip(*runs, strict=True):
+        assert_array_equal(alone, together)
+        assert_allclose(alone, expected, rtol=0, atol=1e-12)
+
+
 def test_the_self_timed_thread_count_changes_no_bit():
     net, start, samples = problem(
         [300, 200, 4], ["relu"], "softmax", "cross_entropy", 99, np.float32
