@@ -38,9 +38,10 @@ ENGINE_TESTS = -m pytest --capture=sys tests/test_engines.py tests/test_embeddin
 sanitize: .venv-address/installed
 	$(call preload,libasan.so) ASAN_OPTIONS=detect_leaks=0 .venv-address/bin/python $(ENGINE_TESTS) -n 2
 
+# ThreadSanitizer cannot follow a forked child that starts threads. The other targets test that.
 sanitize-threads: .venv-thread/installed
-	$(call preload,libtsan.so) TSAN_OPTIONS="halt_on_error=1 die_after_fork=0" OPENBLAS_NUM_THREADS=1 \
-		.venv-thread/bin/python $(ENGINE_TESTS) -k thread
+	$(call preload,libtsan.so) TSAN_OPTIONS="halt_on_error=1" OPENBLAS_NUM_THREADS=1 \
+		.venv-thread/bin/python $(ENGINE_TESTS) -k "thread and not forked"
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/training.py --chart docs/images/speed.png
