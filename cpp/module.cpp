@@ -1,6 +1,7 @@
 // The extension module, deltaprop.engines._core. Only engines/native.py imports it.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -11,6 +12,7 @@
 
 #include "arguments.h"
 #include "interface.h"
+#include "shuffle.h"
 
 #define DECLARE(target)                                                                            \
     namespace target##_32 {                                                                        \
@@ -170,6 +172,16 @@ private:
     std::atomic<bool> busy_ = false;
 };
 
+template <class Element>
+using Sequence = nb::ndarray<Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+Index checked_shuffle(Sequence<std::int64_t> order, Sequence<const std::uint32_t> draws) {
+    require(draws.size() < order.size() && order.size() <= std::size_t(1) << 32,
+            "wrong number of draws");
+    const nb::gil_scoped_release release;
+    return shuffle_some(order.data(), Index(order.size()), draws.data(), Index(draws.size()));
+}
+
 } // namespace
 } // namespace deltaprop
 
@@ -205,6 +217,7 @@ NB_MODULE(_core, module) {
         for (const Target& target : targets()) names.push_back(target.name);
         return names;
     });
+    module.def("shuffle", checked_shuffle, "order"_a.noconvert(), "draws"_a.noconvert());
     nb::class_<Embedding>(module, "Embedding")
         .def(nb::init<Index, std::vector<Index>, std::vector<Index>>());
     nb::class_<Plan>(module, "Plan")

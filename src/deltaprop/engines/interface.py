@@ -72,6 +72,10 @@ class Engine(ABC):
     def __init__(self, architecture: Architecture) -> None:
         self.architecture = architecture
 
+    def shuffle(self, order: Array, random: np.random.RandomState) -> None:
+        """Every engine leaves `order` and `random` exactly as this does."""
+        random.shuffle(order)
+
     @abstractmethod
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         """The output for each row. Many threads may call this at once."""

@@ -111,7 +111,7 @@ class Loop:
         if self.watcher:
             self.watcher.begin()
         if self.course.shuffle:
-            state.random.shuffle(state.order)
+            self.engine.shuffle(state.order, state.random)
         self._interrupts.holding = True
         loss, stopped = self._steps(epoch)
         if not math.isfinite(loss):
