@@ -50,33 +50,26 @@ template <class Use> inline void with_activation(const Activation& activation, U
     }
 }
 
-// Writes the softmax of z to `out`, which may be z, with zeros in the padding. The logarithm of
-// the normaliser is top + ln(total).
-struct Softmax {
-    Vec top, total;
-
-    ALWAYS_INLINE Softmax(const Real* z, Real* out, Index count) {
-        const Vec lowest = splat(std::numeric_limits<Real>::lowest());
-        top = lowest;
-        for (Index j = 0; j < count; j += lanes)
-            top = at_least(top, first_lanes(count - j) ? load(z + j) : lowest);
-        top = max_lanes(top);
-        total = Vec{};
-        for (Index j = 0; j < count; j += lanes) {
-            const Vec share = first_lanes(count - j) ? exp(load(z + j) - top) : Vec{};
-            store(out + j, share);
-            total += share;
-        }
-        total = sum_lanes(total);
-        const Vec inverse = 1 / total;
-        for (Index j = 0; j < count; j += lanes) store(out + j, load(out + j) * inverse);
+// Turns one row of z into its softmax, with zeros in the padding.
+ALWAYS_INLINE inline void softmax(Real* z, Index count) {
+    const Vec lowest = splat(std::numeric_limits<Real>::lowest());
+    Vec top = lowest, total{};
+    for (Index j = 0; j < count; j += lanes)
+        top = at_least(top, first_lanes(count - j) ? load(z + j) : lowest);
+    top = max_lanes(top);
+    for (Index j = 0; j < count; j += lanes) {
+        const Vec share = first_lanes(count - j) ? exp(load(z + j) - top) : Vec{};
+        store(z + j, share);
+        total += share;
     }
-};
+    const Vec inverse = 1 / sum_lanes(total);
+    for (Index j = 0; j < count; j += lanes) store(z + j, load(z + j) * inverse);
+}
 
 // Turns z into h(z) in place.
 inline void activate(const Activation& activation, Matrix z, Index rows, Index count) {
     if (activation.function == Function::softmax)
-        for (Index row = 0; row < rows; ++row) Softmax(z[row], z[row], count);
+        for (Index row = 0; row < rows; ++row) softmax(z[row], count);
     else if (activation.function != Function::linear)
         with_activation(activation, [=](auto h) {
             for (Index row = 0; row < rows; ++row)

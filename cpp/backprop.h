@@ -106,6 +106,9 @@ public:
         }
         const State state = state_.from(layer.panel_at(piece.column) + piece.first * width);
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
+        if (layer.lone)
+            return sum_lanes(descend_lone(x_[piece.layer], layer.inputs, deltas, rows, !slice.first,
+                                          descent))[0];
         if (piece.layer > 0 || !slice.samples.inputs.sparse()) {
             const Matrix x{x_[piece.layer].data + piece.first, x_[piece.layer].stride};
             return descend_panel(x, piece.count, {panel, rows, width}, !slice.first, descent);
@@ -163,6 +166,9 @@ private:
     void forward(const Slice& slice, Index l, Index begin, Index rows, Lookahead& lookahead) {
         const Dense& layer = layers_[l];
         const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
+        if (layer.lone)
+            return forward_lone(x_[l].from(begin), rows, state_.values + layer.weights,
+                                layer.inputs, state_.values[layer.biases], z);
         const bool relu = plain_relu(slice, l);
         for (Index column = 0; column < layer.outputs; column += panel_width) {
             const Panel panel{state_.values + layer.panel_at(column), layer.inputs,

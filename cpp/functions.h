@@ -50,6 +50,14 @@ inline Vec log1p(Vec x) {
     return series * s;
 }
 
+// ln x for a finite x of at least 1: its exponent times ln 2, plus the logarithm of its mantissa.
+inline Vec log(Vec x) {
+    constexpr int mantissa = std::numeric_limits<Real>::digits - 1;
+    const Integers exponent = (Integers(x) - Integers(splat(1))) >> mantissa;
+    return fma(__builtin_convertvector(exponent, Vec), splat(std::numbers::ln2_v<Real>),
+               log1p(Vec(Integers(x) - (exponent << mantissa)) - 1));
+}
+
 // The standard normal distribution. Its tail over its density is smooth in 1 / (4 + |z|), so a
 // short Chebyshev series, fitted to the C library's erfc on first use, gives it.
 class Normal {

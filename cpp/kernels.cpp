@@ -87,6 +87,7 @@ using Real = REAL;
 #include "losses.h"
 #include "dropout.h"
 #include "optimizers.h"
+#include "lone.h"
 #include "layers.h"
 #include "sparse.h"
 #include "slice.h"

@@ -5,6 +5,7 @@
 struct Dense {
     Index inputs, outputs;
     Index weights, biases; // Offsets in the State.
+    bool lone;             // Then there are no panels; see lone.h.
 
     Index panel_at(Index column) const { return weights + column * inputs; }
 };
@@ -117,6 +118,8 @@ inline void backward_row(const Dense& layer, const Real* values, const Real* del
 template <class Finish>
 inline void backward(const Dense& layer, const Real* values, Matrix deltas, Index rows, bool few,
                      Real* scratch, Finish finish) {
+    if (layer.lone)
+        return backward_lone(values + layer.weights, layer.inputs, deltas, rows, finish);
     for (Index row = 0; row < rows && few; ++row) {
         backward_row(layer, values, deltas[row], scratch);
         for (Index j = 0; j < layer.inputs; j += lanes) finish(row, j, load(scratch + j));
@@ -128,21 +131,6 @@ inline void backward(const Dense& layer, const Real* values, Matrix deltas, Inde
             [](Index, Index) ALWAYS_INLINE { return Vec{}; },
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
 }
-
-// Adds the L2 term to each gradient, hands it to the update, and sums the squared weights.
-template <class Update> struct Descent {
-    Update update;
-    State state;
-    Index width;
-    Vec l2, squares{};
-
-    ALWAYS_INLINE void operator()(Index row, Index column, Vec gradient) {
-        const Index at = row * width + column;
-        const Vec value = load(state.values + at);
-        squares = fma(value, value, squares);
-        update(state, at, value, fma(l2, value, gradient));
-    }
-};
 
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
 // go on from the stored gradient. Returns the sum of the squared weights before the update.

@@ -88,19 +88,45 @@ inline void sigmoid_cross_entropy(Surprise surprise, OutputRows out) {
     });
 }
 
+// Takes as many rows at a time as a vector has lanes. Their maxima and sums come out a row to a
+// lane, so they share one logarithm and one division.
 inline void softmax_cross_entropy(Surprise surprise, OutputRows out) {
-    // Three short loops: a row's exp and log are long chains, and only thus do rows overlap.
-    for (Index row = 0; row < out.rows; ++row) {
-        const Softmax softmax(out.z[row], out.deltas[row], out.count);
-        for (Index j = 0; j < out.count; j += lanes)
-            store(out.z[row] + j, softmax.top - load(out.z[row] + j));
-        out.losses[row] = softmax.total[0];
+    const Vec lowest = splat(std::numeric_limits<Real>::lowest());
+    for (Index first = 0; first < out.rows; first += lanes) {
+        const Index rows = std::min(lanes, out.rows - first);
+        const Matrix z = out.z.from(first), targets = out.targets.from(first);
+        const Matrix deltas = out.deltas.from(first);
+        Vec parts[lanes];
+        // Leaves in parts[row] what `step` makes of the row, a vector at a time.
+        const auto fold = [&](Vec start, auto step) ALWAYS_INLINE {
+            for (Index row = 0; row < rows; ++row) {
+                Vec part = start;
+                for (Index j = 0; j < out.count; j += lanes)
+                    part = step(part, row, j, first_lanes(out.count - j));
+                parts[row] = part;
+            }
+            for (Index row = rows; row < lanes; ++row) parts[row] = splat(1);
+        };
+        fold(lowest, [&](Vec top, Index row, Index j, Integers real)
+                         ALWAYS_INLINE { return at_least(top, real ? load(z[row] + j) : lowest); });
+        const Vec tops = max_each(parts);
+        fold(Vec{}, [&](Vec total, Index row, Index j, Integers real) ALWAYS_INLINE {
+            const Vec share = real ? exp(load(z[row] + j) - tops[row]) : Vec{};
+            store(deltas[row] + j, share);
+            return total + share;
+        });
+        const Vec totals = sum_each(parts), logs = log(totals), inverses = 1 / totals;
+        fold(Vec{}, [&](Vec loss, Index row, Index j, Integers real) ALWAYS_INLINE {
+            const Vec y = load(targets[row] + j), scale = splat(out.scales[first + row]);
+            real &= scale != 0; // As in sum_over_units.
+            const Vec slope = load(deltas[row] + j) * inverses[row] - y;
+            store(deltas[row] + j, real ? slope * scale : Vec{});
+            return loss + (real ? y * surprise(tops[row] - load(z[row] + j) + logs[row]) : Vec{});
+        });
+        const Vec losses = sum_each(parts);
+        for (Index row = 0; row < rows; ++row)
+            out.losses[first + row] = double(losses[row]) * out.scales[first + row];
     }
-    for (Index row = 0; row < out.rows; ++row) out.losses[row] = std::log(Real(out.losses[row]));
-    sum_over_units(out, [=](Vec below_top, Vec y, Index row, Index j) ALWAYS_INLINE {
-        return LossAndSlope{y * surprise(below_top + Real(out.losses[row])),
-                            load(out.deltas[row] + j) - y};
-    });
 }
 
 // Rare enough for plain loops. 1 - p loses its digits only for the likeliest class, so that one

@@ -83,6 +83,10 @@ public:
                           {{x_[depth]}, {target_}, {delta_}, &scale, &loss, 1, outputs});
         Vec sum{};
         for (Index l = depth - 1; l >= 0; --l) {
+            if (layers_[l].lone) {
+                sum += descend_last<Update>(slice, l);
+                continue;
+            }
             sum += slice.controls.l2 > 0 ? descend<Update, true>(slice, l)
                                          : descend<Update, false>(slice, l);
             if (l > 0) gather_blame(l);
@@ -98,6 +102,9 @@ private:
         const Dense layer = layers_[l];
         const Vec floor = splat(hidden && relu(l) ? 0 : -std::numeric_limits<Real>::infinity());
         Real *const x = x_[l], *const z = x_[l + 1];
+        if (layer.lone)
+            return forward_lone({x}, 1, state_.values + layer.weights, layer.inputs,
+                                state_.values[layer.biases], {z});
         for (Index j = 0; j < layer.outputs; j += panel_width) {
             const Real *w = state_.values + layer.panel_at(j),
                        *b = state_.values + layer.biases + j;
@@ -124,27 +131,58 @@ private:
                            : descend_row<2, Penalised>(x, layer.inputs, delta + j, state, update,
                                                        l2, blame_, j == 0);
         }
-        const Update update_bias(slice.controls, slice.pace(architecture_.depth() + l, false));
-        const State biases = state_.from(layer.biases);
-        for (Index j = 0; j < layer.outputs; j += lanes)
-            update_bias(biases, j, load(biases.values + j), load(delta + j));
+        descend_biases<Update>(slice, l);
         return squares;
     }
 
-    // Finishes (4): sums each input's vector of blame, and multiplies by the slope.
+    // (4), (5) and (6) for a lone unit.
+    template <class Update> ALWAYS_INLINE Vec descend_last(const Slice& slice, Index l) {
+        const Dense layer = layers_[l];
+        const Pace pace = slice.pace(l, true);
+        const State state = state_.from(layer.weights);
+        descend_biases<Update>(slice, l);
+        Real delta = delta_[0];
+        backward_lone(state.values, layer.inputs, {&delta}, 1, hand_down(l));
+        return descend_lone<Update>({x_[l]}, layer.inputs, {&delta}, 1, false,
+                                    {Update(slice.controls, pace), state, 0, splat(pace.l2)});
+    }
+
+    template <class Update> ALWAYS_INLINE void descend_biases(const Slice& slice, Index l) {
+        const Update update(slice.controls, slice.pace(architecture_.depth() + l, false));
+        const State biases = state_.from(layers_[l].biases);
+        const Real* delta = delta_;
+        for (Index j = 0, outputs = layers_[l].outputs; j < outputs; j += lanes)
+            update(biases, j, load(biases.values + j), load(delta + j));
+    }
+
+    // Sums each input's vector of blame.
     ALWAYS_INLINE void gather_blame(Index l) {
-        const Index inputs = layers_[l].inputs;
-        const bool plain_relu = relu(l - 1);
-        const Real *blame = blame_, *source = plain_relu ? x_[l] : slopes_[l];
-        Real* delta = delta_;
-        for (Index k = 0; k < inputs; k += lanes) {
+        const Real* blame = blame_;
+        const HandDown finish = hand_down(l);
+        for (Index k = 0; k < finish.inputs; k += lanes) {
             Vec block[lanes];
 #pragma GCC unroll 16
             for (Index i = 0; i < lanes; ++i) block[i] = load(blame + (k + i) * lanes);
-            const Vec sum = sum_each(block), seen = load(source + k);
-            const Vec result = plain_relu ? (seen > 0 ? sum : Vec{}) : seen * sum;
+            finish(0, k, sum_each(block));
+        }
+    }
+
+    // Finishes (4): multiplies a sum by the slope. ReLU's is read off its value.
+    struct HandDown {
+        Index inputs;
+        bool relu;
+        const Real* source;
+        Real* delta;
+
+        ALWAYS_INLINE void operator()(Index, Index k, Vec sum) const {
+            const Vec seen = load(source + k);
+            const Vec result = relu ? (seen > 0 ? sum : Vec{}) : seen * sum;
             store(delta + k, first_lanes(inputs - k) ? result : Vec{});
         }
+    };
+
+    ALWAYS_INLINE HandDown hand_down(Index l) const {
+        return {layers_[l].inputs, relu(l - 1), relu(l - 1) ? x_[l] : slopes_[l], delta_};
     }
 
     const Architecture& architecture_;

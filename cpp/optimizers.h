@@ -81,3 +81,18 @@ struct Keep {
         store(state.gradients + at, gradient);
     }
 };
+
+// Adds the L2 term to each gradient, hands it to the update, and sums the squared weights.
+template <class Update> struct Descent {
+    Update update;
+    State state;
+    Index width;
+    Vec l2, squares{};
+
+    ALWAYS_INLINE void operator()(Index row, Index column, Vec gradient) {
+        const Index at = row * width + column;
+        const Vec value = load(state.values + at);
+        squares = fma(value, value, squares);
+        update(state, at, value, fma(l2, value, gradient));
+    }
+};

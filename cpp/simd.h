@@ -127,16 +127,25 @@ template <int Size = 1> ALWAYS_INLINE inline void transpose(Vec (&rows)[lanes]) 
     }
 }
 
-// Lane i of the result is the sum of rows[i]: a transposition that adds as it goes.
-template <int Size = 1> ALWAYS_INLINE inline Vec sum_each(Vec (&rows)[lanes]) {
+// Lane i of the result joins all the lanes of rows[i]: a transposition that joins as it goes.
+template <int Size = 1, class Join>
+ALWAYS_INLINE inline Vec join_each(Vec (&rows)[lanes], Join join) {
     if constexpr (Size == lanes) return rows[0];
     else {
 #pragma GCC unroll 16
         for (int row = 0; row < lanes; row += 2 * Size) {
             const Vec a = rows[row], b = rows[row + Size];
-            rows[row] = shuffle<SwapBlocks<Size, 0>>(a, b, Lanes{}) +
-                        shuffle<SwapBlocks<Size, 1>>(a, b, Lanes{});
+            rows[row] = join(shuffle<SwapBlocks<Size, 0>>(a, b, Lanes{}),
+                             shuffle<SwapBlocks<Size, 1>>(a, b, Lanes{}));
         }
-        return sum_each<2 * Size>(rows);
+        return join_each<2 * Size>(rows, join);
     }
+}
+
+ALWAYS_INLINE inline Vec sum_each(Vec (&rows)[lanes]) {
+    return join_each(rows, [](Vec a, Vec b) ALWAYS_INLINE { return a + b; });
+}
+
+ALWAYS_INLINE inline Vec max_each(Vec (&rows)[lanes]) {
+    return join_each(rows, [](Vec a, Vec b) ALWAYS_INLINE { return at_least(a, b); });
 }

@@ -61,7 +61,8 @@ public:
         if (piece.first == 0)
             sweep(layer.biases + piece.column, width,
                   slice.pace(Index(layers_.size()) + piece.layer, false));
-        return sweep(layer.panel_at(piece.column) + piece.first * width, piece.count * width,
+        return sweep(layer.panel_at(piece.column) + piece.first * width,
+                     layer.lone ? layer.inputs : piece.count * width,
                      slice.pace(piece.layer, true));
     }
 

@@ -7,8 +7,9 @@ public:
           governor_(threads, adaptive) {
         for (Index l = 0; l < architecture.depth(); ++l) {
             const Index inputs = architecture.sizes[l], outputs = architecture.sizes[l + 1];
-            const Index biases = size_ + inputs * round_up(outputs, lanes);
-            layers_.push_back({inputs, outputs, size_, round_up(biases, panel_width)});
+            const bool lone = outputs == 1 && l > 0 && l + 1 == architecture.depth();
+            const Index biases = size_ + (lone ? inputs : inputs * round_up(outputs, lanes));
+            layers_.push_back({inputs, outputs, size_, round_up(biases, panel_width), lone});
             size_ = layers_.back().biases + round_up(outputs, panel_width);
         }
         extras_.push_back(size_);
@@ -158,7 +159,8 @@ private:
         pieces_.clear();
         for (Index l = 0; l < architecture_.depth(); ++l) {
             const Index inputs = layers_[l].inputs;
-            const Index runs = sparse && l == 0 ? 1 : round_up(inputs, 264) / 264;
+            const bool whole = (sparse && l == 0) || layers_[l].lone;
+            const Index runs = whole ? 1 : round_up(inputs, 264) / 264;
             const Index count = round_up(inputs, runs * tile_rows) / runs;
             for (Index first = 0; first < inputs; first += count)
                 for (Index column = 0; column < layers_[l].outputs; column += panel_width)
@@ -167,12 +169,13 @@ private:
         squares_.assign(pieces_.size(), 0);
     }
 
-    // Calls move(piece, its panel's offset) for all the weights. It goes by thin bands of inputs,
+    // Calls move(piece, its panel's offset) for all the panels. It goes by thin bands of inputs,
     // which lie together in the caller's arrays.
     template <class Move> void for_pieces(Move move) {
         constexpr Index band = 16;
         for (Index l = 0; l < architecture_.depth(); ++l) {
             const Dense& layer = layers_[l];
+            if (layer.lone) continue;
             const int threads = layer.inputs * layer.outputs < (1 << 17) ? 1 : governor_.threads();
             team_.share(threads, round_up(layer.inputs, band) / band, [&](Index i, int) {
                 const Index first = i * band, count = std::min(band, layer.inputs - first);
@@ -185,9 +188,13 @@ private:
     void pack(const Arrays& arrays, Real* to) {
         for_pieces(
             [&](const Piece& piece, Index at) { pack_piece(arrays[piece.layer], piece, to + at); });
+        const auto pack_row = [](const Array& row, Real* start) {
+            std::fill_n(start, round_up(row.columns, lanes), Real(0));
+            read_row(row, 0, start);
+        };
         for (std::size_t l = 0; l < layers_.size(); ++l) {
-            std::fill_n(to + layers_[l].biases, round_up(layers_[l].outputs, lanes), Real(0));
-            read_row(arrays[layers_.size() + l], 0, to + layers_[l].biases);
+            if (layers_[l].lone) pack_row(arrays[l], to + layers_[l].weights);
+            pack_row(arrays[layers_.size() + l], to + layers_[l].biases);
         }
         for (std::size_t i = 0; i + 1 < extras_.size(); ++i) {
             const Array& extra = arrays[2 * layers_.size() + i];
@@ -201,8 +208,10 @@ private:
         for_pieces([&](const Piece& piece, Index at) {
             unpack_piece(from + at, arrays[piece.layer], piece);
         });
-        for (std::size_t l = 0; l < layers_.size(); ++l)
+        for (std::size_t l = 0; l < layers_.size(); ++l) {
+            if (layers_[l].lone) write_row(from + layers_[l].weights, arrays[l], 0);
             write_row(from + layers_[l].biases, arrays[layers_.size() + l], 0);
+        }
         for (std::size_t i = 0; i + 1 < extras_.size(); ++i) {
             const Array& extra = arrays[2 * layers_.size() + i];
             std::copy_n(from + extras_[i], extra.rows * extra.columns, element(extra, 0, 0));

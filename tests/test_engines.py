@@ -123,6 +123,31 @@ def test_gradients_and_predictions_agree(instruction_set, dtype, tolerance, outp
     )
 
 
+@pytest.mark.parametrize("rows", [0, 1, 2_000, 2_001, 4_095, 4_096, 4_097, 65_537, 300_000])
+@pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64])
+def test_the_shuffle_is_numpys_draw_for_draw(small, rows, bits):
+    ours, theirs = (np.random.RandomState(bits(rows)) for _ in range(2))
+    order, expected = np.arange(rows), np.arange(rows)
+    for _ in range(3):
+        NativeEngine(small[0], small[1].dtype, 1).shuffle(order, ours)
+        theirs.shuffle(expected)
+        assert_array_equal(order, expected)
+    assert ours.bytes(16) == theirs.bytes(16)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 7, 301, 1300])
+@pytest.mark.parametrize("hidden", ["sigmoid", "relu"])
+def test_a_lone_output_unit_agrees(instruction_set, hidden, batch):
+    # Sigmoid leaves 1/2 in the padding of its 275 units, which is more than one piece of a panel.
+    net, start, samples = problem([3, 275, 1], [hidden], "linear", "huber", 40, np.float64)
+    ours, reference = (
+        trajectory(engine, start, samples, batch, Adam(), steps=5)
+        for engine in (NativeEngine(net, start.dtype, 2), NumpyEngine(net))
+    )
+    for got, expected in zip(ours, reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=1e-11)
+
+
 @given(case=cases(np.float64) | cases(np.float32), batch=BATCHES, optimizer=OPTIMIZERS)
 def test_threads_change_no_bit(instruction_set, case, batch, optimizer):
     net, start, samples = case

@@ -1,0 +1,39 @@
+// A last layer with one unit, as in regression and two-class problems. A panel would be nearly all
+// padding, so its weights lie side by side, like a row of its inputs, and are padded with zeros.
+
+// (2). Every lane of a row of z gets the sum.
+ALWAYS_INLINE inline void forward_lone(Matrix x, Index rows, const Real* weights, Index inputs,
+                                       Real bias, Matrix z) {
+    for (Index row = 0; row < rows; ++row) {
+        Vec sum{};
+        for (Index k = 0; k < inputs; k += lanes)
+            sum = fma(load(x[row] + k), load(weights + k), sum);
+        store(z[row], sum_lanes(sum) + bias);
+    }
+}
+
+// (4) without its last factor, which finish(row, column, sum) supplies.
+template <class Finish>
+ALWAYS_INLINE inline void backward_lone(const Real* weights, Index inputs, Matrix deltas,
+                                        Index rows, Finish finish) {
+    for (Index row = 0; row < rows; ++row) {
+        const Vec delta = splat(deltas[row][0]);
+        for (Index k = 0; k < inputs; k += lanes) finish(row, k, delta * load(weights + k));
+    }
+}
+
+// (5) and (6). With `resume`, sums go on from the stored gradient. Returns the squared weights.
+template <class Update>
+ALWAYS_INLINE inline Vec descend_lone(Matrix x, Index inputs, Matrix deltas, Index rows,
+                                      bool resume, Descent<Update> descent) {
+    Real* const sums = descent.state.gradients;
+    for (Index row = 0; row < rows; ++row) {
+        const Vec delta = splat(deltas[row][0]);
+        for (Index k = 0; k < inputs; k += lanes)
+            store(sums + k, fma(delta, load(x[row] + k), resume || row ? load(sums + k) : Vec{}));
+    }
+    // The padding of x holds h(0), from which the padding of the weights must not learn.
+    for (Index k = 0; k < inputs; k += lanes)
+        descent(0, k, first_lanes(inputs - k) ? load(sums + k) : Vec{});
+    return descent.squares;
+}
