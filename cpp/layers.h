@@ -76,9 +76,10 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
             Vec block[lanes];
             if (k + lanes <= layer.inputs) {
 #pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i) {
-                    block[i] = load(from + i * step);
-                    __builtin_prefetch(from + ahead + i * step);
+                for (Index i = 0; i < lanes; ++i) block[i] = load(from + i * step);
+                if (ahead) {
+#pragma GCC unroll 16
+                    for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from + ahead + i * step);
                 }
             } else {
 #pragma GCC unroll 16
