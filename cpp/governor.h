@@ -20,6 +20,14 @@ public:
 
     int threads() const { return ladder_[trying_]; }
 
+    // For slices that outlast the system's time slices. A rival process then costs little, and one
+    // slice on too few threads costs much, so the first trial can wait.
+    void start_at_top() {
+        if (cost_ > 0 || seconds_ > 0) return;
+        chosen_ = trying_ = 0;
+        rest_ = longest_patience;
+    }
+
     // Reports work done on `threads()` threads.
     void record(double seconds, double rows) {
         seconds_ += seconds;
@@ -39,6 +47,8 @@ public:
     }
 
 private:
+    static constexpr double longest_patience = 1.0;
+
     void start_trial() {
         const int last = int(ladder_.size()) - 1;
         direction_ = chosen_ == 0 ? 1 : chosen_ == last ? -1 : -direction_;
@@ -54,7 +64,7 @@ private:
             patience_ = std::max(patience_ / 2, 0.016);
         } else {
             trying_ = chosen_;
-            patience_ = std::min(patience_ * 4, 1.0);
+            patience_ = std::min(patience_ * 4, longest_patience);
         }
         // The wider the gap, the more another trial would cost.
         rest_ = std::max(patience_, 25 * std::abs(behind));

@@ -148,6 +148,7 @@ private:
         else if (!split_ || split_->parts() != parts)
             split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
         const Index rows = split_ ? 1 : rows_a_slice(batch);
+        if (rows * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
         if (backprop_ && rows <= capacity_ && sparse == sparse_) return;
