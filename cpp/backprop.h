@@ -16,6 +16,7 @@ public:
             slopes_.push_back(arena_.matrix(rows, layer.outputs));
             deltas_.push_back(arena_.matrix(rows, layer.outputs));
             if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
+            if (!layer.lone) panels_ += round_up(layer.outputs, panel_width) / panel_width;
             widest = std::max({widest, round_up(layer.outputs, lanes), layer.inputs / lanes});
         }
         targets_ = arena_.matrix(rows, layers.back().outputs);
@@ -39,8 +40,8 @@ public:
         const bool few = slice.first && slice.last && slice.rows <= 2;
         gather(slice, begin, end);
         const Array& inputs = slice.samples.inputs.values;
-        Lookahead lookahead{coming_.data() + begin, 0,
-                            slice.samples.inputs.sparse() ? 0 : inputs.columns};
+        const bool compact = !slice.samples.inputs.sparse() && inputs.column_step == 1;
+        Lookahead lookahead(coming_.data() + begin, compact ? inputs.columns : 0, panels_);
         for (Index l = 0; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
         losses_and_deltas(architecture_, surprise_,
                           {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
@@ -207,6 +208,7 @@ private:
     const std::vector<Dense>& layers_;
     const std::vector<Index>& extras_;
     const Index depth_;
+    Index panels_ = 0;
     State state_;
     const Surprise surprise_;
     Arena arena_;

@@ -36,17 +36,28 @@ inline void unpack_piece(const Real* panel, const Array& weights, const Piece& p
 }
 
 // Shuffled rows come from main memory, and asking for them all at once would stall. So each panel
-// of the forward pass, as it starts on a row, fetches one cache line of that row's successor.
-struct Lookahead {
-    const Real* const* rows = nullptr;
-    Index column = 0, columns = 0;
+// of the forward pass, as it starts on a row, fetches its share of that row's successor.
+class Lookahead {
+public:
+    Lookahead() = default;
 
-    static constexpr Index line = 64 / sizeof(Real);
-    bool active() const { return columns > 0 && column < columns + line - 1; }
+    // The hardware prefetcher takes over within a long row.
+    Lookahead(const Real* const* rows, Index columns, Index panels)
+        : rows_(rows), columns_(std::min(columns, 64 * cache_line)),
+          share_(round_up(columns_ + cache_line - 1, panels * cache_line) / panels) {}
+
+    bool active() const { return columns_ > 0 && first_ < columns_ + cache_line - 1; }
+    void advance() { first_ += share_; }
+
     ALWAYS_INLINE void fetch(Index row) const {
-        __builtin_prefetch(rows[row] + std::min(column, columns - 1), 0, 2);
+        Index k = first_;
+        do __builtin_prefetch(rows_[row] + std::min(k, columns_ - 1), 0, 2);
+        while ((k += cache_line) < first_ + share_);
     }
-    void advance() { column += line; }
+
+private:
+    const Real* const* rows_ = nullptr;
+    Index columns_ = 0, share_ = 0, first_ = 0;
 };
 
 // (2) for one panel of z. ReLU is so cheap that it is applied here, as a floor of 0.

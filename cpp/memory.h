@@ -1,5 +1,7 @@
 // Aligned scratch memory, and views of it and of the caller's arrays.
 
+constexpr Index cache_line = 64 / sizeof(Real);
+
 // Rows that are padded to whole vectors.
 struct Matrix {
     Real* data = nullptr;
@@ -11,8 +13,7 @@ struct Matrix {
 
 // An odd number of cache lines, so that the rows of a column fall in different cache sets.
 inline Index stride_for(Index columns) {
-    constexpr Index line = 64 / sizeof(Real);
-    return (round_up(columns, line) / line | 1) * line;
+    return (round_up(columns, cache_line) / cache_line | 1) * cache_line;
 }
 
 // Owns zeroed, aligned blocks.
