@@ -42,15 +42,20 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, 
         finish(row + i / Vectors, i % Vectors * lanes, sums[i / Vectors][i % Vectors]);
 }
 
-// Twelve sums, two panel vectors and a broadcast fill 15 of AVX2's 16 registers.
-constexpr int tile_rows = 6;
+// Twelve sums, two panel vectors and a broadcast fill 15 of AVX2's 16 registers. AVX-512 has 32,
+// and eight elements of a transposed left operand never straddle two cache lines.
+constexpr int tile_rows = VECTOR_BYTES == 64 ? 8 : 6;
 
 template <int Vectors, class Start, class Finish>
 ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start, Finish& finish) {
     Index row = 0;
-    // Eight rows go faster as 4 + 4 than as 6 + 2.
-    for (; rows - row >= tile_rows && rows - row != 8; row += tile_rows)
-        tile<tile_rows, Vectors>(left, row, panel, start, finish);
+    // Two rows are too few to keep the processor busy: eight go as 4 + 4, and ten as 6 + 4.
+    const auto fits = [&](Index height) {
+        return rows - row >= height && rows - row != height + 2;
+    };
+    if constexpr (tile_rows == 8)
+        for (; fits(8); row += 8) tile<8, Vectors>(left, row, panel, start, finish);
+    for (; fits(6); row += 6) tile<6, Vectors>(left, row, panel, start, finish);
     for (; rows - row >= 4; row += 4) tile<4, Vectors>(left, row, panel, start, finish);
     for (; rows - row >= 2; row += 2) tile<2, Vectors>(left, row, panel, start, finish);
     if (row < rows) tile<1, Vectors>(left, row, panel, start, finish);
