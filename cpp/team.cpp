@@ -49,15 +49,17 @@ public:
         }
     }
 
-    void wait_for(std::uint64_t count) {
+    // Returns the count, once it is at least `least`.
+    std::uint64_t wait_for(std::uint64_t least) {
         Clock::time_point deadline;
-        for (unsigned spins = 1; count_ != count; ++spins) {
+        for (unsigned spins = 1;; ++spins) {
+            if (const std::uint64_t count = count_; count >= least) return count;
             relax();
             if (spins == 64) deadline = Clock::now() + spin_time;
             if (spins % 64 == 0 && Clock::now() > deadline) {
                 std::unique_lock lock(mutex_);
                 asleep_ = true;
-                wake_.wait(lock, [&] { return count_ == count; });
+                wake_.wait(lock, [&] { return count_ >= least; });
                 asleep_ = false;
             }
         }
@@ -86,6 +88,15 @@ struct Team::Crew {
         Signal start;
         alignas(128) std::atomic<Index> next{0};
         Index end = 0;
+        std::atomic<bool> offered{false};
+
+        void offer() {
+            offered.store(true, std::memory_order_release);
+            start.post();
+        }
+
+        // True for just one of the helper, who accepts the offer, and the caller, who withdraws it.
+        bool claim() { return offered.exchange(false); }
     };
 
     explicit Crew(int most) : seats(most) {}
@@ -93,7 +104,7 @@ struct Team::Crew {
     ~Crew() {
         call = nullptr;
         for (std::size_t helper = 0; helper < helpers.size(); ++helper) {
-            seats[helper + 1].start.post();
+            seats[helper + 1].offer();
             helpers[helper].join();
         }
     }
@@ -110,8 +121,9 @@ struct Team::Crew {
 
     void help(int thread) {
         const FlushDenormals flush;
-        for (std::uint64_t round = 1;; ++round) {
-            seats[thread].start.wait_for(round);
+        for (std::uint64_t seen = 0;;) {
+            seen = seats[thread].start.wait_for(seen + 1);
+            if (!seats[thread].claim()) continue;
             if (!call) return;
             drain(thread);
             done.post();
@@ -124,7 +136,7 @@ struct Team::Crew {
     const void* work = nullptr;
     Call call = nullptr;
     int threads = 0;
-    std::uint64_t expected = 0;
+    alignas(128) std::uint64_t expected = 0;
     Signal done;
 };
 
@@ -144,13 +156,15 @@ void Team::dispatch(int threads, Index tasks, const void* work, Call call) {
     crew.work = work;
     crew.call = call;
     crew.threads = threads;
-    crew.expected += threads - 1;
     for (int thread = 0; thread < threads; ++thread) {
         crew.seats[thread].next.store(tasks * thread / threads, std::memory_order_relaxed);
         crew.seats[thread].end = tasks * (thread + 1) / threads;
     }
-    for (int thread = 1; thread < threads; ++thread) crew.seats[thread].start.post();
+    for (int thread = 1; thread < threads; ++thread) crew.seats[thread].offer();
     crew.drain(0);
+    // Waking can take milliseconds, so a helper that has not yet turned up is not waited for.
+    for (int thread = 1; thread < threads; ++thread)
+        crew.expected += !crew.seats[thread].offered || !crew.seats[thread].claim();
     crew.done.wait_for(crew.expected);
 }
 
