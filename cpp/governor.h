@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 namespace deltaprop {
@@ -41,13 +42,15 @@ public:
         rest_ -= seconds_;
         seconds_ = rows_ = 0;
         if (trying_ != chosen_) return judge_trial(cost, behind);
-        cost_ = cost_ == 0 ? cost : (cost_ + cost) / 2;
+        // A lone thread's stall would have held up several too, so its slowdown has to last.
+        const double before = std::exchange(last_cost_, cost);
+        cost_ = cost_ == 0 ? cost : (cost_ + (threads() == 1 ? std::min(cost, before) : cost)) / 2;
         // A slowdown past the last loser's cost calls for a trial at once.
         if (rest_ <= 0 || cost_ > loser_cost_) start_trial();
     }
 
 private:
-    static constexpr double longest_patience = 1.0;
+    static constexpr double longest_patience = 1.0, unknown = 1e100;
 
     void start_trial() {
         const int last = int(ladder_.size()) - 1;
@@ -56,25 +59,28 @@ private:
     }
 
     void judge_trial(double cost, double behind) {
-        loser_cost_ = std::max(cost, cost_);
-        if (cost < cost_) {
+        const bool first = std::exchange(loser_cost_, std::max(cost, cost_)) == unknown;
+        const bool won = cost < cost_;
+        if (won) {
             chosen_ = trying_;
-            cost_ = cost;
+            cost_ = last_cost_ = cost;
             direction_ = -direction_; // So that the next trial goes on the same way.
             patience_ = std::max(patience_ / 2, 0.016);
         } else {
             trying_ = chosen_;
             patience_ = std::min(patience_ * 4, longest_patience);
         }
-        // The wider the gap, the more another trial would cost.
-        rest_ = std::max(patience_, 25 * std::abs(behind));
+        // A rung that may be better still is tried at once. Otherwise, the wider the gap, the more
+        // another trial would cost.
+        const bool between = chosen_ > 0 && chosen_ + 1 < int(ladder_.size());
+        rest_ = between && (won || first) ? 0 : std::max(patience_, 25 * std::abs(behind));
     }
 
     std::vector<int> ladder_; // Thread counts, halving down to 1.
     int chosen_ = 0, trying_ = 0, direction_ = 1;
     double patience_ = 0.016, rest_ = 0; // Seconds between trials, and until the next.
     double seconds_ = 0, rows_ = 0;
-    double cost_ = 0, loser_cost_ = 1e100; // Seconds a row.
+    double cost_ = 0, last_cost_ = 0, loser_cost_ = unknown; // Seconds a row.
 };
 
 } // namespace deltaprop

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "arguments.h"
+#include "governor.h"
 #include "interface.h"
 #include "shuffle.h"
 
@@ -231,4 +232,10 @@ NB_MODULE(_core, module) {
         .def(nb::init<const Plan&, int, bool>())
         .def("run", &BoundTrainer::run)
         .def("gradient", &BoundTrainer::gradient);
+    // For the tests, which give it made-up times.
+    nb::class_<Governor>(module, "Governor")
+        .def(nb::init<int, bool>())
+        .def("threads", &Governor::threads)
+        .def("start_at_top", &Governor::start_at_top)
+        .def("record", &Governor::record);
 }
