@@ -91,6 +91,9 @@ def test_twenty_steps_agree(instruction_set, dtype, tolerance, data, batch, opti
         trajectory(engine, start, samples, batch, optimizer, dropout)
         for engine in (NativeEngine(net, np.dtype(dtype), 1), NumpyEngine(net))
     )
+    if reference[0] is None:  # An exp output can diverge.
+        assert ours[0] is None
+        return
     for got, expected in zip(ours, reference, strict=True):
         assert_allclose(got, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 0.01))
 

@@ -1,7 +1,6 @@
 """The choice of the thread count, on a simulated clock."""
 
 import pytest
-
 from deltaprop.engines._core import Governor
 
 STEP = 50e-6
