@@ -4,11 +4,15 @@
 
 class Backprop {
 public:
+    // With a `seam`, the second layer sums its inputs before and from that one apart, as two halves
+    // would. A half has only its `own` units of the first hidden layer.
     Backprop(const Architecture& architecture, const std::vector<Dense>& layers,
-             const std::vector<Index>& extras, State state, Index rows, int threads, bool sparse)
+             const std::vector<Index>& extras, State state, Index rows, int threads, bool sparse,
+             Index seam = 0, std::optional<Span> own = {})
         : architecture_(architecture), layers_(layers), extras_(extras),
-          depth_(architecture.depth()), state_(state), surprise_(architecture.probability_floor),
-          losses_(rows), scales_(rows), coming_(rows) {
+          depth_(architecture.depth()), seam_(seam), own_(own.value_or(Span{0, layers[0].outputs})),
+          state_(state), surprise_(architecture.probability_floor), losses_(rows), scales_(rows),
+          coming_(rows) {
         Index widest = rows;
         x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
         for (const Dense& layer : layers) {
@@ -16,9 +20,11 @@ public:
             slopes_.push_back(arena_.matrix(rows, layer.outputs));
             deltas_.push_back(arena_.matrix(rows, layer.outputs));
             if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
-            if (!layer.lone) panels_ += round_up(layer.outputs, panel_width) / panel_width;
             widest = std::max({widest, round_up(layer.outputs, lanes), layer.inputs / lanes});
         }
+        for (Index l = 0; l < (own ? 2 : depth_); ++l)
+            if (!layers[l].lone) panels_ += round_up(units(l).count(), panel_width) / panel_width;
+        if (seam && !own) beyond_seam_ = arena_.matrix(rows, layers[1].outputs);
         targets_ = arena_.matrix(rows, layers.back().outputs);
         if (architecture.embedding)
             embedding.emplace(architecture, state, &extras[depth_ - 1], rows);
@@ -37,45 +43,31 @@ public:
     // Equations (1) to (4) for rows `begin` to `end` of the slice.
     void passes(const Slice& slice, Index begin, Index end, int thread) {
         const Index rows = end - begin;
-        const bool few = slice.first && slice.last && slice.rows <= 2;
-        gather(slice, begin, end);
-        const Array& inputs = slice.samples.inputs.values;
-        const bool compact = !slice.samples.inputs.sparse() && inputs.column_step == 1;
-        Lookahead lookahead(coming_.data() + begin, compact ? inputs.columns : 0, panels_);
-        for (Index l = 0; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
-        losses_and_deltas(architecture_, surprise_,
-                          {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
-                           scales_.data() + begin, losses_.data() + begin, rows,
-                           layers_.back().outputs});
-        for (Index l = depth_ - 1; l > 0; --l) {
-            const Matrix above = deltas_[l].from(begin), below = deltas_[l - 1].from(begin);
-            if (embedding) {
-                const Matrix slopes = slopes_[l - 1].from(begin), bends = bends_[l - 1].from(begin);
-                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
-                         [below, slopes, bends](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                             store(below[row] + j, load(slopes[row] + j) * sum);
-                             store(bends[row] + j, load(bends[row] + j) * sum);
-                         });
-            } else if (plain_relu(slice, l - 1)) {
-                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
-                         [below, x = x_[l].from(begin)](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                             store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
-                         });
-            } else {
-                const Matrix slopes = slopes_[l - 1].from(begin);
-                backward(layers_[l], state_.values, above, rows, few, scratch_[thread],
-                         [below, slopes](Index row, Index j, Vec sum)
-                             ALWAYS_INLINE { store(below[row] + j, load(slopes[row] + j) * sum); });
-            }
+        Lookahead lookahead = gather(slice, begin, end);
+        forward(slice, 0, begin, rows, lookahead);
+        if (seam_) {
+            const Matrix low = x_[2].from(begin), high = beyond_seam_.from(begin);
+            weigh(1, {0, seam_}, begin, rows, false, low, lookahead);
+            weigh(1, {seam_, layers_[1].inputs}, begin, rows, false, high, lookahead);
+            join(slice, begin, rows, low, high);
         }
-        if (!embedding) return;
-        const Matrix blame = embedding->blame().from(begin);
-        backward(layers_[0], state_.values, deltas_[0].from(begin), rows, few, scratch_[thread],
-                 [blame](Index row, Index j, Vec sum)
-                     ALWAYS_INLINE { store(blame[row] + j, sum); });
-        const Dropout dropout = slice.dropout(0);
-        for (Index row = 0; row < rows && dropout.active(); ++row)
-            dropout.apply(slice.place(begin + row), layers_[0].inputs, blame[row], nullptr);
+        for (Index l = seam_ ? 2 : 1; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
+        backward_pass(slice, begin, rows, thread);
+    }
+
+    // The same for a half, in two stages. The first ends with its share of the second layer's z,
+    // and the second takes both halves' shares.
+    void open(const Slice& slice, Matrix share) {
+        Lookahead lookahead = gather(slice, 0, slice.rows);
+        forward(slice, 0, 0, slice.rows, lookahead);
+        weigh(1, own_, 0, slice.rows, false, share, lookahead);
+    }
+
+    void close(const Slice& slice, Matrix low, Matrix high) {
+        Lookahead none;
+        join(slice, 0, slice.rows, low, high);
+        for (Index l = 2; l < depth_; ++l) forward(slice, l, 0, slice.rows, none);
+        backward_pass(slice, 0, slice.rows, 0);
     }
 
     // Equations (5) and (6). Returns the sum of the piece's squared weights.
@@ -105,15 +97,14 @@ public:
             if (last) update(biases, last, load(biases.values + last), sums[1]);
             if (embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
         }
-        const State state = state_.from(layer.panel_at(piece.column) + piece.first * width);
+        const State state =
+            state_.from(layer.panel_at(piece.column) + piece.first * (layer.lone ? 1 : width));
+        const Matrix x = x_[piece.layer].from_column(piece.first);
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
         if (layer.lone)
-            return sum_lanes(descend_lone(x_[piece.layer], layer.inputs, deltas, rows, !slice.first,
-                                          descent))[0];
-        if (piece.layer > 0 || !slice.samples.inputs.sparse()) {
-            const Matrix x{x_[piece.layer].data + piece.first, x_[piece.layer].stride};
+            return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
+        if (piece.layer > 0 || !slice.samples.inputs.sparse())
             return descend_panel(x, piece.count, {panel, rows, width}, !slice.first, descent);
-        }
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
@@ -141,7 +132,9 @@ private:
                !(l == 0 && slice.samples.inputs.sparse());
     }
 
-    void gather(const Slice& slice, Index begin, Index end) {
+    Span units(Index l) const { return l == 0 ? own_ : Span{0, layers_[l].outputs}; }
+
+    Lookahead gather(const Slice& slice, Index begin, Index end) {
         // Copies, which the compiler can keep in registers across the stores.
         const Samples samples = slice.samples;
         const Matrix x = x_[0], targets = targets_;
@@ -158,64 +151,137 @@ private:
             coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
             prefetch_target(samples, next);
         }
-        if (!dense || slice.controls.input_dropout[slice.step] == 0) return;
-        const Dropout dropout = slice.dropout(0);
-        for (Index row = begin; row < end; ++row)
-            dropout.apply(slice.place(row), layers_[0].inputs, x_[0][row], nullptr);
+        if (dense && slice.controls.input_dropout[slice.step] != 0) {
+            const Dropout dropout = slice.dropout(0);
+            for (Index row = begin; row < end; ++row)
+                dropout.apply(slice.place(row), {0, layers_[0].inputs}, x[row], nullptr);
+        }
+        const Array& inputs = samples.inputs.values;
+        const bool compact = dense && inputs.column_step == 1;
+        return {coming_.data() + begin, compact ? inputs.columns : 0, panels_};
     }
 
     void forward(const Slice& slice, Index l, Index begin, Index rows, Lookahead& lookahead) {
         const Dense& layer = layers_[l];
-        const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
-        if (layer.lone)
-            return forward_lone(x_[l].from(begin), rows, state_.values + layer.weights,
-                                layer.inputs, state_.values[layer.biases], z);
-        const bool relu = plain_relu(slice, l);
+        const Matrix z = x_[l + 1].from(begin);
+        if (l > 0 || !slice.samples.inputs.sparse()) {
+            weigh(l, {0, layer.inputs}, begin, rows, plain_relu(slice, l), z, lookahead);
+            return bend(slice, l, begin, rows);
+        }
+        const Dropout dropout = slice.dropout(0);
         for (Index column = 0; column < layer.outputs; column += panel_width) {
             const Panel panel{state_.values + layer.panel_at(column), layer.inputs,
                               width_at(column, layer.outputs)};
-            const Real* biases = state_.values + layer.biases + column;
-            if (l > 0 || !slice.samples.inputs.sparse()) {
-                forward_panel(x_[l].from(begin), rows, panel, biases, relu,
-                              {z.data + column, z.stride}, lookahead);
-                lookahead.advance();
-                continue;
-            }
-            const Dropout dropout = slice.dropout(0);
             for (Index row = 0; row < rows; ++row)
                 sparse_forward(slice.samples.inputs, slice.sample(begin + row), dropout,
-                               slice.place(begin + row), panel, biases, z[row] + column);
+                               slice.place(begin + row), panel,
+                               state_.values + layer.biases + column, z[row] + column);
         }
-        if (relu || l + 1 == depth_) return;
+        bend(slice, l, begin, rows);
+    }
+
+    // (2) over some of the inputs. The biases go with the first of them.
+    void weigh(Index l, Span inputs, Index begin, Index rows, bool relu, Matrix z,
+               Lookahead& lookahead) {
+        static constexpr Real zeros[panel_width] = {};
+        const Dense& layer = layers_[l];
+        const Real* values = state_.values;
+        const Matrix x = x_[l].from(begin).from_column(inputs.first);
+        if (layer.lone)
+            return forward_lone(x, rows, values + layer.weights + inputs.first, inputs.count(),
+                                inputs.first ? 0 : values[layer.biases], z);
+        const Span outputs = units(l);
+        for (Index column = outputs.first; column < outputs.end; column += panel_width) {
+            const Index width = width_at(column, layer.outputs);
+            const Real* weights = values + layer.panel_at(column) + inputs.first * width;
+            forward_panel(x, rows, {weights, inputs.count(), width},
+                          inputs.first ? zeros : values + layer.biases + column, relu,
+                          z.from_column(column), lookahead);
+            lookahead.advance();
+        }
+    }
+
+    // Adds the second layer's z from the two sides of the seam.
+    void join(const Slice& slice, Index begin, Index rows, Matrix low, Matrix high) {
+        const Vec floor = floor_of(plain_relu(slice, 1));
+        const Matrix z = x_[2].from(begin);
+        const Index count = layers_[1].outputs;
+        for (Index row = 0; row < rows; ++row)
+            for (Index j = 0; j < count; j += lanes)
+                store(z[row] + j, at_least(load(low[row] + j) + load(high[row] + j), floor));
+        bend(slice, 1, begin, rows);
+    }
+
+    // Turns a hidden layer's z into its values, and keeps the slopes.
+    void bend(const Slice& slice, Index l, Index begin, Index rows) {
+        if (l + 1 == depth_ || plain_relu(slice, l)) return;
+        const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
+        const Activation& h = architecture_.activations[l];
+        const Span own = units(l);
+        for (Index row = 0; row < rows && embedding; ++row)
+            blend(h, state_.values + extras_[l], own.end, z[row], slopes[row],
+                  bends_[l][begin + row]);
+        if (!embedding)
+            activate(h, z.from_column(own.first), slopes.from_column(own.first), rows, own.count());
         const Dropout dropout = slice.dropout(l + 1);
-        if (embedding) {
-            for (Index row = 0; row < rows; ++row) {
-                Real* bends = bends_[l][begin + row];
-                blend(architecture_.activations[l], state_.values + extras_[l], layer.outputs,
-                      z[row], slopes[row], bends);
-                if (dropout.active())
-                    dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row],
-                                  bends);
-            }
-            return;
-        }
-        activate(architecture_.activations[l], z, slopes, rows, layer.outputs);
         for (Index row = 0; row < rows && dropout.active(); ++row)
-            dropout.apply(slice.place(begin + row), layer.outputs, z[row], slopes[row]);
+            dropout.apply(slice.place(begin + row), own, z[row], slopes[row],
+                          embedding ? bends_[l][begin + row] : nullptr);
+    }
+
+    // Equations (3) and (4).
+    void backward_pass(const Slice& slice, Index begin, Index rows, int thread) {
+        losses_and_deltas(architecture_, surprise_,
+                          {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
+                           scales_.data() + begin, losses_.data() + begin, rows,
+                           layers_.back().outputs});
+        const bool few = slice.first && slice.last && slice.rows <= 2;
+        const auto through = [&](Index l, Span inputs, auto finish) {
+            backward(layers_[l], inputs, state_.values, deltas_[l].from(begin), rows, few,
+                     scratch_[thread], finish);
+        };
+        for (Index l = depth_ - 1; l > 0; --l) {
+            const Matrix below = deltas_[l - 1].from(begin), slopes = slopes_[l - 1].from(begin);
+            if (embedding) {
+                const Matrix bends = bends_[l - 1].from(begin);
+                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                    store(below[row] + j, load(slopes[row] + j) * sum);
+                    store(bends[row] + j, load(bends[row] + j) * sum);
+                });
+            } else if (plain_relu(slice, l - 1)) {
+                const Matrix x = x_[l].from(begin);
+                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                    store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
+                });
+            } else {
+                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                    store(below[row] + j, load(slopes[row] + j) * sum);
+                });
+            }
+        }
+        if (!embedding) return;
+        const Matrix blame = embedding->blame().from(begin);
+        const Span inputs{0, layers_[0].inputs};
+        through(0, inputs,
+                [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(blame[row] + j, sum); });
+        const Dropout dropout = slice.dropout(0);
+        for (Index row = 0; row < rows && dropout.active(); ++row)
+            dropout.apply(slice.place(begin + row), inputs, blame[row], nullptr);
     }
 
     const Architecture& architecture_;
     const std::vector<Dense>& layers_;
     const std::vector<Index>& extras_;
-    const Index depth_;
-    Index panels_ = 0;
+    const Index depth_, seam_;
+    const Span own_;
+    Index panels_ = 0; // Those that share the fetching of the next slice.
     State state_;
     const Surprise surprise_;
     Arena arena_;
     std::vector<Matrix> x_; // x_[l] goes into layer l; the last one holds the output's z.
     std::vector<Matrix> slopes_, deltas_;
     std::vector<Matrix> bends_; // The slopes of x in its blends, and then those of the loss.
-    Matrix targets_;
+    Matrix targets_, beyond_seam_;
     std::vector<Real*> scratch_; // A panel for each thread.
     std::vector<double> losses_;
     std::vector<Real> scales_;

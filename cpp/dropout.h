@@ -22,13 +22,15 @@ public:
         return Integer(bits >> 8) >= threshold_ ? boost_ : 0;
     }
 
-    // Masks a row of values and, if given, their slopes.
-    void apply(Index place, Index count, Real* values, Real* slopes, Real* bends = nullptr) const {
-        const Hashes units = __builtin_convertvector(lane_numbers(Lanes{}), Hashes);
+    // Masks some units in a row of values and, if given, their slopes.
+    void apply(Index place, Span units, Real* values, Real* slopes, Real* bends = nullptr) const {
+        const Hashes first =
+            __builtin_convertvector(lane_numbers(Lanes{}) + Integer(units.first), Hashes);
         const Integer threshold = threshold_;
         const Vec boost = splat(boost_);
-        Hashes counter = row_key(place) + units * spread;
-        for (Index j = 0; j < count; j += lanes, counter += std::uint32_t(lanes) * spread) {
+        Hashes counter = row_key(place) + first * spread;
+        for (Index j = units.first; j < units.end;
+             j += lanes, counter += std::uint32_t(lanes) * spread) {
             const Integers bits = __builtin_convertvector(mix(counter) >> 8, Integers);
             const Vec factors = bits >= threshold ? boost : Vec{};
             store(values + j, load(values + j) * factors);

@@ -21,6 +21,7 @@
 #include "governor.h"
 #include "interface.h"
 #include "team.h"
+#include "timekeeper.h"
 
 #if defined(__x86_64__)
 #pragma GCC diagnostic push
@@ -95,6 +96,7 @@ using Real = REAL;
 #include "backprop.h"
 #include "online.h"
 #include "split.h"
+#include "halves.h"
 #include "trainer.h"
 #include "predict.h"
 // clang-format on

@@ -16,7 +16,29 @@ constexpr Index cached_parameters = 1 << 19;
 // One panel's weights from inputs `first` to `first + count`.
 struct Piece {
     Index layer, column, first, count;
+    bool beyond_seam = false; // It belongs to the second half; see halves.h.
 };
+
+// Pieces do not depend on the threads, so neither does the sum of their penalties. Neighbours read
+// the same inputs, few enough to stay in the second-level cache.
+inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool sparse,
+                                          Index seam) {
+    std::vector<Piece> pieces;
+    const auto cut = [&](Index l, Span inputs) {
+        const bool whole = (sparse && l == 0) || layers[l].lone;
+        const Index runs = whole ? 1 : round_up(inputs.count(), 264) / 264;
+        const Index count = round_up(inputs.count(), runs * tile_rows) / runs;
+        for (Index first = inputs.first; first < inputs.end; first += count)
+            for (Index column = 0; column < layers[l].outputs; column += panel_width)
+                pieces.push_back({l, column, first, std::min(count, inputs.end - first),
+                                  seam && l < 2 && (l ? first : column) >= seam});
+    };
+    for (Index l = 0; l < Index(layers.size()); ++l) {
+        if (l == 1 && seam) cut(l, {0, seam});
+        cut(l, {l == 1 ? seam : 0, layers[l].inputs});
+    }
+    return pieces;
+}
 
 // Moves a piece out of, or into, the caller's (outputs, inputs) array.
 inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
@@ -60,10 +82,13 @@ private:
     Index columns_ = 0, share_ = 0, first_ = 0;
 };
 
-// (2) for one panel of z. ReLU is so cheap that it is applied here, as a floor of 0.
+// ReLU is so cheap that it is applied as z is stored, as a floor of 0.
+inline Vec floor_of(bool relu) { return splat(relu ? 0 : -std::numeric_limits<Real>::infinity()); }
+
+// (2) for one panel of z.
 inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases, bool relu,
                           Matrix z, Lookahead lookahead = {}) {
-    const Vec floor = splat(relu ? 0 : -std::numeric_limits<Real>::infinity());
+    const Vec floor = floor_of(relu);
     multiply(
         {x.data, x.stride, 1}, rows, panel,
         [=, fetches = lookahead.active()](Index row, Index j) ALWAYS_INLINE {
@@ -107,19 +132,19 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
 }
 
 // The sums of (4) for one row, as dot products with the weights as they lie.
-inline void backward_row(const Dense& layer, const Real* values, const Real* delta, Real* sums) {
-    std::fill_n(sums, round_up(layer.inputs, lanes), Real(0));
+inline void backward_row(const Dense& layer, Span inputs, const Real* values, const Real* delta,
+                         Real* sums) {
+    std::fill_n(sums + inputs.first, round_up(inputs.count(), lanes), Real(0));
     for (Index column = 0; column < layer.outputs; column += panel_width) {
         const Index width = width_at(column, layer.outputs), last = width - lanes;
         const Vec low = load(delta + column), high = last ? load(delta + column + last) : Vec{};
-        for (Index k = 0; k < layer.inputs; k += lanes) {
+        for (Index k = inputs.first; k < inputs.end; k += lanes) {
             const Real* weights = values + layer.panel_at(column) + k * width;
             Vec dots[lanes];
 #pragma GCC unroll 16
             for (Index i = 0; i < lanes; ++i, weights += width)
-                dots[i] = k + i < layer.inputs
-                              ? fma(load(weights), low, load(weights + last) * high)
-                              : Vec{};
+                dots[i] = k + i < inputs.end ? fma(load(weights), low, load(weights + last) * high)
+                                             : Vec{};
             store(sums + k, load(sums + k) + sum_each(dots));
         }
     }
@@ -128,16 +153,15 @@ inline void backward_row(const Dense& layer, const Real* values, const Real* del
 // (4) without its last factor, which finish(row, column, sum) supplies. `few` rows do not repay a
 // transposition. The two ways round differently, so it must not depend on the threads.
 template <class Finish>
-inline void backward(const Dense& layer, const Real* values, Matrix deltas, Index rows, bool few,
-                     Real* scratch, Finish finish) {
-    if (layer.lone)
-        return backward_lone(values + layer.weights, layer.inputs, deltas, rows, finish);
+inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix deltas, Index rows,
+                     bool few, Real* scratch, Finish finish) {
+    if (layer.lone) return backward_lone(values + layer.weights, inputs, deltas, rows, finish);
     for (Index row = 0; row < rows && few; ++row) {
-        backward_row(layer, values, deltas[row], scratch);
-        for (Index j = 0; j < layer.inputs; j += lanes) finish(row, j, load(scratch + j));
+        backward_row(layer, inputs, values, deltas[row], scratch);
+        for (Index j = inputs.first; j < inputs.end; j += lanes) finish(row, j, load(scratch + j));
     }
     if (few) return;
-    for (Index first = 0; first < layer.inputs; first += panel_width)
+    for (Index first = inputs.first; first < inputs.end; first += panel_width)
         multiply(
             {deltas.data, deltas.stride, 1}, rows, transposed_panel(layer, values, first, scratch),
             [](Index, Index) ALWAYS_INLINE { return Vec{}; },

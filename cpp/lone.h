@@ -14,11 +14,12 @@ ALWAYS_INLINE inline void forward_lone(Matrix x, Index rows, const Real* weights
 
 // (4) without its last factor, which finish(row, column, sum) supplies.
 template <class Finish>
-ALWAYS_INLINE inline void backward_lone(const Real* weights, Index inputs, Matrix deltas,
-                                        Index rows, Finish finish) {
+ALWAYS_INLINE inline void backward_lone(const Real* weights, Span inputs, Matrix deltas, Index rows,
+                                        Finish finish) {
     for (Index row = 0; row < rows; ++row) {
         const Vec delta = splat(deltas[row][0]);
-        for (Index k = 0; k < inputs; k += lanes) finish(row, k, delta * load(weights + k));
+        for (Index k = inputs.first; k < inputs.end; k += lanes)
+            finish(row, k, delta * load(weights + k));
     }
 }
 

@@ -9,6 +9,14 @@ struct Matrix {
 
     Real* operator[](Index row) const { return data + row * stride; }
     Matrix from(Index row) const { return {(*this)[row], stride}; }
+    Matrix from_column(Index column) const { return {data + column, stride}; }
+};
+
+// Neighbouring units of a layer.
+struct Span {
+    Index first, end;
+
+    Index count() const { return end - first; }
 };
 
 // An odd number of cache lines, so that the rows of a column fall in different cache sets.

@@ -142,7 +142,7 @@ private:
         const State state = state_.from(layer.weights);
         descend_biases<Update>(slice, l);
         Real delta = delta_[0];
-        backward_lone(state.values, layer.inputs, {&delta}, 1, hand_down(l));
+        backward_lone(state.values, {0, layer.inputs}, {&delta}, 1, hand_down(l));
         return descend_lone<Update>({x_[l]}, layer.inputs, {&delta}, 1, false,
                                     {Update(slice.controls, pace), state, 0, splat(pace.l2)});
     }

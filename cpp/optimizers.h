@@ -5,6 +5,13 @@
 struct State {
     Real *values, *first, *second, *gradients;
 
+    static State take(Arena& arena, Index size) {
+        // The four arrays are read in step, so they are set apart by part of a page.
+        const Index apart = round_up(size, 4096 / sizeof(Real)) + 1088 / sizeof(Real);
+        Real* block = arena.take(4 * apart);
+        return {block, block + apart, block + 2 * apart, block + 3 * apart};
+    }
+
     State from(Index at) const { return {values + at, first + at, second + at, gradients + at}; }
 };
 

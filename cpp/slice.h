@@ -11,8 +11,24 @@ struct Slice {
     bool first, last;
     Index stride = 0; // From these rows to those that the same thread will take next.
 
+    static Slice whole_batch(const Samples& samples, const Controls& controls,
+                             const std::int64_t* order, Index total, Index step, Index start,
+                             Index batch) {
+        const Index rows = std::min(batch, total - start);
+        Slice slice{samples, controls, order, total, step, start, rows, 0, true, true, rows};
+        if (!samples.weights) slice.weight = double(rows);
+        for (Index row = 0; row < rows && samples.weights; ++row)
+            slice.weight += samples.weights[slice.sample(row)];
+        return slice;
+    }
+
     Index sample(Index row) const { return order ? order[start + row] : start + row; }
     Index place(Index row) const { return controls.first_place + start + row; }
+
+    // The batch after this one, which must be whole.
+    Slice next() const {
+        return whole_batch(samples, controls, order, total, step + 1, start + rows, rows);
+    }
 
     Dropout dropout(Index layer) const {
         const PerStep& rates = layer == 0 ? controls.input_dropout : controls.hidden_dropout;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -49,20 +50,28 @@ public:
         }
     }
 
-    // Returns the count, once it is at least `least`.
-    std::uint64_t wait_for(std::uint64_t least) {
+    // Whether the count reaches `least` within the time for spinning.
+    bool spin_for(std::uint64_t least) const {
         Clock::time_point deadline;
-        for (unsigned spins = 1;; ++spins) {
-            if (const std::uint64_t count = count_; count >= least) return count;
+        for (unsigned spins = 1; count_ < least; ++spins) {
             relax();
             if (spins == 64) deadline = Clock::now() + spin_time;
-            if (spins % 64 == 0 && Clock::now() > deadline) {
-                std::unique_lock lock(mutex_);
-                asleep_ = true;
-                wake_.wait(lock, [&] { return count_ >= least; });
-                asleep_ = false;
-            }
+            if (spins % 64 == 0 && Clock::now() > deadline) return false;
         }
+        return true;
+    }
+
+    void sleep_until(std::uint64_t least) {
+        std::unique_lock lock(mutex_);
+        asleep_ = true;
+        wake_.wait(lock, [&] { return count_ >= least; });
+        asleep_ = false;
+    }
+
+    // Returns the count, once it is at least `least`.
+    std::uint64_t wait_for(std::uint64_t least) {
+        if (!spin_for(least)) sleep_until(least);
+        return count_;
     }
 
 private:
@@ -146,6 +155,35 @@ Team::~Team() { notice_fork(); }
 void Team::notice_fork() {
     // Leaked on purpose: joining threads that do not exist would hang.
     if (crew_ && crew_->process != getpid()) (void)crew_.release();
+}
+
+void Team::in_step(Index rounds, const std::function<void(Index, int)>& work) {
+    Signal done[2];
+    // The helper takes side 1 from the first round that is unclaimed when it turns up, until it is
+    // dismissed. The caller does the rest.
+    std::atomic<Index> unclaimed{0}, dismissal{rounds};
+    const auto follow = [&] {
+        for (Index round = unclaimed.exchange(rounds); round < rounds; ++round) {
+            done[0].wait_for(round);
+            if (round >= dismissal) return;
+            work(round, 1);
+            done[1].post();
+        }
+    };
+    const auto lead = [&] {
+        for (Index round = 0, helped = 0; round < rounds; ++round) {
+            work(round, 0);
+            if (round < dismissal && (helped || unclaimed++ >= rounds)) ++helped;
+            else work(round, 1);
+            done[0].post();
+            if (done[1].spin_for(helped)) continue;
+            // The two may be sharing a core, and then every round would take this long. The
+            // helper is free to start the next one already.
+            dismissal = std::min(dismissal.load(), round + 2);
+            done[1].sleep_until(helped);
+        }
+    };
+    share(2, 2, [&](Index side, int) { side == 0 ? lead() : follow(); });
 }
 
 void Team::dispatch(int threads, Index tasks, const void* work, Call call) {

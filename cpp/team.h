@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "interface.h"
@@ -42,6 +43,10 @@ public:
             (*static_cast<const Work*>(erased))(task, thread);
         });
     }
+
+    // Calls work(round, side) for sides 0 and 1 of every round, on two threads. A round starts when
+    // both sides of the one before are done. That takes one message, where `share` takes several.
+    void in_step(Index rounds, const std::function<void(Index, int)>& work);
 
     // A forked child has none of the parent's threads. Call this before the first `share`.
     void notice_fork();

@@ -15,10 +15,7 @@ public:
         extras_.push_back(size_);
         for (const Shape& shape : architecture.extras())
             extras_.push_back(size_ += round_up(shape.rows * shape.columns, panel_width));
-        // The four arrays are read in step, so they are set apart by part of a page.
-        const Index apart = round_up(size_, 4096 / sizeof(Real)) + 1088 / sizeof(Real);
-        Real* block = arena_.take(4 * apart);
-        state_ = {block, block + apart, block + 2 * apart, block + 3 * apart};
+        state_ = State::take(arena_, size_);
     }
 
     bool run(const Arrays& parameters, const std::vector<Arrays>& moments, const Samples& samples,
@@ -56,12 +53,14 @@ public:
     }
 
 private:
+    static constexpr Index least_rows_a_slice = 288;
+
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
     // next, so the size of a slice changes no bit of the gradient.
     Index rows_a_slice(Index batch) const {
         if (split_) return std::min(batch, split_->parts() * RowSplit::most_rows_a_part);
         // Each slice fetches every weight, so a large network takes more rows at a time.
-        const Index rows = std::max<Index>(288, 96 * most_threads_);
+        const Index rows = std::max<Index>(least_rows_a_slice, 96 * most_threads_);
         return std::min(batch, size_ > cached_parameters ? 2 * rows : rows);
     }
 
@@ -75,41 +74,46 @@ private:
                             !samples.inputs.sparse() && !architecture_.embedding &&
                             never(controls.input_dropout) && never(controls.hidden_dropout);
         if (online && !online_) online_.emplace(architecture_, layers_, state_);
-        const FlushDenormals flush;
-        Clock::time_point timed = Clock::now(), polled = timed;
-        Index untimed = 0;
-        for (Index step = 0, start = 0; start < rows; ++step) {
-            const Index end = std::min(start + batch, rows), count = end - start;
-            Slice slice{samples, controls, order, rows, step, start, 0, double(count), true, false};
-            if (samples.weights) {
-                slice.weight = 0;
-                for (Index row = 0; row < count; ++row)
-                    slice.weight += samples.weights[slice.sample(row)];
+        Timekeeper timekeeper(governor_, poll, size_);
+        bool sound = true, halved = false;
+        const auto report = [&](Index step, double loss, double squares, double weight) {
+            losses.data[step] = loss;
+            losses.penalty[step] = controls.l2 > 0 ? controls.l2 * squares / (2 * weight) : 0;
+            sound = sound && std::isfinite(loss + losses.penalty[step]);
+        };
+        const bool can_halve = halves_ && !online && rows >= Halves::least_steps * batch;
+        for (Index step = 0, start = 0; start < rows && sound;) {
+            Slice slice = Slice::whole_batch(samples, controls, order, rows, step, start, batch);
+            if (can_halve && halved != (governor_.threads() == 2)) {
+                halved = !halved;
+                halved ? halves_->part() : halves_->reunite();
+            }
+            if (halved) {
+                const Index taken = std::min(rows - start, Halves::most_steps * batch);
+                const Index count = round_up(taken, batch) / batch;
+                halves_->take<Update>(slice, count, team_);
+                for (Index i = 0; i < count; ++i) {
+                    const Halves::Record record = halves_->record(i);
+                    report(step++, record.loss, record.squares, record.weight);
+                }
+                start += taken;
+                timekeeper.count(taken, start == rows);
+                continue;
             }
             double loss = 0, squares = 0;
-            for (; start < end; start += slice.rows, slice.first = false) {
+            for (const Index end = start + slice.rows; start < end; slice.first = false) {
                 slice.start = start;
                 slice.rows = slice.stride = std::min(slice_rows, end - start);
-                slice.last = start + slice.rows == end;
+                start += slice.rows;
+                slice.last = start == end;
                 loss = online ? online_->step<Update>(slice, squares)
                               : take<Update>(slice, loss, squares);
-                // Reading the clock would be a large part of a tiny step.
-                untimed += slice.rows;
-                if (untimed * size_ < (1 << 20) && start + slice.rows < rows) continue;
-                const Clock::time_point now = Clock::now();
-                governor_.record(std::chrono::duration<double>(now - timed).count(),
-                                 double(std::exchange(untimed, 0)));
-                timed = now;
-                if (now - polled < std::chrono::milliseconds(50)) continue;
-                flush.outside(poll);
-                timed = polled = Clock::now();
+                timekeeper.count(slice.rows, start == rows);
             }
-
-            losses.data[step] = loss;
-            losses.penalty[step] = controls.l2 > 0 ? controls.l2 * squares / (2 * slice.weight) : 0;
-            if (!std::isfinite(loss + losses.penalty[step])) return false;
+            report(step++, loss, squares, slice.weight);
         }
-        return true;
+        if (halved) halves_->reunite();
+        return sound;
     }
 
     // Returns `loss` plus the slice's, and sets `squares` to the sum of the squared weights.
@@ -121,7 +125,7 @@ private:
             team_.share(threads, Index(pieces_.size()), [&](Index piece, int) {
                 squares_[piece] = split_->descend<Update>(slice, pieces_[piece]);
             });
-            squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+            squares = sum_of_squares();
             return loss;
         }
         const Index share = threads == 1 ? slice.rows : round_up(slice.rows, 2 * threads) / threads;
@@ -137,13 +141,23 @@ private:
             squares_[piece] = slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread)
                                          : backprop_->descend<Keep>(slice, pieces_[piece], thread);
         });
-        squares = std::accumulate(squares_.begin(), squares_.end(), 0.0);
+        squares = sum_of_squares();
         return backprop_->add_losses(loss, slice.rows);
+    }
+
+    // In the order in which two halves would add them.
+    double sum_of_squares() const {
+        double sums[2] = {};
+        for (std::size_t i = 0; i < pieces_.size(); ++i)
+            sums[pieces_[i].beyond_seam] += squares_[i];
+        return sums[0] + sums[1];
     }
 
     void prepare(Index batch, bool sparse) {
         team_.notice_fork();
-        const Index parts = sparse ? 1 : RowSplit::parts_for(architecture_, size_, batch);
+        const bool plain = !sparse && !architecture_.embedding && batch <= least_rows_a_slice;
+        const Index seam = plain ? Halves::seam_for(layers_, size_, batch) : 0;
+        const Index parts = sparse || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
         if (parts == 1) split_.reset();
         else if (!split_ || split_->parts() != parts)
             split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
@@ -151,23 +165,18 @@ private:
         if (rows * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
-        if (backprop_ && rows <= capacity_ && sparse == sparse_) return;
-        backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse);
+        if (backprop_ && rows <= capacity_ && sparse == sparse_ && seam == seam_) return;
+        capacity_ = 0; // Until all has been allocated.
+        backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse,
+                          seam);
+        pieces_ = cut_into_pieces(layers_, sparse, seam);
+        squares_.assign(pieces_.size(), 0);
+        halves_.reset();
+        if (seam && most_threads_ > 1)
+            halves_.emplace(architecture_, layers_, extras_, pieces_, state_, rows, seam);
         capacity_ = rows;
         sparse_ = sparse;
-        // Pieces do not depend on the threads, so neither does the sum of their penalties.
-        // Neighbours read the same inputs, few enough to stay in the second-level cache.
-        pieces_.clear();
-        for (Index l = 0; l < architecture_.depth(); ++l) {
-            const Index inputs = layers_[l].inputs;
-            const bool whole = (sparse && l == 0) || layers_[l].lone;
-            const Index runs = whole ? 1 : round_up(inputs, 264) / 264;
-            const Index count = round_up(inputs, runs * tile_rows) / runs;
-            for (Index first = 0; first < inputs; first += count)
-                for (Index column = 0; column < layers_[l].outputs; column += panel_width)
-                    pieces_.push_back({l, column, first, std::min(count, inputs - first)});
-        }
-        squares_.assign(pieces_.size(), 0);
+        seam_ = seam;
     }
 
     // Calls move(piece, its panel's offset) for all the panels. It goes by thin bands of inputs,
@@ -231,7 +240,8 @@ private:
     std::optional<Backprop> backprop_;
     std::optional<Online> online_;
     std::optional<RowSplit> split_;
-    Index capacity_ = 0;
+    std::optional<Halves> halves_;
+    Index capacity_ = 0, seam_ = 0;
     bool sparse_ = false;
     std::vector<Piece> pieces_;
     std::vector<double> squares_;

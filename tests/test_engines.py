@@ -2,6 +2,7 @@
 
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -341,3 +342,82 @@ def test_a_forked_child_trains_on_without_its_parents_threads(small):
         del engine
         os._exit(0 if same else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+# Short steps of networks that are light after their second layer, which two threads take in halves.
+HALVED = [
+    ([16, 64, 64, 1], 32),
+    ([200, 100, 1], 13),
+    ([54, 125, 7], 70),
+    ([9, 123, 131, 3], 2),
+    ([31, 250, 37, 9, 2], 5),
+    ([40, 190, 180, 4], 1),
+]
+
+
+@pytest.mark.parametrize(("sizes", "batch"), HALVED)
+@pytest.mark.parametrize(
+    ("hidden", "optimizer", "dropout"),
+    [("relu", Adam(0.8, 0.95, 1e-3), 0.0), ("sigmoid", SGD(0.8), 0.3), ("relu", SGD(), 0.3)],
+)
+def test_two_threads_in_halves_agree(instruction_set, sizes, batch, hidden, optimizer, dropout):
+    output = ("linear", "huber") if sizes[-1] == 1 else ("softmax", "cross_entropy")
+    for dtype in (np.float32, np.float64):
+        net, start, samples = problem(
+            sizes, [hidden] * (len(sizes) - 2), *output, 40, dtype, seed=1, weighted=bool(dropout)
+        )
+        engines = [NativeEngine(net, start.dtype, threads) for threads in (1, 2, 3)]
+        # More steps than the threads take at one go.
+        runs = [trajectory(each, start, samples, batch, optimizer, dropout, 70) for each in engines]
+        for alone, *together in zip(*runs, strict=True):
+            assert_array_equal(together, [alone, alone])
+    reference = trajectory(NumpyEngine(net), start, samples, batch, optimizer, dropout, 70)
+    for got, expected in zip(runs[1], reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=1e-10)
+
+
+@pytest.fixture
+def halved():
+    return problem([16, 64, 64, 1], ["relu"] * 2, "linear", "squared_error", 99, np.float32)
+
+
+@pytest.mark.parametrize("threads", [2, None])
+@pytest.mark.parametrize("crowded", [False, True])
+def test_halves_change_no_bit_as_the_second_thread_comes_and_goes(halved, threads, crowded):
+    net, start, samples = halved
+    if crowded and not hasattr(os, "sched_setaffinity"):
+        pytest.skip("needs CPU affinity")
+
+    def run(engine):
+        return trajectory(engine, start, samples, 32, Adam(), steps=3000)
+
+    def run_on_one_core(engine):
+        engine._trainer_for(100_000, 32)  # So that it counts on every core.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        return run(engine)
+
+    with ThreadPoolExecutor(1) as pool:  # The affinity ends with its thread.
+        engine = NativeEngine(net, start.dtype, threads)
+        together = pool.submit(run_on_one_core if crowded else run, engine).result()
+    for got, expected in zip(together, run(NativeEngine(net, start.dtype, 1)), strict=True):
+        assert_array_equal(got, expected)
+
+
+def test_two_threads_start_afresh_after_halves_diverge_or_are_abandoned(halved):
+    net, start, samples = halved
+    engine, parameters = NativeEngine(net, start.dtype, 2), start.copy()
+    expected = trajectory(engine, start, samples, 32, Adam())
+
+    def run(rate, rows, **options):
+        controls = Controls(SGD(), Pace(rate), [1.0] * 6, [0.0] * 6)
+        return engine.run(parameters, [], samples, np.arange(rows) % 99, 32, controls, **options)
+
+    def poll():
+        raise TimeoutError
+
+    assert run(1e20, 1000) is None
+    with pytest.raises(TimeoutError):
+        run(0.001, 5_000_000, poll=poll)
+    assert_array_equal(parameters.flatten(), start.flatten())
+    for got, first in zip(trajectory(engine, start, samples, 32, Adam()), expected, strict=True):
+        assert_array_equal(got, first)
