@@ -1,5 +1,7 @@
 #include "team.h"
 
+#include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +37,20 @@ std::uint64_t float_mode() { return 0; }
 void set_float_mode(std::uint64_t) {}
 void relax() {}
 #endif
+
+// Linux may queue a new thread behind its maker, for milliseconds, while another core is idle. So
+// the thread is barred from this core for a moment. It is only a hint, and may fail.
+void send_to_another_core([[maybe_unused]] std::thread& thread) {
+#if defined(__linux__)
+    cpu_set_t allowed;
+    const int here = sched_getcpu();
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(here, &others);
+    if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others) == 0)
+        pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+#endif
+}
 
 // Long enough to bridge the wait within a step, short enough to waste little of a busy core.
 constexpr auto spin_time = std::chrono::microseconds(200);
@@ -190,7 +206,7 @@ void Team::dispatch(int threads, Index tasks, const void* work, Call call) {
     if (!crew_) crew_ = std::make_unique<Crew>(most_);
     Crew& crew = *crew_;
     for (int thread = int(crew.helpers.size()) + 1; thread < threads; ++thread)
-        crew.helpers.emplace_back([&crew, thread] { crew.help(thread); });
+        send_to_another_core(crew.helpers.emplace_back([&crew, thread] { crew.help(thread); }));
     crew.work = work;
     crew.call = call;
     crew.threads = threads;

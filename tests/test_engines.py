@@ -421,3 +421,12 @@ def test_two_threads_start_afresh_after_halves_diverge_or_are_abandoned(halved):
     assert_array_equal(parameters.flatten(), start.flatten())
     for got, first in zip(trajectory(engine, start, samples, 32, Adam()), expected, strict=True):
         assert_array_equal(got, first)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
+def test_a_helper_thread_keeps_the_callers_affinity(small):
+    net, start, samples = small
+    engine, before = NativeEngine(net, start.dtype, 3), set(os.listdir("/proc/self/task"))
+    trajectory(engine, start, samples, 8, Adam())
+    helpers = set(os.listdir("/proc/self/task")) - before
+    assert [os.sched_getaffinity(int(each)) for each in helpers] == [os.sched_getaffinity(0)] * 2
