@@ -19,7 +19,7 @@ public:
         // An update costs about as much as eight rows. A longer step can afford to move weights,
         // and gains more from letting the faster thread take more of the work.
         const Index work = parameters * (batch + 8);
-        if (layers.size() < 2 || work < (1 << 17) || work > (1 << 21)) return 0;
+        if (layers.size() < 2 || work < (1 << 17) || work > (1 << 20)) return 0;
         const Index copied = layers.size() > 2 ? parameters - layers[2].weights : 0;
         const Index sent = batch * round_up(layers[1].outputs, lanes);
         if (8 * copied > parameters || 2 * sent > parameters) return 0;
