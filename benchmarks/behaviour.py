@@ -94,7 +94,10 @@ def memory_of_a_fit(case: Case) -> float:
 
 def growth() -> None:
     few, many = (replace(WORKLOADS[2], rows=rows, epochs=3) for rows in (200_000, 2_000_000))
-    print(f"| time for 2,000,000 rows over 200,000 | {ratio(fit(many), fit(few)):.1f} |")
+    # Ten short fits last as long as the long one, so they meet as much of the machine's other load.
+    short = fit(few)
+    factor = 10 * ratio(fit(many), lambda: [short() for _ in range(10)])
+    print(f"| time for 2,000,000 rows over 200,000 | {factor:.1f} |")
     added = Worker(len(cores()))(memory_of_a_fit, many)
     print(
         f"| bytes a row that such a fit adds (a row of X is 216) | {added * 1e6 / many.rows:.0f} |"
