@@ -1,6 +1,7 @@
 // The twin of maths/backprop.py: both passes and the update, for one slice of a batch.
 //
-// Threads share the rows for the passes, then the weights for the update. No sum crosses threads.
+// Threads share the rows for the passes, then the weights for the update. split.h and halves.h
+// deal out the work in other ways, with a Backprop for each thread.
 
 class Backprop {
 public:
