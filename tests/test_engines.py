@@ -1,9 +1,11 @@
 """The native engine against the NumPy one, on every instruction set that this machine has."""
 
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -423,10 +425,13 @@ def test_two_threads_start_afresh_after_halves_diverge_or_are_abandoned(halved):
         assert_array_equal(got, first)
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_helper_thread_keeps_the_callers_affinity(small):
+    def threads():
+        return {int(each.name) for each in Path("/proc/self/task").iterdir()}
+
     net, start, samples = small
-    engine, before = NativeEngine(net, start.dtype, 3), set(os.listdir("/proc/self/task"))
+    engine, before = NativeEngine(net, start.dtype, 3), threads()
     trajectory(engine, start, samples, 8, Adam())
-    helpers = set(os.listdir("/proc/self/task")) - before
-    assert [os.sched_getaffinity(int(each)) for each in helpers] == [os.sched_getaffinity(0)] * 2
+    helpers = threads() - before
+    assert [os.sched_getaffinity(each) for each in helpers] == [os.sched_getaffinity(0)] * 2
