@@ -173,14 +173,13 @@ private:
     std::atomic<bool> busy_ = false;
 };
 
-template <class Element>
-using Sequence = nb::ndarray<Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-
-Index checked_shuffle(Sequence<std::int64_t> order, Sequence<const std::uint32_t> draws) {
-    require(draws.size() < order.size() && order.size() <= std::size_t(1) << 32,
-            "wrong number of draws");
+void checked_shuffle(nb::ndarray<std::int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu> order,
+                     nb::capsule capsule) {
+    require(order.size() <= std::size_t(1) << 32, "too many rows");
+    const void* bits = PyCapsule_GetPointer(capsule.ptr(), "BitGenerator");
+    if (!bits) throw nb::python_error();
     const nb::gil_scoped_release release;
-    return shuffle_some(order.data(), Index(order.size()), draws.data(), Index(draws.size()));
+    shuffle(order.data(), Index(order.size()), *static_cast<const BitGenerator*>(bits));
 }
 
 } // namespace
@@ -218,7 +217,7 @@ NB_MODULE(_core, module) {
         for (const Target& target : targets()) names.push_back(target.name);
         return names;
     });
-    module.def("shuffle", checked_shuffle, "order"_a.noconvert(), "draws"_a.noconvert());
+    module.def("shuffle", checked_shuffle, "order"_a.noconvert(), "capsule"_a);
     nb::class_<Embedding>(module, "Embedding")
         .def(nb::init<Index, std::vector<Index>, std::vector<Index>>());
     nb::class_<Plan>(module, "Plan")

@@ -30,8 +30,6 @@ except ImportError as error:
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
 WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
-# NumPy shuffles this many in the time that it takes to ask it for draws.
-FEW_ROWS = 2_000
 
 
 def instruction_sets() -> list[str]:
@@ -89,11 +87,11 @@ class NativeEngine(Engine):
         self._work_done = 0
 
     def shuffle(self, order: Array, random: np.random.RandomState) -> None:
-        # Each place takes at least one draw, so none is drawn that NumPy would not draw.
-        while FEW_ROWS < len(order) <= 2**32:
-            draws = random.randint(2**32, size=min(len(order) - 1, 2**16), dtype=np.uint32)
-            order = order[: _core.shuffle(order, draws)]
-        random.shuffle(order)
+        if len(order) > 2**32:  # NumPy draws 64 bits a place for these.
+            return random.shuffle(order)
+        bits = random._bit_generator
+        with bits.lock:
+            _core.shuffle(order, bits.capsule)
 
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]
