@@ -36,19 +36,33 @@ def read_labels(name: str, y: Any) -> Array:
     return labels
 
 
+def _are_small_integers(labels: Array) -> bool:
+    """Those can be counted and looked up, which is many times faster than sorting and searching."""
+    whole = labels.dtype.kind in "iu" and np.can_cast(labels.dtype, np.intp)
+    return whole and labels.size > 0 and 0 <= labels.min() <= int(labels.max()) < labels.size
+
+
 def classes_of(labels: Array) -> Array:
-    return np.arange(labels.shape[1]) if labels.ndim == 2 else np.unique(labels)
+    if labels.ndim == 2:
+        return np.arange(labels.shape[1])
+    if _are_small_integers(labels):
+        return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
+    return np.unique(labels)
 
 
 def class_numbers(name: str, labels: Array, classes: Array) -> Array:
     """Each label's place among the sorted classes."""
-    present = np.unique(labels)
+    present = classes_of(labels)
     if not set(present.tolist()) <= set(classes.tolist()):
         raise ValueError(
             f"`{name}` has classes not in `self.classes_`. `self.classes_` has {classes}. "
             f"'{name}' has {present}."
         )
-    return np.searchsorted(classes, labels).astype(np.int32)
+    if not _are_small_integers(labels):
+        return np.searchsorted(classes, labels).astype(np.int32)
+    numbers = np.zeros(int(present[-1]) + 1, np.int32)
+    numbers[present] = np.searchsorted(classes, present)
+    return np.asarray(numbers[labels])
 
 
 def weight_of_each_class(class_weight: object, classes: Array, totals: Array) -> Array:
