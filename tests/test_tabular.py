@@ -54,11 +54,15 @@ def test_the_held_out_score_foretells_the_test_score(regressor):
     assert regressor.baseline_loss_ == pytest.approx(houses(1500)[1].std(ddof=0), rel=1e-5)
 
 
-@pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_intervals_cover(regressor, coverage):
+def test_intervals_cover():
     X, y = houses(3000, seed=1)
-    low, high = regressor.predict_interval(X, coverage).T
-    assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.07)
+    # One seed's coverage strays by about 0.02, and moves with the processor's rounding.
+    models = [TabularRegressor(effort="fast", random_state=s).fit(*houses(1500)) for s in range(5)]
+    for coverage in (0.5, 0.9):
+        limits = [model.predict_interval(X, coverage).T for model in models]
+        covered = np.mean([(low <= y) & (y <= high) for low, high in limits])
+        # The residuals are those of single networks, which err more than their ensemble does.
+        assert coverage - 0.02 < covered < coverage + 0.07
 
 
 def test_importance_and_summary(regressor):
