@@ -20,7 +20,8 @@ def split(
         np.arange(len(samples.targets)),
         test_size=fraction,
         random_state=random,
-        stratify=samples.targets.astype(bool) if stratify else None,
+        # The strings that scikit-learn would make of a column, one slow row at a time.
+        stratify=np.where(samples.targets.ravel(), "True", "False") if stratify else None,
     )
     if len(held_out) < 2:
         raise ValueError(
