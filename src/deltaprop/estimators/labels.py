@@ -18,6 +18,8 @@ def read_labels(name: str, y: Any) -> Array:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":
         checks.finite(name, labels, cure=" Every row needs a label.")
+    if are_text_objects(labels):
+        return labels
     if labels.dtype.kind == "O":
         for index, label in np.ndenumerate(labels):
             if not isinstance(label, str) and (
@@ -36,6 +38,13 @@ def read_labels(name: str, y: Any) -> Array:
     return labels
 
 
+def are_text_objects(labels: Array) -> bool:
+    """As pandas gives them. NumPy sorts those one Python comparison at a time, so we hash them."""
+    if labels.dtype.kind != "O" or labels.ndim != 1:
+        return False
+    return all(issubclass(kind, str) for kind in set(map(type, labels.tolist())))
+
+
 def _are_small_integers(labels: Array) -> bool:
     """Those can be counted and looked up, which is many times faster than sorting and searching."""
     whole = labels.dtype.kind in "iu" and np.can_cast(labels.dtype, np.intp)
@@ -47,6 +56,8 @@ def classes_of(labels: Array) -> Array:
         return np.arange(labels.shape[1])
     if _are_small_integers(labels):
         return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
+    if are_text_objects(labels):
+        return np.array(sorted(set(labels.tolist())), object)
     return np.unique(labels)
 
 
@@ -58,6 +69,9 @@ def class_numbers(name: str, labels: Array, classes: Array) -> Array:
             f"`{name}` has classes not in `self.classes_`. `self.classes_` has {classes}. "
             f"'{name}' has {present}."
         )
+    if labels.dtype.kind == "O":
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        return np.fromiter(map(places.__getitem__, labels.tolist()), np.int32, len(labels))
     if not _are_small_integers(labels):
         return np.searchsorted(classes, labels).astype(np.int32)
     numbers = np.zeros(int(present[-1]) + 1, np.int32)

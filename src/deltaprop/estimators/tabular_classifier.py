@@ -92,7 +92,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return values
 
     def _target_of(self, y: Array, weights: Array | None) -> Classes:
-        classes, places = np.unique(y, return_inverse=True)
+        classes = labels.classes_of(y)
+        places = labels.class_numbers("y", y, classes)
         return self._classes_from(classes, np.bincount(places, weights))
 
     def _classes_from(self, classes: Array, totals: Array) -> Classes:
