@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from cases import WORKLOADS, Case
@@ -45,6 +46,26 @@ def default_fits() -> None:
         print(
             f"| default fit on {name}: scikit-learn's time over ours | {ratio(theirs, ours):.1f} |"
         )
+
+
+def small_calls() -> None:
+    X, y = WORKLOADS[2].data()
+
+    def stream(library: Any) -> None:
+        model, classes = library.MLPClassifier(random_state=0), np.unique(y)
+        for start in range(0, len(X), 200):
+            model.partial_fit(X[start : start + 200], y[start : start + 200], classes=classes)
+
+    lead = ratio(partial(stream, neural_network), partial(stream, deltaprop))
+    print(f"| `partial_fit` on 200 rows: scikit-learn's time over ours | {lead:.1f} |")
+
+
+def text_labels() -> None:
+    X, y = WORKLOADS[2].data()
+    words = np.array([f"class {label}" for label in y], object)  # As a pandas column gives them.
+    model = estimator(deltaprop, WORKLOADS[2])
+    slowdown = ratio(partial(model.fit, X, words), partial(model.fit, X, y))
+    print(f"| default workload: text labels over integer ones | {slowdown:.2f} |")
 
 
 def late_epochs() -> None:
@@ -107,6 +128,6 @@ def growth() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print("| measure | result |\n|---|---|")
-    for part in (default_fits, late_epochs, neighbours, growth):
+    for part in (default_fits, small_calls, text_labels, late_epochs, neighbours, growth):
         part()
         sys.stdout.flush()

@@ -5,6 +5,7 @@ import signal
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -57,6 +58,15 @@ def test_a_warm_fit_on_a_new_target_is_judged_afresh(changes):
     assert model.fit(X, -Y).score(X, -Y) > 0.9
 
 
+def test_the_best_loss_is_the_least_of_the_whole_curve():
+    model = small(warm_start=True, max_iter=3)
+    for shift, early in [(5, False), (0, True), (9, False), (7, False), (0, False)]:
+        model.set_params(early_stopping=early).fit(X, Y + shift)
+        assert model.best_loss_ == (None if early else min(model.loss_curve_))
+    model.set_params(warm_start=False).fit(X, Y + 9)
+    assert model.best_loss_ == min(model.loss_curve_)
+
+
 def test_a_warm_fit_keeps_its_validation_rows():
     seen = []
     model = small(
@@ -98,6 +108,16 @@ def test_a_change_of_structure_is_refused_by_name(change):
     with pytest.raises(ValueError, match=f"{next(iter(change))}.* has changed"):
         model.set_params(**change).partial_fit(X, abs(Y))
     assert_array_equal(model.predict(X), before)
+
+
+def test_column_names_count_until_a_new_fit_on_an_array():
+    model = small(max_iter=1).fit(pd.DataFrame(X, columns=list("abc")), Y)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.partial_fit(X, Y)
+    model.fit(X[:, :2].copy(), Y)
+    assert (model.n_features_in_, hasattr(model, "feature_names_in_")) == (2, False)
+    with pytest.raises(ValueError, match=r"X has 3 features, but .* 2"):
+        model.partial_fit(X, Y)
 
 
 def test_a_refused_fit_leaves_the_model_as_it_was():

@@ -25,6 +25,11 @@ def read_rows(
     order: str | None = "C",
 ) -> Rows:
     """A float array or CSR matrix. Without a `dtype`, all but float32 becomes float64."""
+    if _needs_no_reading(estimator, X, reset, dtype):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        checks.finite(name, X, cure=CURE)
+        return X
     if getattr(X, "format", None) in ("csr", "csc", "bsr"):
         _check_structure(X, name)
     try:
@@ -46,6 +51,20 @@ def read_rows(
         rows = np.require(rows, requirements="A")
     checks.finite(name, rows, checks.column_names(X), CURE)
     return rows
+
+
+def _needs_no_reading(estimator: Any, X: Any, reset: bool, dtype: Any) -> bool:
+    """The common case. scikit-learn's checks would take longer than a step on a small batch."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype in ((np.float64, np.float32) if dtype is None else (dtype,))
+        and X.flags.c_contiguous
+        and X.flags.aligned
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == getattr(estimator, "n_features_in_", None))
+    )
 
 
 def _check_structure(matrix: Any, name: str) -> None:

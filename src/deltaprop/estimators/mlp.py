@@ -272,11 +272,17 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             _, schedule.cuts, loop.patience.best, loop.patience.count = memory.adaptive
         memory.adaptive = None
 
+        # Kept as it goes: partial_fit may be called millions of times, and each adds to the curve.
+        known = getattr(self, "best_loss_", None) if earlier else None
+        best, counted = (math.inf, 0) if known is None else (known, earlier)
+
         def publish() -> None:
+            nonlocal best, counted
+            best, counted = min([best, *history.loss[counted:]]), len(history)
             self.n_iter_, self.t_ = len(history) - earlier, loop.state.rows_seen
             self.loss_curve_ = history.loss
             self.loss_ = history.loss[-1] if history.loss else math.nan
-            self.best_loss_ = None if self.early_stopping else min(history.loss, default=math.inf)
+            self.best_loss_ = None if self.early_stopping else best
             judge = loop.validation
             self.validation_scores_ = history.validation_score if judge else None
             self.validation_loss_curve_ = history.validation_loss if judge else None
