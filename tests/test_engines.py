@@ -129,7 +129,7 @@ def test_gradients_and_predictions_agree(instruction_set, dtype, tolerance, outp
     )
 
 
-@pytest.mark.parametrize("rows", [0, 1, 2, 3, 257, 2_000, 4_095, 4_096, 4_097, 65_537, 300_000])
+@pytest.mark.parametrize("rows", [0, 1, 2, 257, 2_000, 2_001, 4_095, 4_096, 4_097, 65_537, 300_000])
 @pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64])
 def test_the_shuffle_is_numpys_draw_for_draw(small, rows, bits):
     ours, theirs = (np.random.RandomState(bits(rows)) for _ in range(2))

@@ -54,7 +54,14 @@ def test_the_held_out_score_foretells_the_test_score(regressor):
     assert regressor.baseline_loss_ == pytest.approx(houses(1500)[1].std(ddof=0), rel=1e-5)
 
 
-def test_intervals_cover():
+@pytest.mark.parametrize("coverage", [0.5, 0.9])
+def test_intervals_cover(regressor, coverage):
+    X, y = houses(3000, seed=1)
+    low, high = regressor.predict_interval(X, coverage).T
+    assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.07)
+
+
+def test_intervals_do_not_fall_short_over_several_seeds():
     X, y = houses(3000, seed=1)
     # One seed's coverage strays by about 0.02, and moves with the processor's rounding.
     models = [TabularRegressor(effort="fast", random_state=s).fit(*houses(1500)) for s in range(5)]

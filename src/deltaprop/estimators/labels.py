@@ -18,7 +18,7 @@ def read_labels(name: str, y: Any) -> Array:
         labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind == "f":
         checks.finite(name, labels, cure=" Every row needs a label.")
-    if are_text_objects(labels):
+    if _are_text_objects(labels):
         return labels
     if labels.dtype.kind == "O":
         for index, label in np.ndenumerate(labels):
@@ -38,7 +38,7 @@ def read_labels(name: str, y: Any) -> Array:
     return labels
 
 
-def are_text_objects(labels: Array) -> bool:
+def _are_text_objects(labels: Array) -> bool:
     """As pandas gives them. NumPy sorts those one Python comparison at a time, so we hash them."""
     if labels.dtype.kind != "O" or labels.ndim != 1:
         return False
@@ -56,7 +56,7 @@ def classes_of(labels: Array) -> Array:
         return np.arange(labels.shape[1])
     if _are_small_integers(labels):
         return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
-    if are_text_objects(labels):
+    if _are_text_objects(labels):
         return np.array(sorted(set(labels.tolist())), object)
     return np.unique(labels)
 
