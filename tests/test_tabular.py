@@ -61,15 +61,14 @@ def test_intervals_cover(regressor, coverage):
     assert ((low <= y) & (y <= high)).mean() == pytest.approx(coverage, abs=0.07)
 
 
-def test_intervals_do_not_fall_short_over_several_seeds():
+def test_intervals_cover_closely_over_several_seeds():
     X, y = houses(3000, seed=1)
     # One seed's coverage strays by about 0.02, and moves with the processor's rounding.
     models = [TabularRegressor(effort="fast", random_state=s).fit(*houses(1500)) for s in range(5)]
     for coverage in (0.5, 0.9):
         limits = [model.predict_interval(X, coverage).T for model in models]
         covered = np.mean([(low <= y) & (y <= high) for low, high in limits])
-        # The residuals are those of single networks, which err more than their ensemble does.
-        assert coverage - 0.02 < covered < coverage + 0.07
+        assert coverage - 0.02 < covered < coverage + 0.04
 
 
 def test_importance_and_summary(regressor):

@@ -9,6 +9,7 @@ from deltaprop.tabular.blending import Panel, best_temperature, greedy_votes, he
 from deltaprop.tabular.encoder import Encoder
 from deltaprop.tabular.intervals import Residuals
 from deltaprop.tabular.model import Member, TableModel
+from deltaprop.tabular.narrowing import narrowing
 from deltaprop.tabular.recipes import Recipe
 from deltaprop.tabular.scores import Scorer
 from deltaprop.tabular.target import Quantities, Target
@@ -28,6 +29,7 @@ def assemble(
     panels: list[Panel],
     rows: int,
     equal: bool,
+    engine: str = "auto",
 ) -> tuple[TableModel, HeldOut]:
     """With `equal`, every recipe counts the same."""
     votes = np.ones(len(recipes)) if equal else greedy_votes(panels, len(recipes), slice(None))
@@ -57,8 +59,10 @@ def assemble(
     residuals = []
     if isinstance(target, Quantities):
         actual, predicted = actual * target.scale + target.mean, target.in_units(predicted)
+        factors = narrowing(panels, votes, target, rows, engine)
         residuals = [
-            Residuals.of(*pair, weights) for pair in zip(predicted.T, actual.T, strict=True)
+            Residuals.of(predicted[:, i], actual[:, i], weights).times(factor)
+            for i, factor in enumerate(factors)
         ]
     scorer = Scorer(target)
     scorer.add(actual, predicted, weights)

@@ -76,7 +76,9 @@ class Ensemble:
             fold.train for fold, panel in zip(folds, self._panels, strict=True) if panel.verdicts
         ]
         rows = int(np.count_nonzero(np.bincount(np.concatenate(trained))))
-        return assemble(self.encoder, self.target, plan.recipes, self._judged(), rows, plan.equal)
+        return assemble(
+            self.encoder, self.target, plan.recipes, self._judged(), rows, plan.equal, self.engine
+        )
 
     def _judged(self) -> list[Panel]:
         return [panel for panel in self._panels if panel.verdicts]

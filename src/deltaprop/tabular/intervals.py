@@ -33,6 +33,9 @@ class Residuals:
             np.array([_quantiles(actual[rows] - predicted[rows], weights[rows]) for rows in bands]),
         )
 
+    def times(self, factor: float) -> "Residuals":
+        return Residuals(self.centres, self.quantiles * factor)
+
     def interval(self, predicted: Array, coverage: float) -> Array:
         """(rows, 2). It always holds the prediction."""
         low, high = (
