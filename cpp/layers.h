@@ -177,7 +177,7 @@ inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume,
     const auto start = [=](Index row, Index j) ALWAYS_INLINE {
         const Index at = row * deltas.width + j;
         // These arrive from the outer caches while the tile is being summed.
-        if (j == 0) {
+        if (j % cache_line == 0) {
             __builtin_prefetch(state.values + at, 1);
             if (Update::moments > 0) __builtin_prefetch(state.first + at, 1);
             if (Update::moments > 1) __builtin_prefetch(state.second + at, 1);
