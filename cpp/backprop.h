@@ -64,9 +64,9 @@ public:
         weigh(1, own_, 0, slice.rows, false, share, lookahead);
     }
 
-    void close(const Slice& slice, Matrix low, Matrix high) {
+    void close(const Slice& slice, Matrix share, Matrix other) {
         Lookahead none;
-        join(slice, 0, slice.rows, low, high);
+        join(slice, 0, slice.rows, share, other);
         for (Index l = 2; l < depth_; ++l) forward(slice, l, 0, slice.rows, none);
         backward_pass(slice, 0, slice.rows, 0);
     }

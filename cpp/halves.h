@@ -37,7 +37,9 @@ public:
         for (const int side : {0, 1}) {
             halves_[side].backprop.emplace(architecture, layers, extras, side ? away_ : home_,
                                            batch, 1, false, seam, units[side]);
-            for (auto& shares : shares_) shares[side] = arena_.matrix(batch, layers[1].outputs);
+            halves_[side].share = arena_.matrix(batch, layers[1].outputs);
+            const Index width = round_up(layers[1].outputs, lanes);
+            trays_[side] = {arena_.take(batch * width), width};
         }
     }
 
@@ -63,7 +65,11 @@ public:
             if (round > 0) half.records[round - 1] = finish<Update>(side);
             if (round == steps) return;
             half.slice.emplace(round ? half.slice->next() : first);
-            half.backprop->open(*half.slice, shares_[half.slice->step % 2][side]);
+            half.backprop->open(*half.slice, half.share);
+            const Matrix share = half.share, out = tray(*half.slice, side);
+            for (Index row = 0, rows = half.slice->rows; row < rows; ++row)
+                for (Index j = 0; j < out.stride; j += lanes)
+                    store(out[row] + j, load(share[row] + j));
         });
     }
 
@@ -78,13 +84,18 @@ private:
     struct alignas(128) Half {
         std::optional<Backprop> backprop;
         std::optional<Slice> slice;
+        Matrix share;
         Record records[most_steps];
     };
+
+    // Where a side leaves a copy of its share. The two trays change hands every step, so a side
+    // writes to the cache lines that it has just read, and need not win them from the other core.
+    Matrix tray(const Slice& slice, int side) const { return trays_[(slice.step + side) % 2]; }
 
     template <class Update> Record finish(int side) {
         Backprop& backprop = *halves_[side].backprop;
         const Slice& slice = *halves_[side].slice;
-        backprop.close(slice, shares_[slice.step % 2][0], shares_[slice.step % 2][1]);
+        backprop.close(slice, halves_[side].share, tray(slice, 1 - side));
         double squares = 0;
         for (const Piece& piece : pieces_) {
             if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece, 0);
@@ -104,6 +115,6 @@ private:
     const Index size_;
     Arena arena_;
     const State home_, away_;
-    Matrix shares_[2][2]; // For even and odd steps, since one half may be a stage ahead.
+    Matrix trays_[2];
     Half halves_[2];
 };
