@@ -3,17 +3,8 @@
 // that travels is each half's share of the second layer's z, once a step. The layers after that
 // must be small, because both threads train their own copy of them.
 
-class Halves {
+class Halves : public Pair {
 public:
-    // Of one call of `take`. Few enough that the governor and Ctrl-C are heard in time.
-    static constexpr Index most_steps = 64;
-    // Fewer do not repay copying the State.
-    static constexpr Index least_steps = 8;
-
-    struct Record {
-        double loss, squares, weight;
-    };
-
     // The first unit of the second half, or 0 where halving does not pay.
     static Index seam_for(const std::vector<Dense>& layers, Index parameters, Index batch) {
         // An update costs about as much as eight rows. A longer step can afford to move weights,
@@ -31,22 +22,17 @@ public:
     Halves(const Architecture& architecture, const std::vector<Dense>& layers,
            const std::vector<Index>& extras, const std::vector<Piece>& pieces, State state,
            Index batch, Index seam)
-        : layers_(layers), pieces_(pieces), size_(extras.back()), home_(state),
-          away_(State::take(arena_, size_)) {
+        : Pair(state, extras.back(), batch * round_up(layers[1].outputs, lanes)), layers_(layers),
+          pieces_(pieces) {
         const Span units[] = {{0, seam}, {seam, layers[0].outputs}};
         for (const int side : {0, 1}) {
             halves_[side].backprop.emplace(architecture, layers, extras, side ? away_ : home_,
                                            batch, 1, false, seam, units[side]);
             halves_[side].share = arena_.matrix(batch, layers[1].outputs);
-            const Index width = round_up(layers[1].outputs, lanes);
-            trays_[side] = {arena_.take(batch * width), width};
         }
     }
 
-    // Between these two, the second half's parameters live in a State of their own. Within one
-    // State, each core's prefetcher would keep taking the other's cache lines.
-    void part() { copy(home_, away_, 0, size_); }
-
+    // Brings the second half's parameters back into the caller's State.
     void reunite() {
         for (const Piece& piece : pieces_) {
             if (!piece.beyond_seam) continue;
@@ -58,63 +44,35 @@ public:
         }
     }
 
-    // Takes `steps` whole batches, from `first` on. A round ends one step and begins the next.
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
-        team.in_step(steps + 1, [&, steps](Index round, int side) {
-            Half& half = halves_[side];
-            if (round > 0) half.records[round - 1] = finish<Update>(side);
-            if (round == steps) return;
-            half.slice.emplace(round ? half.slice->next() : first);
-            half.backprop->open(*half.slice, half.share);
-            const Matrix share = half.share, out = tray(*half.slice, side);
-            for (Index row = 0, rows = half.slice->rows; row < rows; ++row)
-                for (Index j = 0; j < out.stride; j += lanes)
-                    store(out[row] + j, load(share[row] + j));
-        });
-    }
-
-    // Of a step in the last call of `take`.
-    Record record(Index step) const {
-        Record record = halves_[0].records[step];
-        record.squares += halves_[1].records[step].squares;
-        return record;
+        const Index width = round_up(layers_[1].outputs, lanes);
+        const auto open = [&, width](const Slice& slice, int side, Real* tray) {
+            const Matrix share = halves_[side].share;
+            halves_[side].backprop->open(slice, share);
+            for (Index row = 0, rows = slice.rows; row < rows; ++row)
+                for (Index j = 0; j < width; j += lanes)
+                    store(tray + row * width + j, load(share[row] + j));
+        };
+        const auto finish = [&, width](const Slice& slice, int side, Real* tray) {
+            Backprop& backprop = *halves_[side].backprop;
+            backprop.close(slice, halves_[side].share, {tray, width});
+            double squares = 0;
+            for (const Piece& piece : pieces_) {
+                if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece, 0);
+                else if (piece.layer > 1) backprop.descend<Update>(slice, piece, 0);
+            }
+            return Record{side ? 0 : backprop.add_losses(0, slice.rows), squares, slice.weight};
+        };
+        alternate(first, steps, team, open, finish);
     }
 
 private:
     struct alignas(128) Half {
         std::optional<Backprop> backprop;
-        std::optional<Slice> slice;
         Matrix share;
-        Record records[most_steps];
     };
-
-    // Where a side leaves a copy of its share. The two trays change hands every step, so a side
-    // writes to the cache lines that it has just read, and need not win them from the other core.
-    Matrix tray(const Slice& slice, int side) const { return trays_[(slice.step + side) % 2]; }
-
-    template <class Update> Record finish(int side) {
-        Backprop& backprop = *halves_[side].backprop;
-        const Slice& slice = *halves_[side].slice;
-        backprop.close(slice, halves_[side].share, tray(slice, 1 - side));
-        double squares = 0;
-        for (const Piece& piece : pieces_) {
-            if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece, 0);
-            else if (piece.layer > 1) backprop.descend<Update>(slice, piece, 0);
-        }
-        return {backprop.add_losses(0, slice.rows), squares, slice.weight};
-    }
-
-    static void copy(State from, State to, Index start, Index count) {
-        std::copy_n(from.values + start, count, to.values + start);
-        std::copy_n(from.first + start, count, to.first + start);
-        std::copy_n(from.second + start, count, to.second + start);
-    }
 
     const std::vector<Dense>& layers_;
     const std::vector<Piece>& pieces_;
-    const Index size_;
-    Arena arena_;
-    const State home_, away_;
-    Matrix trays_[2];
     Half halves_[2];
 };

@@ -96,7 +96,9 @@ using Real = REAL;
 #include "backprop.h"
 #include "online.h"
 #include "split.h"
+#include "pair.h"
 #include "halves.h"
+#include "twins.h"
 #include "trainer.h"
 #include "predict.h"
 // clang-format on

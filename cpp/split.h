@@ -24,38 +24,50 @@ public:
 
     Index parts() const { return Index(gradients_.size()); }
 
+    // Some gradients, added up as they are read.
+    struct Sum {
+        const Real* const* terms;
+        Index count;
+
+        ALWAYS_INLINE Vec operator()(Index at) const {
+            Vec sum{};
+            for (Index term = 0; term < count; ++term) sum += load(terms[term] + at);
+            return sum;
+        }
+    };
+
+    // The parts are added in two halves, as twins would add them.
+    Sum half(int side) const {
+        const Span own = parts_of(side);
+        return {gradients_.data() + own.first, own.count()};
+    }
+
     // Adds a slice to the parts' gradients, and returns its loss.
     double add(const Slice& slice, const std::vector<Piece>& pieces, Team& team, int threads) {
-        const Index share = round_up(slice.rows, 2 * parts()) / parts();
-        const Index shares = round_up(slice.rows, share) / share;
-        if (slice.first) used_ = shares;
-        team.share(int(std::min<Index>(threads, shares)), shares, [&](Index part, int thread) {
-            Backprop& worker = workers_[thread];
-            worker.keep_gradients_in(gradients_[part]);
-            Slice own = slice;
-            own.start += part * share;
-            own.rows = std::min(share, slice.rows - part * share);
-            own.last = false;
-            worker.passes(own, 0, own.rows, 0);
-            for (const Piece& piece : pieces) worker.descend<Keep>(own, piece, 0);
-            losses_[part] = worker.add_losses(0, own.rows);
-        });
-        return std::accumulate(losses_.data(), losses_.data() + shares, 0.0);
+        const Index shares = deal(slice);
+        team.share(int(std::min<Index>(threads, shares)), shares,
+                   [&](Index part, int thread) { add_part(slice, pieces, part, thread); });
+        return loss_of(0) + loss_of(1);
+    }
+
+    // The same for one half of a whole batch, on the caller's thread.
+    double add_half(const Slice& slice, const std::vector<Piece>& pieces, int side) {
+        deal(slice);
+        const Span own = parts_of(side);
+        for (Index part = own.first; part < own.end; ++part) add_part(slice, pieces, part, 0);
+        return loss_of(side);
     }
 
     // Equation (6). Returns the sum of the piece's squared weights.
-    template <class Update> double descend(const Slice& slice, const Piece& piece) const {
+    template <class Update>
+    double descend(const Slice& slice, const Piece& piece, Sum one, Sum other) const {
         const Dense& layer = layers_[piece.layer];
         const Index width = width_at(piece.column, layer.outputs);
         const auto sweep = [&](Index start, Index count, Pace pace) {
             Descent<Update> descent{Update(slice.controls, pace), state_.from(start), width,
                                     splat(pace.l2)};
-            for (Index at = 0; at < count; at += lanes) {
-                Vec sum{};
-                for (Index part = 0; part < used_; ++part)
-                    sum += load(gradients_[part] + start + at);
-                descent(0, at, sum);
-            }
+            for (Index at = 0; at < count; at += lanes)
+                descent(0, at, one(start + at) + other(start + at));
             return sum_lanes(descent.squares)[0];
         };
         if (piece.first == 0)
@@ -67,6 +79,41 @@ public:
     }
 
 private:
+    Index rows_a_part(const Slice& slice) const {
+        return round_up(slice.rows, 2 * parts()) / parts();
+    }
+
+    // Returns how many parts get rows. A short slice leaves the last ones without.
+    Index deal(const Slice& slice) {
+        const Index shares = round_up(slice.rows, rows_a_part(slice)) / rows_a_part(slice);
+        if (slice.first) used_ = shares;
+        std::fill(losses_.begin() + shares, losses_.end(), 0);
+        return shares;
+    }
+
+    Span parts_of(int side) const {
+        const Index middle = std::min(parts() / 2, used_);
+        return side ? Span{middle, used_} : Span{0, middle};
+    }
+
+    void add_part(const Slice& slice, const std::vector<Piece>& pieces, Index part, int thread) {
+        Backprop& worker = workers_[thread];
+        worker.keep_gradients_in(gradients_[part]);
+        const Index share = rows_a_part(slice);
+        Slice own = slice;
+        own.start += part * share;
+        own.rows = std::min(share, slice.rows - part * share);
+        own.last = false;
+        worker.passes(own, 0, own.rows, 0);
+        for (const Piece& piece : pieces) worker.descend<Keep>(own, piece, 0);
+        losses_[part] = worker.add_losses(0, own.rows);
+    }
+
+    double loss_of(int side) const {
+        const Span own = parts_of(side);
+        return std::accumulate(losses_.data() + own.first, losses_.data() + own.end, 0.0);
+    }
+
     const std::vector<Dense>& layers_;
     const State state_;
     Arena arena_;

@@ -75,29 +75,32 @@ private:
                             never(controls.input_dropout) && never(controls.hidden_dropout);
         if (online && !online_) online_.emplace(architecture_, layers_, state_);
         Timekeeper timekeeper(governor_, poll, size_);
-        bool sound = true, halved = false;
+        bool sound = true, paired = false;
         const auto report = [&](Index step, double loss, double squares, double weight) {
             losses.data[step] = loss;
             losses.penalty[step] = controls.l2 > 0 ? controls.l2 * squares / (2 * weight) : 0;
             sound = sound && std::isfinite(loss + losses.penalty[step]);
         };
-        const bool can_halve = halves_ && !online && rows >= Halves::least_steps * batch;
+        const auto with_pair = [&](auto work) { halves_ ? work(*halves_) : work(*twins_); };
+        const bool can_pair = (halves_ || twins_) && !online && rows >= Pair::least_steps * batch;
         for (Index step = 0, start = 0; start < rows && sound;) {
             Slice slice = Slice::whole_batch(samples, controls, order, rows, step, start, batch);
-            if (can_halve && halved != (governor_.threads() == 2)) {
-                halved = !halved;
-                halved ? halves_->part() : halves_->reunite();
+            if (can_pair && paired != (governor_.threads() == 2)) {
+                paired = !paired;
+                with_pair([&](auto& pair) { paired ? pair.part() : pair.reunite(); });
             }
-            if (halved) {
-                const Index taken = std::min(rows - start, Halves::most_steps * batch);
-                const Index count = round_up(taken, batch) / batch;
-                halves_->take<Update>(slice, count, team_);
-                for (Index i = 0; i < count; ++i) {
-                    const Halves::Record record = halves_->record(i);
-                    report(step++, record.loss, record.squares, record.weight);
-                }
-                start += taken;
-                timekeeper.count(taken, start == rows);
+            if (paired) {
+                with_pair([&](auto& pair) {
+                    const Index taken = std::min(rows - start, pair.most_steps(batch) * batch);
+                    const Index count = round_up(taken, batch) / batch;
+                    pair.template take<Update>(slice, count, team_);
+                    for (Index i = 0; i < count; ++i) {
+                        const Pair::Record record = pair.record(i);
+                        report(step++, record.loss, record.squares, record.weight);
+                    }
+                    start += taken;
+                    timekeeper.count(taken, start == rows);
+                });
                 continue;
             }
             double loss = 0, squares = 0;
@@ -112,7 +115,7 @@ private:
             }
             report(step++, loss, squares, slice.weight);
         }
-        if (halved) halves_->reunite();
+        if (paired) with_pair([](auto& pair) { pair.reunite(); });
         return sound;
     }
 
@@ -123,7 +126,8 @@ private:
             loss += split_->add(slice, pieces_, team_, threads);
             if (!slice.last) return loss;
             team_.share(threads, Index(pieces_.size()), [&](Index piece, int) {
-                squares_[piece] = split_->descend<Update>(slice, pieces_[piece]);
+                squares_[piece] = split_->descend<Update>(slice, pieces_[piece], split_->half(0),
+                                                          split_->half(1));
             });
             squares = sum_of_squares();
             return loss;
@@ -158,9 +162,14 @@ private:
         const bool plain = !sparse && !architecture_.embedding && batch <= least_rows_a_slice;
         const Index seam = plain ? Halves::seam_for(layers_, size_, batch) : 0;
         const Index parts = sparse || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
-        if (parts == 1) split_.reset();
-        else if (!split_ || split_->parts() != parts)
-            split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
+        if (parts != (split_ ? split_->parts() : 1)) {
+            split_.reset();
+            twins_.reset();
+            if (parts > 1)
+                split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
+        }
+        if (!split_ || most_threads_ == 1 || rows_a_slice(batch) < batch) twins_.reset();
+        else if (!twins_) twins_.emplace(architecture_, layers_, extras_, pieces_, state_, parts);
         const Index rows = split_ ? 1 : rows_a_slice(batch);
         if (rows * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
@@ -241,6 +250,7 @@ private:
     std::optional<Online> online_;
     std::optional<RowSplit> split_;
     std::optional<Halves> halves_;
+    std::optional<Twins> twins_;
     Index capacity_ = 0, seam_ = 0;
     bool sparse_ = false;
     std::vector<Piece> pieces_;
