@@ -178,7 +178,9 @@ inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume,
         const Index at = row * deltas.width + j;
         // These arrive from the outer caches while the tile is being summed.
         if (j % cache_line == 0) {
-            __builtin_prefetch(state.values + at, 1);
+            // Other threads may be reading the weights until the gradient is whole.
+            if constexpr (std::is_same_v<Update, Keep>) __builtin_prefetch(state.values + at, 1);
+            else claim_line(state.values + at);
             if (Update::moments > 0) __builtin_prefetch(state.first + at, 1);
             if (Update::moments > 1) __builtin_prefetch(state.second + at, 1);
         }

@@ -86,6 +86,10 @@ ALWAYS_INLINE inline void prefetch_row(const Array& array, Index row) {
     __builtin_prefetch(start + bytes - 1);
 }
 
+// Takes a cache line from the other cores that hold it, by writing a value back in its place. A
+// prefetch leaves them their copies, and a burst of stores that must each wait for that stalls.
+ALWAYS_INLINE inline void claim_line(volatile Real* at) { *at = *at; }
+
 // Reads whole vectors, so any padding counts too.
 inline bool finite(const Real* values, Index count) {
     Integers broken{};

@@ -355,14 +355,16 @@ HALVED = [
     ([31, 250, 37, 9, 2], 5),
     ([40, 190, 180, 4], 1),
 ]
+# Narrow networks and large batches, which two threads take as twins: in 2, 4 and 8 parts.
+TWINNED = [([54, 100, 7], 200), ([7, 33, 18, 1], 259), ([5, 9, 3], 1100)]
 
 
-@pytest.mark.parametrize(("sizes", "batch"), HALVED)
+@pytest.mark.parametrize(("sizes", "batch"), HALVED + TWINNED)
 @pytest.mark.parametrize(
     ("hidden", "optimizer", "dropout"),
     [("relu", Adam(0.8, 0.95, 1e-3), 0.0), ("sigmoid", SGD(0.8), 0.3), ("relu", SGD(), 0.3)],
 )
-def test_two_threads_in_halves_agree(instruction_set, sizes, batch, hidden, optimizer, dropout):
+def test_two_threads_as_a_pair_agree(instruction_set, sizes, batch, hidden, optimizer, dropout):
     output = ("linear", "huber") if sizes[-1] == 1 else ("softmax", "cross_entropy")
     for dtype in (np.float32, np.float64):
         net, start, samples = problem(
