@@ -53,7 +53,7 @@ public:
     }
 
 private:
-    static constexpr Index least_rows_a_slice = 288;
+    static constexpr Index least_rows_a_slice = 2 * RowSplit::most_rows_a_part;
 
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
     // next, so the size of a slice changes no bit of the gradient.
@@ -168,7 +168,8 @@ private:
             if (parts > 1)
                 split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
         }
-        if (!split_ || most_threads_ == 1 || rows_a_slice(batch) < batch) twins_.reset();
+        if (!split_ || !plain || size_ > Twins::most_parameters || most_threads_ == 1)
+            twins_.reset();
         else if (!twins_) twins_.emplace(architecture_, layers_, extras_, pieces_, state_, parts);
         const Index rows = split_ ? 1 : rows_a_slice(batch);
         if (rows * size_ > (1 << 28)) governor_.start_at_top();

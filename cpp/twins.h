@@ -1,9 +1,11 @@
 // A row split on two threads. Each takes half of the batch, and then both make the whole update to
-// their own copy of the network. So the gradient crosses between the cores once, and no weight
-// does.
+// a copy of their own. So the gradient crosses between the cores once, and no weight does.
 
 class Twins : public Pair {
 public:
+    // Beyond this, two whole updates cost more than the weights' travel.
+    static constexpr Index most_parameters = 1 << 17;
+
     Twins(const Architecture& architecture, const std::vector<Dense>& layers,
           const std::vector<Index>& extras, const std::vector<Piece>& pieces, State state,
           Index parts)

@@ -355,8 +355,8 @@ HALVED = [
     ([31, 250, 37, 9, 2], 5),
     ([40, 190, 180, 4], 1),
 ]
-# Narrow networks and large batches, which two threads take as twins: in 2, 4 and 8 parts.
-TWINNED = [([54, 100, 7], 200), ([7, 33, 18, 1], 259), ([5, 9, 3], 1100)]
+# Narrow networks and large batches, which two threads take as twins: in two parts or four.
+TWINNED = [([54, 100, 7], 200), ([7, 33, 18, 1], 259), ([5, 9, 3], 288)]
 
 
 @pytest.mark.parametrize(("sizes", "batch"), HALVED + TWINNED)
@@ -378,6 +378,24 @@ def test_two_threads_as_a_pair_agree(instruction_set, sizes, batch, hidden, opti
     reference = trajectory(NumpyEngine(net), start, samples, batch, optimizer, dropout, 70)
     for got, expected in zip(runs[1], reference, strict=True):
         assert_allclose(got, expected, rtol=0, atol=1e-10)
+
+
+def test_twins_on_two_threads_follow_changing_batches_and_short_last_ones(instruction_set):
+    net, start, samples = problem([20, 30, 3], ["tanh"], "softmax", "cross_entropy", 99, np.float64)
+    controls = Controls(Adam(), Pace(0.01), [1.0] * 4, [0.0] * 4, l2=0.01)
+
+    def run(engine):
+        parameters, moments = start.copy(), [start.zeros(), start.zeros()]
+        # A last batch of one row leaves the second twin without any.
+        for batch, last in [(128, 1), (256, 1), (256, 3), (700, 9), (32, 1), (200, 5), (288, 288)]:
+            order = np.arange(9 * batch + last) % 99
+            yield engine.run(parameters, moments, samples, order, batch, controls)
+            yield parameters.flatten()
+
+    engines = NativeEngine(net, start.dtype, 1), NativeEngine(net, start.dtype, 2), NumpyEngine(net)
+    for alone, together, expected in zip(*map(run, engines), strict=True):
+        assert_array_equal(together, alone)
+        assert_allclose(together, expected, rtol=0, atol=1e-10)
 
 
 @pytest.fixture
