@@ -105,7 +105,8 @@ public:
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
         if (piece.layer > 0 || !slice.samples.inputs.sparse())
-            return descend_panel(x, piece.count, {panel, rows, width}, !slice.first, descent);
+            return descend_panel(x, piece.count, {panel, rows, width, layer.outputs - piece.column},
+                                 !slice.first, descent);
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
@@ -195,7 +196,7 @@ private:
         for (Index column = outputs.first; column < outputs.end; column += panel_width) {
             const Index width = width_at(column, layer.outputs);
             const Real* weights = values + layer.panel_at(column) + inputs.first * width;
-            forward_panel(x, rows, {weights, inputs.count(), width},
+            forward_panel(x, rows, {weights, inputs.count(), width, layer.outputs - column},
                           inputs.first ? zeros : values + layer.biases + column, relu,
                           z.from_column(column), lookahead);
             lookahead.advance();

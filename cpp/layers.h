@@ -128,7 +128,7 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
                 store(scratch + (j + i) * width + k - first, block[i]);
         }
     }
-    return {scratch, layer.outputs, width};
+    return {scratch, layer.outputs, width, layer.inputs - first};
 }
 
 // The sums of (4) for one row, as dot products with the weights as they lie.

@@ -59,8 +59,10 @@ private:
             const bool relu = activation.function == Function::relu;
             for (Index column = 0; column < outputs; column += panel_width) {
                 pack_piece(weights, {l, column, 0, weights.columns}, panel_);
-                forward_panel(x_, rows, {panel_, weights.columns, width_at(column, outputs)},
-                              biases_ + column, relu, {z_.data + column, z_.stride});
+                forward_panel(
+                    x_, rows,
+                    {panel_, weights.columns, width_at(column, outputs), outputs - column},
+                    biases_ + column, relu, {z_.data + column, z_.stride});
             }
             if (!relu) activate(activation, z_, rows, outputs);
             return;

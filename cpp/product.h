@@ -19,34 +19,37 @@ struct Left {
 struct Panel {
     const Real* data;
     Index depth, width;
+    Index columns = width; // Those from here on are zeros.
 };
 
 // Sums begin at start(row, column) and are handed to finish(row, column, sum).
-template <int Rows, int Vectors, class Start, class Finish>
+template <int Rows, int Vectors, class Sum, class Start, class Finish>
 ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, Finish& finish) {
-    Vec sums[Rows][Vectors];
+    Sum sums[Rows][Vectors];
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * Vectors; ++i)
-        sums[i / Vectors][i % Vectors] = start(row + i / Vectors, i % Vectors * lanes);
+        assign(sums[i / Vectors][i % Vectors], start(row + i / Vectors, i % Vectors * lanes));
     const Real *a = left.data + row * left.row_step, *b = panel.data;
 #pragma GCC unroll 2
     for (Index k = 0; k < panel.depth; ++k, a += left.depth_step, b += Vectors * lanes) {
 #pragma GCC unroll 16
         for (int i = 0; i < Rows * Vectors; ++i) {
-            Vec& sum = sums[i / Vectors][i % Vectors];
-            sum = fma(splat(a[i / Vectors * left.row_step]), load(b + i % Vectors * lanes), sum);
+            Sum& sum = sums[i / Vectors][i % Vectors];
+            Sum right;
+            assign(right, load(b + i % Vectors * lanes));
+            sum = fma(a[i / Vectors * left.row_step] - Sum{}, right, sum);
         }
     }
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * Vectors; ++i)
-        finish(row + i / Vectors, i % Vectors * lanes, sums[i / Vectors][i % Vectors]);
+        finish(row + i / Vectors, i % Vectors * lanes, widened(sums[i / Vectors][i % Vectors]));
 }
 
 // Twelve sums, two panel vectors and a broadcast fill 15 of AVX2's 16 registers. AVX-512 has 32,
 // and eight elements of a transposed left operand never straddle two cache lines.
 constexpr int tile_rows = VECTOR_BYTES == 64 ? 8 : 6;
 
-template <int Vectors, class Start, class Finish>
+template <int Vectors, class Sum, class Start, class Finish>
 ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start, Finish& finish) {
     Index row = 0;
     // Two rows are too few to keep the processor busy: eight go as 4 + 4, and ten as 6 + 4.
@@ -54,18 +57,20 @@ ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start
         return rows - row >= height && rows - row != height + 2;
     };
     if constexpr (tile_rows == 8)
-        for (; fits(8); row += 8) tile<8, Vectors>(left, row, panel, start, finish);
-    for (; fits(6); row += 6) tile<6, Vectors>(left, row, panel, start, finish);
-    for (; rows - row >= 4; row += 4) tile<4, Vectors>(left, row, panel, start, finish);
-    for (; rows - row >= 2; row += 2) tile<2, Vectors>(left, row, panel, start, finish);
-    if (row < rows) tile<1, Vectors>(left, row, panel, start, finish);
+        for (; fits(8); row += 8) tile<8, Vectors, Sum>(left, row, panel, start, finish);
+    for (; fits(6); row += 6) tile<6, Vectors, Sum>(left, row, panel, start, finish);
+    for (; rows - row >= 4; row += 4) tile<4, Vectors, Sum>(left, row, panel, start, finish);
+    for (; rows - row >= 2; row += 2) tile<2, Vectors, Sum>(left, row, panel, start, finish);
+    if (row < rows) tile<1, Vectors, Sum>(left, row, panel, start, finish);
 }
 
 // Returns `finish`, which may have gathered a total.
 template <class Start, class Finish>
 ALWAYS_INLINE inline Finish multiply(Left left, Index rows, Panel panel, Start start,
                                      Finish finish) {
-    if (panel.width == lanes) tiles<1>(left, rows, panel, start, finish);
-    else tiles<2>(left, rows, panel, start, finish);
+    if (sizeof(HalfVec) < sizeof(Vec) && panel.columns <= lanes / 2)
+        tiles<1, HalfVec>(left, rows, panel, start, finish);
+    else if (panel.width == lanes) tiles<1, Vec>(left, rows, panel, start, finish);
+    else tiles<2, Vec>(left, rows, panel, start, finish);
     return finish;
 }

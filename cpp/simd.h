@@ -39,6 +39,18 @@ inline Vec fma(Vec a, Vec b, Vec c) { return NEON(vfmaq)(c, a, b); }
 inline Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
 #endif
 
+// Some processors take two cycles over a 512-bit vector, and one over half of it.
+#if defined(TARGET_avx512)
+typedef Real HalfVec __attribute__((vector_size(VECTOR_BYTES / 2)));
+inline HalfVec fma(HalfVec a, HalfVec b, HalfVec c) { return X86(_mm256_, fmadd)(a, b, c); }
+inline void assign(HalfVec& to, Vec from) { to = HalfVec(_mm512_castps512_ps256(__m512(from))); }
+inline Vec widened(HalfVec half) { return Vec(_mm512_zextps256_ps512(__m256(half))); }
+#else
+using HalfVec = Vec;
+#endif
+inline void assign(Vec& to, Vec from) { to = from; }
+inline Vec widened(Vec value) { return value; }
+
 inline Vec sqrt(Vec value) {
 #if defined(INTRINSIC)
     return INTRINSIC(sqrt)(value);
