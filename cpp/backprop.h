@@ -12,8 +12,9 @@ public:
              Index seam = 0, std::optional<Span> own = {})
         : architecture_(architecture), layers_(layers), extras_(extras),
           depth_(architecture.depth()), seam_(seam), own_(own.value_or(Span{0, layers[0].outputs})),
-          state_(state), surprise_(architecture.probability_floor), losses_(rows), scales_(rows),
-          coming_(rows) {
+          state_(state), surprise_(architecture.probability_floor),
+          losses_(arena_.take<double>(rows)), scales_(arena_.take(rows)),
+          coming_(arena_.take<const Real*>(rows)) {
         Index widest = rows;
         x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
         for (const Dense& layer : layers) {
@@ -38,7 +39,7 @@ public:
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
 
     double add_losses(double total, Index rows) const {
-        return std::accumulate(losses_.data(), losses_.data() + rows, total);
+        return std::accumulate(losses_, losses_ + rows, total);
     }
 
     // Equations (1) to (4) for rows `begin` to `end` of the slice.
@@ -144,6 +145,7 @@ private:
         const Index outputs = layers_.back().outputs;
         const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
         const double share = 1 / slice.weight;
+        slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
         for (Index row = begin; row < end; ++row) {
             const Index sample = slice.sample(row), next = slice.sample(row + ahead);
             if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
@@ -160,7 +162,7 @@ private:
         }
         const Array& inputs = samples.inputs.values;
         const bool compact = dense && inputs.column_step == 1;
-        return {coming_.data() + begin, compact ? inputs.columns : 0, panels_};
+        return {coming_ + begin, compact ? inputs.columns : 0, panels_};
     }
 
     void forward(const Slice& slice, Index l, Index begin, Index rows, Lookahead& lookahead) {
@@ -235,8 +237,7 @@ private:
     void backward_pass(const Slice& slice, Index begin, Index rows, int thread) {
         losses_and_deltas(architecture_, surprise_,
                           {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
-                           scales_.data() + begin, losses_.data() + begin, rows,
-                           layers_.back().outputs});
+                           scales_ + begin, losses_ + begin, rows, layers_.back().outputs});
         const bool few = slice.first && slice.last && slice.rows <= 2;
         const auto through = [&](Index l, Span inputs, auto finish) {
             backward(layers_[l], inputs, state_.values, deltas_[l].from(begin), rows, few,
@@ -285,7 +286,7 @@ private:
     std::vector<Matrix> bends_; // The slopes of x in its blends, and then those of the loss.
     Matrix targets_, beyond_seam_;
     std::vector<Real*> scratch_; // A panel for each thread.
-    std::vector<double> losses_;
-    std::vector<Real> scales_;
-    std::vector<const Real*> coming_; // The inputs of the next slice.
+    double* losses_;
+    Real* scales_;
+    const Real** coming_; // The inputs of the next slice.
 };

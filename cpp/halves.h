@@ -67,7 +67,7 @@ public:
     }
 
 private:
-    struct alignas(128) Half {
+    struct alignas(page) Half {
         std::optional<Backprop> backprop;
         Matrix share;
     };

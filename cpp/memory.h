@@ -24,22 +24,31 @@ inline Index stride_for(Index columns) {
     return (round_up(columns, cache_line) / cache_line | 1) * cache_line;
 }
 
-// Owns zeroed, aligned blocks.
+// A core's prefetcher reads on to the end of a page. If another core writes there, the two keep
+// taking the lines from each other, so what a thread writes has whole pages to itself.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr Index page = 64; // Slack would hide an overrun.
+#else
+constexpr Index page = 4096;
+#endif
+
+// Owns zeroed blocks. Each is aligned to a cache line, and shares no page with another.
 class Arena {
 public:
-    Real* take(Index count) {
+    template <class Element = Real> Element* take(Index count) {
+        // Blocks that all began a page would crowd into the same cache sets.
+        const Index start = end_ % page;
+        end_ = start + round_up(count * sizeof(Element), 64);
         // calloc leaves large blocks untouched, so pages that are never used cost nothing.
-        std::unique_ptr<void, Free> block(std::calloc(count * sizeof(Real) + 64, 1));
+        std::unique_ptr<void, Free> block(std::calloc(round_up(end_, page) + page, 1));
         if (!block) throw std::bad_alloc();
-        const auto address = reinterpret_cast<std::uintptr_t>(block.get());
+        const auto address = round_up(reinterpret_cast<std::intptr_t>(block.get()), page);
 #if defined(MADV_HUGEPAGE)
         // As NumPy does. A wide layer otherwise waits on page faults and the TLB.
-        if (count * sizeof(Real) >= 2 << 20)
-            madvise(reinterpret_cast<void*>(address / 4096 * 4096), count * sizeof(Real),
-                    MADV_HUGEPAGE);
+        if (end_ >= 2 << 20) madvise(reinterpret_cast<void*>(address), end_, MADV_HUGEPAGE);
 #endif
         blocks_.push_back(std::move(block));
-        return reinterpret_cast<Real*>((address + 63) / 64 * 64);
+        return reinterpret_cast<Element*>(address + start);
     }
 
     Matrix matrix(Index rows, Index columns) {
@@ -51,6 +60,7 @@ private:
         void operator()(void* block) const { std::free(block); }
     };
     std::vector<std::unique_ptr<void, Free>> blocks_;
+    Index end_ = 0; // Of the last block, in bytes from its first page.
 };
 
 inline Real* element(const Array& array, Index row, Index column) {

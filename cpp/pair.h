@@ -59,7 +59,7 @@ protected:
 private:
     static constexpr Index most_records = 64;
 
-    struct alignas(128) Side {
+    struct alignas(page) Side {
         std::optional<Slice> slice;
         Record records[most_records];
     };

@@ -25,6 +25,12 @@ struct Slice {
     Index sample(Index row) const { return order ? order[start + row] : start + row; }
     Index place(Index row) const { return controls.first_place + start + row; }
 
+    // The order was shuffled on one core, and the others have yet to fetch it.
+    ALWAYS_INLINE void prefetch_order(Index begin, Index end) const {
+        for (Index row = begin; order && row < std::min(end, total - start); row += 8)
+            __builtin_prefetch(order + start + row);
+    }
+
     // The batch after this one, which must be whole.
     Slice next() const {
         return whole_batch(samples, controls, order, total, step + 1, start + rows, rows);

@@ -35,7 +35,7 @@ public:
     }
 
 private:
-    struct alignas(128) Twin {
+    struct alignas(page) Twin {
         RowSplit split;
         double loss = 0;
     };
