@@ -51,29 +51,32 @@ public:
             const Matrix low = x_[2].from(begin), high = beyond_seam_.from(begin);
             weigh(1, {0, seam_}, begin, rows, false, low, lookahead);
             weigh(1, {seam_, layers_[1].inputs}, begin, rows, false, high, lookahead);
-            join(slice, begin, rows, low, high);
+            join(slice, begin, rows, high);
         }
         for (Index l = seam_ ? 2 : 1; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
         backward_pass(slice, begin, rows, thread);
     }
 
-    // The same for a half, in two stages. The first ends with its share of the second layer's z,
-    // and the second takes both halves' shares.
-    void open(const Slice& slice, Matrix share) {
+    // The same for a half, in two stages. The first returns its share of the second layer's z, and
+    // the second takes the other half's.
+    Matrix open(const Slice& slice) {
         Lookahead lookahead = gather(slice, 0, slice.rows);
         forward(slice, 0, 0, slice.rows, lookahead);
-        weigh(1, own_, 0, slice.rows, false, share, lookahead);
+        weigh(1, own_, 0, slice.rows, false, x_[2], lookahead);
+        return x_[2];
     }
 
-    void close(const Slice& slice, Matrix share, Matrix other) {
+    void close(const Slice& slice, Matrix other) {
         Lookahead none;
-        join(slice, 0, slice.rows, share, other);
+        join(slice, 0, slice.rows, other);
         for (Index l = 2; l < depth_; ++l) forward(slice, l, 0, slice.rows, none);
         backward_pass(slice, 0, slice.rows, 0);
     }
 
-    // Equations (5) and (6). Returns the sum of the piece's squared weights.
-    template <class Update> double descend(const Slice& slice, const Piece& piece, int thread) {
+    // Equations (5) and (6). Returns the sum of the piece's squared weights, which are `shared` if
+    // other threads have been reading them.
+    template <class Update>
+    double descend(const Slice& slice, const Piece& piece, int thread = 0, bool shared = false) {
         const Dense& layer = layers_[piece.layer];
         const Index width = width_at(piece.column, layer.outputs), rows = slice.rows;
         const Pace pace = slice.pace(piece.layer, true);
@@ -105,9 +108,11 @@ public:
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
+        // With their moments, more parameters than this outgrow a second-level cache.
+        const bool distant = shared || extras_.back() > 1 << 16;
         if (piece.layer > 0 || !slice.samples.inputs.sparse())
             return descend_panel(x, piece.count, {panel, rows, width, layer.outputs - piece.column},
-                                 !slice.first, descent);
+                                 !slice.first, distant, descent);
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
@@ -137,8 +142,8 @@ private:
 
     Span units(Index l) const { return l == 0 ? own_ : Span{0, layers_[l].outputs}; }
 
-    Lookahead gather(const Slice& slice, Index begin, Index end) {
-        // Copies, which the compiler can keep in registers across the stores.
+    // The slice and the locals are copies, which the compiler can keep in registers across stores.
+    Lookahead gather(const Slice slice, Index begin, Index end) {
         const Samples samples = slice.samples;
         const Matrix x = x_[0], targets = targets_;
         const bool dense = !samples.inputs.sparse();
@@ -146,10 +151,13 @@ private:
         const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
         const double share = 1 / slice.weight;
         slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
+        // In a loop this short, many rows are on their way at once.
+        if (dense && !embedding)
+            for (Index row = begin; row < end; ++row)
+                read_row(samples.inputs.values, slice.sample(row), x[row]);
         for (Index row = begin; row < end; ++row) {
             const Index sample = slice.sample(row), next = slice.sample(row + ahead);
             if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
-            else if (dense) read_row(samples.inputs.values, sample, x[row]);
             read_target(samples, sample, outputs, targets[row]);
             scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
             coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
@@ -205,14 +213,14 @@ private:
         }
     }
 
-    // Adds the second layer's z from the two sides of the seam.
-    void join(const Slice& slice, Index begin, Index rows, Matrix low, Matrix high) {
+    // Adds the share of the second layer's z from the other side of the seam.
+    void join(const Slice& slice, Index begin, Index rows, Matrix other) {
         const Vec floor = floor_of(plain_relu(slice, 1));
         const Matrix z = x_[2].from(begin);
         const Index count = layers_[1].outputs;
         for (Index row = 0; row < rows; ++row)
             for (Index j = 0; j < count; j += lanes)
-                store(z[row] + j, at_least(load(low[row] + j) + load(high[row] + j), floor));
+                store(z[row] + j, at_least(load(z[row] + j) + load(other[row] + j), floor));
         bend(slice, 1, begin, rows);
     }
 

@@ -25,11 +25,9 @@ public:
         : Pair(state, extras.back(), batch * round_up(layers[1].outputs, lanes)), layers_(layers),
           pieces_(pieces) {
         const Span units[] = {{0, seam}, {seam, layers[0].outputs}};
-        for (const int side : {0, 1}) {
+        for (const int side : {0, 1})
             halves_[side].backprop.emplace(architecture, layers, extras, side ? away_ : home_,
                                            batch, 1, false, seam, units[side]);
-            halves_[side].share = arena_.matrix(batch, layers[1].outputs);
-        }
     }
 
     // Brings the second half's parameters back into the caller's State.
@@ -47,19 +45,18 @@ public:
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
         const Index width = round_up(layers_[1].outputs, lanes);
         const auto open = [&, width](const Slice& slice, int side, Real* tray) {
-            const Matrix share = halves_[side].share;
-            halves_[side].backprop->open(slice, share);
+            const Matrix share = halves_[side].backprop->open(slice);
             for (Index row = 0, rows = slice.rows; row < rows; ++row)
                 for (Index j = 0; j < width; j += lanes)
                     store(tray + row * width + j, load(share[row] + j));
         };
         const auto finish = [&, width](const Slice& slice, int side, Real* tray) {
             Backprop& backprop = *halves_[side].backprop;
-            backprop.close(slice, halves_[side].share, {tray, width});
+            backprop.close(slice, {tray, width});
             double squares = 0;
             for (const Piece& piece : pieces_) {
-                if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece, 0);
-                else if (piece.layer > 1) backprop.descend<Update>(slice, piece, 0);
+                if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece);
+                else if (piece.layer > 1) backprop.descend<Update>(slice, piece);
             }
             return Record{side ? 0 : backprop.add_losses(0, slice.rows), squares, slice.weight};
         };
@@ -69,7 +66,6 @@ public:
 private:
     struct alignas(page) Half {
         std::optional<Backprop> backprop;
-        Matrix share;
     };
 
     const std::vector<Dense>& layers_;

@@ -169,15 +169,16 @@ inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix
 }
 
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
-// go on from the stored gradient. Returns the sum of the squared weights before the update.
+// go on from the stored gradient. `distant` parameters are not in this core's caches, or not only
+// there. Returns the sum of the squared weights before the update.
 template <class Update>
-inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume,
+inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume, bool distant,
                             Descent<Update> descent) {
     const State state = descent.state;
     const auto start = [=](Index row, Index j) ALWAYS_INLINE {
         const Index at = row * deltas.width + j;
-        // These arrive from the outer caches while the tile is being summed.
-        if (j % cache_line == 0) {
+        // These arrive while the tile is being summed.
+        if (distant && j % cache_line == 0) {
             // Other threads may be reading the weights until the gradient is whole.
             if constexpr (std::is_same_v<Update, Keep>) __builtin_prefetch(state.values + at, 1);
             else claim_line(state.values + at);

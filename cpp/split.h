@@ -105,7 +105,7 @@ private:
         own.rows = std::min(share, slice.rows - part * share);
         own.last = false;
         worker.passes(own, 0, own.rows, 0);
-        for (const Piece& piece : pieces) worker.descend<Keep>(own, piece, 0);
+        for (const Piece& piece : pieces) worker.descend<Keep>(own, piece);
         losses_[part] = worker.add_losses(0, own.rows);
     }
 

@@ -142,8 +142,9 @@ private:
         team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
             if (part < embeddings) return backprop_->embedding->descend<Update>(slice);
             const Index piece = part - embeddings;
-            squares_[piece] = slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread)
-                                         : backprop_->descend<Keep>(slice, pieces_[piece], thread);
+            squares_[piece] =
+                slice.last ? backprop_->descend<Update>(slice, pieces_[piece], thread, threads > 1)
+                           : backprop_->descend<Keep>(slice, pieces_[piece], thread);
         });
         squares = sum_of_squares();
         return backprop_->add_losses(loss, slice.rows);
