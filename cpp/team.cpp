@@ -53,7 +53,9 @@ void send_to_another_core([[maybe_unused]] std::thread& thread) {
 }
 
 // Long enough to bridge the wait within a step, short enough to waste little of a busy core.
-constexpr auto spin_time = std::chrono::microseconds(200);
+constexpr std::chrono::microseconds within_a_step{200};
+// Long enough to bridge the shuffle and the bookkeeping between two short epochs.
+constexpr std::chrono::microseconds between_jobs{600};
 
 // A counter that one thread waits on: it spins briefly, then sleeps.
 class alignas(128) Signal {
@@ -67,7 +69,7 @@ public:
     }
 
     // Whether the count reaches `least` within the time for spinning.
-    bool spin_for(std::uint64_t least) const {
+    bool spin_for(std::uint64_t least, Clock::duration spin_time = within_a_step) const {
         Clock::time_point deadline;
         for (unsigned spins = 1; count_ < least; ++spins) {
             relax();
@@ -85,8 +87,8 @@ public:
     }
 
     // Returns the count, once it is at least `least`.
-    std::uint64_t wait_for(std::uint64_t least) {
-        if (!spin_for(least)) sleep_until(least);
+    std::uint64_t wait_for(std::uint64_t least, Clock::duration spin_time = within_a_step) {
+        if (!spin_for(least, spin_time)) sleep_until(least);
         return count_;
     }
 
@@ -147,7 +149,7 @@ struct Team::Crew {
     void help(int thread) {
         const FlushDenormals flush;
         for (std::uint64_t seen = 0;;) {
-            seen = seats[thread].start.wait_for(seen + 1);
+            seen = seats[thread].start.wait_for(seen + 1, between_jobs);
             if (!seats[thread].claim()) continue;
             if (!call) return;
             drain(thread);
