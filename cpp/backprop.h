@@ -3,7 +3,7 @@
 // Threads share the rows for the passes, then the weights for the update. split.h and halves.h
 // deal out the work in other ways, with a Backprop for each thread.
 
-class Backprop {
+class alignas(page) Backprop {
 public:
     // With a `seam`, the second layer sums its inputs before and from that one apart, as two halves
     // would. A half has only its `own` units of the first hidden layer.

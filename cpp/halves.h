@@ -26,8 +26,8 @@ public:
           pieces_(pieces) {
         const Span units[] = {{0, seam}, {seam, layers[0].outputs}};
         for (const int side : {0, 1})
-            halves_[side].backprop.emplace(architecture, layers, extras, side ? away_ : home_,
-                                           batch, 1, false, seam, units[side]);
+            halves_[side].emplace(architecture, layers, extras, side ? away_ : home_, batch, 1,
+                                  false, seam, units[side]);
     }
 
     // Brings the second half's parameters back into the caller's State.
@@ -45,13 +45,13 @@ public:
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
         const Index width = round_up(layers_[1].outputs, lanes);
         const auto open = [&, width](const Slice& slice, int side, Real* tray) {
-            const Matrix share = halves_[side].backprop->open(slice);
+            const Matrix share = halves_[side]->open(slice);
             for (Index row = 0, rows = slice.rows; row < rows; ++row)
                 for (Index j = 0; j < width; j += lanes)
                     store(tray + row * width + j, load(share[row] + j));
         };
         const auto finish = [&, width](const Slice& slice, int side, Real* tray) {
-            Backprop& backprop = *halves_[side].backprop;
+            Backprop& backprop = *halves_[side];
             backprop.close(slice, {tray, width});
             double squares = 0;
             for (const Piece& piece : pieces_) {
@@ -64,11 +64,7 @@ public:
     }
 
 private:
-    struct alignas(page) Half {
-        std::optional<Backprop> backprop;
-    };
-
     const std::vector<Dense>& layers_;
     const std::vector<Piece>& pieces_;
-    Half halves_[2];
+    std::optional<Backprop> halves_[2];
 };

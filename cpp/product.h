@@ -37,7 +37,7 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, 
             Sum& sum = sums[i / Vectors][i % Vectors];
             Sum right;
             assign(right, load(b + i % Vectors * lanes));
-            sum = fma(a[i / Vectors * left.row_step] - Sum{}, right, sum);
+            sum = fma(splat<Sum>(a[i / Vectors * left.row_step]), right, sum);
         }
     }
 #pragma GCC unroll 16

@@ -16,7 +16,7 @@ constexpr Index round_up(Index value, Index unit) { return (value + unit - 1) / 
 
 inline Vec load(const Real* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
 inline void store(Real* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
-inline Vec splat(Real value) { return value - Vec{}; }
+template <class Vector = Vec> inline Vector splat(Real value) { return value - Vector{}; }
 
 // Up to a vector of elements that lie `step` apart, filled up with zeros.
 inline Vec load_some(const Real* from, Index step, Index count) {

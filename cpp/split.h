@@ -16,7 +16,7 @@ public:
 
     RowSplit(const Architecture& architecture, const std::vector<Dense>& layers,
              const std::vector<Index>& extras, State state, Index parts, int threads)
-        : layers_(layers), state_(state), losses_(parts) {
+        : layers_(layers), state_(state), losses_(arena_.take<double>(parts)) {
         for (Index part = 0; part < parts; ++part) gradients_.push_back(arena_.take(extras.back()));
         for (int thread = 0; thread < std::min<Index>(threads, parts); ++thread)
             workers_.emplace_back(architecture, layers, extras, state, most_rows_a_part, 1, false);
@@ -87,7 +87,7 @@ private:
     Index deal(const Slice& slice) {
         const Index shares = round_up(slice.rows, rows_a_part(slice)) / rows_a_part(slice);
         if (slice.first) used_ = shares;
-        std::fill(losses_.begin() + shares, losses_.end(), 0);
+        std::fill(losses_ + shares, losses_ + parts(), 0);
         return shares;
     }
 
@@ -111,7 +111,7 @@ private:
 
     double loss_of(int side) const {
         const Span own = parts_of(side);
-        return std::accumulate(losses_.data() + own.first, losses_.data() + own.end, 0.0);
+        return std::accumulate(losses_ + own.first, losses_ + own.end, 0.0);
     }
 
     const std::vector<Dense>& layers_;
@@ -119,6 +119,6 @@ private:
     Arena arena_;
     std::deque<Backprop> workers_;
     std::vector<Real*> gradients_;
-    std::vector<double> losses_;
+    double* losses_;
     Index used_ = 0;
 };
