@@ -113,6 +113,20 @@ def test_single_rows_agree_when_the_output_is_narrower_than_a_vector(instruction
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+@pytest.mark.parametrize("width", [4, 5, 8, 9, 20, 21, 40, 41])
+def test_widths_on_both_sides_of_half_a_vector_agree(instruction_set, dtype, tolerance, width):
+    net, start, samples = problem(
+        [6, width, width], ["sigmoid"], "softmax", "cross_entropy", 40, dtype
+    )
+    ours, reference = (
+        [*trajectory(engine, start, samples, 27, SGD(0.9)), engine.predict(start, samples.inputs)]
+        for engine in (NativeEngine(net, start.dtype, 1), NumpyEngine(net))
+    )
+    for got, expected in zip(ours, reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
 @pytest.mark.parametrize(("output", "loss"), PAIRS + LIKELY_PAIRS)
 def test_gradients_and_predictions_agree(instruction_set, dtype, tolerance, output, loss):
     net, parameters, samples = problem(
