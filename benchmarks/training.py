@@ -38,16 +38,20 @@ def start_workers(libraries: list[str]) -> dict[str, list[Worker]]:
 
 
 def measure(case: Case, workers: dict[str, list[Worker]], rounds: int) -> dict[str, Result]:
-    chosen = {}
-    for name, candidates in workers.items():
-        trials = [worker(prepare, name.split(",")[0], case) for worker in candidates]
-        if trials[0] is not None:
-            chosen[name] = candidates[int(np.argmin(trials))]
-    runs = np.array([[worker(timed_fit) for worker in chosen.values()] for _ in range(rounds)])
-    return {
-        name: Result(runs[:, i, 0], runs[-1, i, 1], runs[-1, i, 2], worker.cores)
-        for i, (name, worker) in enumerate(chosen.items())
-    }
+    """Every worker runs in every round, and a library's fastest in the median counts."""
+    able = [
+        (name, worker)
+        for name, candidates in workers.items()
+        for worker in candidates
+        if worker(prepare, name.split(",")[0], case)
+    ]
+    runs = np.array([[worker(timed_fit) for _, worker in able] for _ in range(rounds)])
+    best: dict[str, Result] = {}
+    for i, (name, worker) in enumerate(able):
+        result = Result(runs[:, i, 0], runs[-1, i, 1], runs[-1, i, 2], worker.cores)
+        if name not in best or result.median < best[name].median:
+            best[name] = result
+    return best
 
 
 def close(workers: dict[str, list[Worker]]) -> None:

@@ -35,21 +35,19 @@ class Worker:
         self._pool.shutdown()
 
 
-def prepare(library: str, case: Any) -> float | None:
-    """Loads and warms up. Returns a short fit's seconds, or None if the library cannot run it."""
+def prepare(library: str, case: Any) -> bool:
+    """Loads and warms up. Returns whether the library can run the case."""
     from libraries import LIBRARIES
 
     fit = LIBRARIES[library](case)
     if fit is None:
-        return None
+        return False
     _ready["fit"], _ready["data"] = fit, case.data()
     # JAX has to compile the very function that is timed.
     warm_up = fit if library == "JAX" else LIBRARIES[library](replace(case, epochs=1))
     assert warm_up is not None
     warm_up(*_ready["data"])
-    start = time.perf_counter()
-    warm_up(*_ready["data"])
-    return time.perf_counter() - start
+    return True
 
 
 def timed_fit() -> tuple[float, float, float]:
