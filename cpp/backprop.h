@@ -108,11 +108,14 @@ public:
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
-        // With their moments, more parameters than this outgrow a second-level cache.
-        const bool distant = shared || extras_.back() > 1 << 16;
-        if (piece.layer > 0 || !slice.samples.inputs.sparse())
-            return descend_panel(x, piece.count, {panel, rows, width, layer.outputs - piece.column},
-                                 !slice.first, distant, descent);
+        if (piece.layer > 0 || !slice.samples.inputs.sparse()) {
+            const Index rest = layer.outputs - piece.column;
+            const bool distant = shared || large();
+            Panel right{panel, rows, width, rest};
+            if (distant && rest > width)
+                right.next = {deltas.data + piece.column + width, width, rows, deltas.stride};
+            return descend_panel(x, piece.count, right, !slice.first, distant, descent);
+        }
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
@@ -139,6 +142,9 @@ private:
                !embedding && slice.controls.hidden_dropout[slice.step] == 0 &&
                !(l == 0 && slice.samples.inputs.sparse());
     }
+
+    // With their moments, more parameters than this outgrow a second-level cache.
+    bool large() const { return extras_.back() > 1 << 16; }
 
     Span units(Index l) const { return l == 0 ? own_ : Span{0, layers_[l].outputs}; }
 
@@ -206,9 +212,12 @@ private:
         for (Index column = outputs.first; column < outputs.end; column += panel_width) {
             const Index width = width_at(column, layer.outputs);
             const Real* weights = values + layer.panel_at(column) + inputs.first * width;
-            forward_panel(x, rows, {weights, inputs.count(), width, layer.outputs - column},
-                          inputs.first ? zeros : values + layer.biases + column, relu,
-                          z.from_column(column), lookahead);
+            Panel panel{weights, inputs.count(), width, layer.outputs - column};
+            if (large() && column + width < outputs.end)
+                panel.next = {weights + layer.inputs * width,
+                              inputs.count() * width_at(column + width, layer.outputs)};
+            forward_panel(x, rows, panel, inputs.first ? zeros : values + layer.biases + column,
+                          relu, z.from_column(column), lookahead);
             lookahead.advance();
         }
     }

@@ -83,6 +83,7 @@ using Real = REAL;
 #include "simd.h"
 #include "functions.h"
 #include "memory.h"
+#include "trickle.h"
 #include "product.h"
 #include "activations.h"
 #include "losses.h"

@@ -187,5 +187,6 @@ inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume, bo
         }
         return resume ? load(state.gradients + at) : Vec{};
     };
-    return sum_lanes(multiply({x.data, 1, x.stride}, count, deltas, start, descent).squares)[0];
+    return sum_lanes(
+        multiply({x.data, 1, x.stride, true}, count, deltas, start, descent).squares)[0];
 }

@@ -14,30 +14,37 @@ inline Index width_at(Index column, Index columns) {
 struct Left {
     const Real* data;
     Index row_step, depth_step;
+    bool transposed = false;
 };
 
 struct Panel {
     const Real* data;
     Index depth, width;
     Index columns = width; // Those from here on are zeros.
+    Trickle next = {};     // What the product after this one will read.
 };
 
 // Sums begin at start(row, column) and are handed to finish(row, column, sum).
 template <int Rows, int Vectors, class Sum, class Start, class Finish>
-ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, Finish& finish) {
+ALWAYS_INLINE inline void tile(Left left, Index row, Panel& panel, Start& start, Finish& finish) {
     Sum sums[Rows][Vectors];
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * Vectors; ++i)
         assign(sums[i / Vectors][i % Vectors], start(row + i / Vectors, i % Vectors * lanes));
     const Real *a = left.data + row * left.row_step, *b = panel.data;
+    for (Index k = 0, depth = panel.depth; k < depth;) {
+        const Index stop = panel.next.active() ? std::min(depth, k + panel.next.fetch()) : depth;
 #pragma GCC unroll 2
-    for (Index k = 0; k < panel.depth; ++k, a += left.depth_step, b += Vectors * lanes) {
+        for (; k < stop; ++k, a += left.depth_step, b += Vectors * lanes) {
+            // Each round reads another cache line, far from the last.
+            if (outruns_prefetcher && left.transposed) __builtin_prefetch(a + 8 * left.depth_step);
 #pragma GCC unroll 16
-        for (int i = 0; i < Rows * Vectors; ++i) {
-            Sum& sum = sums[i / Vectors][i % Vectors];
-            Sum right;
-            assign(right, load(b + i % Vectors * lanes));
-            sum = fma(splat<Sum>(a[i / Vectors * left.row_step]), right, sum);
+            for (int i = 0; i < Rows * Vectors; ++i) {
+                Sum& sum = sums[i / Vectors][i % Vectors];
+                Sum right;
+                assign(right, load(b + i % Vectors * lanes));
+                sum = fma(splat<Sum>(a[i / Vectors * left.row_step]), right, sum);
+            }
         }
     }
 #pragma GCC unroll 16
@@ -50,7 +57,7 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, 
 constexpr int tile_rows = VECTOR_BYTES == 64 ? 8 : 6;
 
 template <int Vectors, class Sum, class Start, class Finish>
-ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start, Finish& finish) {
+ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel& panel, Start& start, Finish& finish) {
     Index row = 0;
     // Two rows are too few to keep the processor busy: eight go as 4 + 4, and ten as 6 + 4.
     const auto fits = [&](Index height) {
@@ -68,6 +75,7 @@ ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start
 template <class Start, class Finish>
 ALWAYS_INLINE inline Finish multiply(Left left, Index rows, Panel panel, Start start,
                                      Finish finish) {
+    if (panel.next.active()) panel.next.spread_over(rows / tile_rows * panel.depth);
     if (sizeof(HalfVec) < sizeof(Vec) && panel.columns <= lanes / 2)
         tiles<1, HalfVec>(left, rows, panel, start, finish);
     else if (panel.width == lanes) tiles<1, Vec>(left, rows, panel, start, finish);
