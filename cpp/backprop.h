@@ -1,7 +1,7 @@
 // The twin of maths/backprop.py: both passes and the update, for one slice of a batch.
 //
-// Threads share the rows for the passes, then the weights for the update. split.h and halves.h
-// deal out the work in other ways, with a Backprop for each thread.
+// Threads share the rows for the passes, then the weights for the update. units.h shares the
+// passes in another way. So do split.h and halves.h, with a Backprop for each thread.
 
 class alignas(page) Backprop {
 public:
@@ -42,35 +42,105 @@ public:
         return std::accumulate(losses_, losses_ + rows, total);
     }
 
-    // Equations (1) to (4) for rows `begin` to `end` of the slice.
-    void passes(const Slice& slice, Index begin, Index end, int thread) {
-        const Index rows = end - begin;
-        Lookahead lookahead = gather(slice, begin, end);
-        forward(slice, 0, begin, rows, lookahead);
+    // Equations (1) to (4) for some rows of the slice.
+    void passes(const Slice& slice, Share share) {
+        Lookahead lookahead = gather(slice, share);
+        forward(slice, 0, units(0), share, lookahead);
         if (seam_) {
-            const Matrix low = x_[2].from(begin), high = beyond_seam_.from(begin);
-            weigh(1, {0, seam_}, begin, rows, false, low, lookahead);
-            weigh(1, {seam_, layers_[1].inputs}, begin, rows, false, high, lookahead);
-            join(slice, begin, rows, high);
+            const Matrix low = x_[2].from(share.begin), high = beyond_seam_.from(share.begin);
+            weigh(1, {0, seam_}, units(1), share, false, low, lookahead);
+            weigh(1, {seam_, layers_[1].inputs}, units(1), share, false, high, lookahead);
+            join(slice, share, high);
         }
-        for (Index l = seam_ ? 2 : 1; l < depth_; ++l) forward(slice, l, begin, rows, lookahead);
-        backward_pass(slice, begin, rows, thread);
+        finish_passes(slice, seam_ ? 2 : 1, share, lookahead);
     }
 
     // The same for a half, in two stages. The first returns its share of the second layer's z, and
     // the second takes the other half's.
     Matrix open(const Slice& slice) {
-        Lookahead lookahead = gather(slice, 0, slice.rows);
-        forward(slice, 0, 0, slice.rows, lookahead);
-        weigh(1, own_, 0, slice.rows, false, x_[2], lookahead);
+        const Share all{0, slice.rows};
+        Lookahead lookahead = gather(slice, all);
+        forward(slice, 0, own_, all, lookahead);
+        weigh(1, own_, units(1), all, false, x_[2], lookahead);
         return x_[2];
     }
 
     void close(const Slice& slice, Matrix other) {
         Lookahead none;
-        join(slice, 0, slice.rows, other);
-        for (Index l = 2; l < depth_; ++l) forward(slice, l, 0, slice.rows, none);
-        backward_pass(slice, 0, slice.rows, 0);
+        join(slice, {0, slice.rows}, other);
+        finish_passes(slice, 2, {0, slice.rows}, none);
+    }
+
+    // The stages of `passes`. This one reads the rows, and returns what the next slice will read.
+    // The slice and the locals are copies, which the compiler can keep in registers across stores.
+    Lookahead gather(const Slice slice, Share own) {
+        const Index begin = own.begin, end = begin + own.rows;
+        const Samples samples = slice.samples;
+        const Matrix x = x_[0], targets = targets_;
+        const bool dense = !samples.inputs.sparse();
+        const Index outputs = layers_.back().outputs;
+        const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
+        const double share = 1 / slice.weight;
+        slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
+        // In a loop this short, many rows are on their way at once.
+        if (dense && !embedding)
+            for (Index row = begin; row < end; ++row)
+                read_row(samples.inputs.values, slice.sample(row), x[row]);
+        for (Index row = begin; row < end; ++row) {
+            const Index sample = slice.sample(row), next = slice.sample(row + ahead);
+            if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
+            read_target(samples, sample, outputs, targets[row]);
+            scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
+            coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
+            prefetch_target(samples, next);
+        }
+        if (dense && slice.controls.input_dropout[slice.step] != 0) {
+            const Dropout dropout = slice.dropout(0);
+            for (Index row = begin; row < end; ++row)
+                dropout.apply(slice.place(row), {0, layers_[0].inputs}, x[row], nullptr);
+        }
+        const Array& inputs = samples.inputs.values;
+        const bool compact = dense && inputs.column_step == 1;
+        return {coming_ + begin, compact ? inputs.columns : 0, panels_};
+    }
+
+    // Equations (1) and (2), for some of layer l's outputs.
+    void forward(const Slice& slice, Index l, Span outputs, Share share, Lookahead& lookahead) {
+        const Dense& layer = layers_[l];
+        const Matrix z = x_[l + 1].from(share.begin);
+        const bool relu = plain_relu(slice, l);
+        if (l == 0 && slice.samples.inputs.sparse()) weigh_sparse(slice, outputs, share, z);
+        else weigh(l, {0, layer.inputs}, outputs, share, relu, z, lookahead);
+        bend(slice, l, outputs, share);
+    }
+
+    // Equation (3).
+    void judge(Share share) {
+        const Index begin = share.begin;
+        losses_and_deltas(architecture_, surprise_,
+                          {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
+                           scales_ + begin, losses_ + begin, share.rows, layers_.back().outputs});
+    }
+
+    // Equation (4), for some of layer l's inputs.
+    void pass_back(const Slice& slice, Index l, Span inputs, Share share) {
+        const Matrix below = deltas_[l - 1].from(share.begin);
+        const Matrix slopes = slopes_[l - 1].from(share.begin);
+        const auto with = [&](auto finish) { through(slice, l, inputs, share, finish); };
+        if (embedding) {
+            const Matrix bends = bends_[l - 1].from(share.begin);
+            with([=](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                store(below[row] + j, load(slopes[row] + j) * sum);
+                store(bends[row] + j, load(bends[row] + j) * sum);
+            });
+        } else if (plain_relu(slice, l - 1)) {
+            const Matrix x = x_[l].from(share.begin);
+            with([=](Index row, Index j, Vec sum)
+                     ALWAYS_INLINE { store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{}); });
+        } else {
+            with([=](Index row, Index j, Vec sum)
+                     ALWAYS_INLINE { store(below[row] + j, load(slopes[row] + j) * sum); });
+        }
     }
 
     // Equations (5) and (6). Returns the sum of the piece's squared weights, which are `shared` if
@@ -148,97 +218,68 @@ private:
 
     Span units(Index l) const { return l == 0 ? own_ : Span{0, layers_[l].outputs}; }
 
-    // The slice and the locals are copies, which the compiler can keep in registers across stores.
-    Lookahead gather(const Slice slice, Index begin, Index end) {
-        const Samples samples = slice.samples;
-        const Matrix x = x_[0], targets = targets_;
-        const bool dense = !samples.inputs.sparse();
-        const Index outputs = layers_.back().outputs;
-        const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
-        const double share = 1 / slice.weight;
-        slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
-        // In a loop this short, many rows are on their way at once.
-        if (dense && !embedding)
-            for (Index row = begin; row < end; ++row)
-                read_row(samples.inputs.values, slice.sample(row), x[row]);
-        for (Index row = begin; row < end; ++row) {
-            const Index sample = slice.sample(row), next = slice.sample(row + ahead);
-            if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
-            read_target(samples, sample, outputs, targets[row]);
-            scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
-            coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
-            prefetch_target(samples, next);
-        }
-        if (dense && slice.controls.input_dropout[slice.step] != 0) {
-            const Dropout dropout = slice.dropout(0);
-            for (Index row = begin; row < end; ++row)
-                dropout.apply(slice.place(row), {0, layers_[0].inputs}, x[row], nullptr);
-        }
-        const Array& inputs = samples.inputs.values;
-        const bool compact = dense && inputs.column_step == 1;
-        return {coming_ + begin, compact ? inputs.columns : 0, panels_};
+    // The forward pass from layer `first` on, and the whole backward one.
+    void finish_passes(const Slice& slice, Index first, Share share, Lookahead& lookahead) {
+        for (Index l = first; l < depth_; ++l) forward(slice, l, units(l), share, lookahead);
+        judge(share);
+        for (Index l = depth_ - 1; l > 0; --l) pass_back(slice, l, units(l - 1), share);
+        if (embedding) blame_embedding(slice, share);
     }
 
-    void forward(const Slice& slice, Index l, Index begin, Index rows, Lookahead& lookahead) {
-        const Dense& layer = layers_[l];
-        const Matrix z = x_[l + 1].from(begin);
-        if (l > 0 || !slice.samples.inputs.sparse()) {
-            weigh(l, {0, layer.inputs}, begin, rows, plain_relu(slice, l), z, lookahead);
-            return bend(slice, l, begin, rows);
-        }
+    void weigh_sparse(const Slice& slice, Span outputs, Share share, Matrix z) {
+        const Dense& layer = layers_[0];
         const Dropout dropout = slice.dropout(0);
-        for (Index column = 0; column < layer.outputs; column += panel_width) {
+        for (Index column = outputs.first; column < outputs.end; column += panel_width) {
             const Panel panel{state_.values + layer.panel_at(column), layer.inputs,
                               width_at(column, layer.outputs)};
-            for (Index row = 0; row < rows; ++row)
-                sparse_forward(slice.samples.inputs, slice.sample(begin + row), dropout,
-                               slice.place(begin + row), panel,
+            for (Index row = 0; row < share.rows; ++row)
+                sparse_forward(slice.samples.inputs, slice.sample(share.begin + row), dropout,
+                               slice.place(share.begin + row), panel,
                                state_.values + layer.biases + column, z[row] + column);
         }
-        bend(slice, l, begin, rows);
     }
 
     // (2) over some of the inputs. The biases go with the first of them.
-    void weigh(Index l, Span inputs, Index begin, Index rows, bool relu, Matrix z,
+    void weigh(Index l, Span inputs, Span outputs, Share share, bool relu, Matrix z,
                Lookahead& lookahead) {
         static constexpr Real zeros[panel_width] = {};
         const Dense& layer = layers_[l];
         const Real* values = state_.values;
-        const Matrix x = x_[l].from(begin).from_column(inputs.first);
+        const Matrix x = x_[l].from(share.begin).from_column(inputs.first);
         if (layer.lone)
-            return forward_lone(x, rows, values + layer.weights + inputs.first, inputs.count(),
-                                inputs.first ? 0 : values[layer.biases], z);
-        const Span outputs = units(l);
+            return forward_lone(x, share.rows, values + layer.weights + inputs.first,
+                                inputs.count(), inputs.first ? 0 : values[layer.biases], z);
         for (Index column = outputs.first; column < outputs.end; column += panel_width) {
             const Index width = width_at(column, layer.outputs);
             const Real* weights = values + layer.panel_at(column) + inputs.first * width;
             Panel panel{weights, inputs.count(), width, layer.outputs - column};
-            if (large() && column + width < outputs.end)
+            if (large() && column + width < units(l).end)
                 panel.next = {weights + layer.inputs * width,
                               inputs.count() * width_at(column + width, layer.outputs)};
-            forward_panel(x, rows, panel, inputs.first ? zeros : values + layer.biases + column,
-                          relu, z.from_column(column), lookahead);
+            forward_panel(x, share.rows, panel,
+                          inputs.first ? zeros : values + layer.biases + column, relu,
+                          z.from_column(column), lookahead);
             lookahead.advance();
         }
     }
 
     // Adds the share of the second layer's z from the other side of the seam.
-    void join(const Slice& slice, Index begin, Index rows, Matrix other) {
+    void join(const Slice& slice, Share share, Matrix other) {
         const Vec floor = floor_of(plain_relu(slice, 1));
-        const Matrix z = x_[2].from(begin);
+        const Matrix z = x_[2].from(share.begin);
         const Index count = layers_[1].outputs;
-        for (Index row = 0; row < rows; ++row)
+        for (Index row = 0; row < share.rows; ++row)
             for (Index j = 0; j < count; j += lanes)
                 store(z[row] + j, at_least(load(z[row] + j) + load(other[row] + j), floor));
-        bend(slice, 1, begin, rows);
+        bend(slice, 1, units(1), share);
     }
 
     // Turns a hidden layer's z into its values, and keeps the slopes.
-    void bend(const Slice& slice, Index l, Index begin, Index rows) {
+    void bend(const Slice& slice, Index l, Span own, Share share) {
         if (l + 1 == depth_ || plain_relu(slice, l)) return;
+        const Index begin = share.begin, rows = share.rows;
         const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
         const Activation& h = architecture_.activations[l];
-        const Span own = units(l);
         for (Index row = 0; row < rows && embedding; ++row)
             blend(h, state_.values + extras_[l], own.end, z[row], slopes[row],
                   bends_[l][begin + row]);
@@ -250,43 +291,23 @@ private:
                           embedding ? bends_[l][begin + row] : nullptr);
     }
 
-    // Equations (3) and (4).
-    void backward_pass(const Slice& slice, Index begin, Index rows, int thread) {
-        losses_and_deltas(architecture_, surprise_,
-                          {x_.back().from(begin), targets_.from(begin), deltas_.back().from(begin),
-                           scales_ + begin, losses_ + begin, rows, layers_.back().outputs});
-        const bool few = slice.first && slice.last && slice.rows <= 2;
-        const auto through = [&](Index l, Span inputs, auto finish) {
-            backward(layers_[l], inputs, state_.values, deltas_[l].from(begin), rows, few,
-                     scratch_[thread], finish);
-        };
-        for (Index l = depth_ - 1; l > 0; --l) {
-            const Matrix below = deltas_[l - 1].from(begin), slopes = slopes_[l - 1].from(begin);
-            if (embedding) {
-                const Matrix bends = bends_[l - 1].from(begin);
-                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                    store(below[row] + j, load(slopes[row] + j) * sum);
-                    store(bends[row] + j, load(bends[row] + j) * sum);
-                });
-            } else if (plain_relu(slice, l - 1)) {
-                const Matrix x = x_[l].from(begin);
-                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                    store(below[row] + j, load(x[row] + j) > 0 ? sum : Vec{});
-                });
-            } else {
-                through(l, units(l - 1), [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                    store(below[row] + j, load(slopes[row] + j) * sum);
-                });
-            }
-        }
-        if (!embedding) return;
-        const Matrix blame = embedding->blame().from(begin);
+    void blame_embedding(const Slice& slice, Share share) {
+        const Matrix blame = embedding->blame().from(share.begin);
         const Span inputs{0, layers_[0].inputs};
-        through(0, inputs,
+        through(slice, 0, inputs, share,
                 [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(blame[row] + j, sum); });
         const Dropout dropout = slice.dropout(0);
-        for (Index row = 0; row < rows && dropout.active(); ++row)
-            dropout.apply(slice.place(begin + row), inputs, blame[row], nullptr);
+        for (Index row = 0; row < share.rows && dropout.active(); ++row)
+            dropout.apply(slice.place(share.begin + row), inputs, blame[row], nullptr);
+    }
+
+    // The product in (4).
+    template <class Finish>
+    void through(const Slice& slice, Index l, Span inputs, Share share, Finish finish) {
+        const Matrix deltas = deltas_[l].from(share.begin);
+        const bool few = slice.first && slice.last && slice.rows <= 2;
+        backward(layers_[l], inputs, state_.values, deltas, share.rows, few, scratch_[share.thread],
+                 finish);
     }
 
     const Architecture& architecture_;

@@ -96,6 +96,7 @@ using Real = REAL;
 #include "embedding.h"
 #include "backprop.h"
 #include "online.h"
+#include "units.h"
 #include "split.h"
 #include "pair.h"
 #include "halves.h"

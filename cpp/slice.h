@@ -48,6 +48,12 @@ struct Slice {
     }
 };
 
+// The rows of a slice that one thread is working on.
+struct Share {
+    Index begin, rows;
+    int thread = 0;
+};
+
 inline void read_target(const Samples& samples, Index sample, Index outputs, Real* to) {
     if (!samples.labels) return read_row(samples.targets, sample, to);
     const Integer label = samples.labels[sample];

@@ -104,7 +104,7 @@ private:
         own.start += part * share;
         own.rows = std::min(share, slice.rows - part * share);
         own.last = false;
-        worker.passes(own, 0, own.rows, 0);
+        worker.passes(own, {0, own.rows});
         for (const Piece& piece : pieces) worker.descend<Keep>(own, piece);
         losses_[part] = worker.add_losses(0, own.rows);
     }

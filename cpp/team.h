@@ -1,6 +1,7 @@
 // The thread pool. A team belongs to one trainer or one prediction, so nothing is global.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -41,6 +42,17 @@ public:
         }
         dispatch(threads, tasks, &work, [](const void* erased, Index task, int thread) {
             (*static_cast<const Work*>(erased))(task, thread);
+        });
+    }
+
+    // Shares 0 to `count` as up to `parts` calls of work(begin, end, thread), cut at whole grains.
+    template <class Work>
+    void cover(int threads, Index count, Index parts, Index grain, const Work& work) {
+        if (threads == 1) return work(Index(0), count, 0);
+        const Index each = ((count - 1) / (parts * grain) + 1) * grain;
+        const Index tasks = (count - 1) / each + 1;
+        share(int(std::min<Index>(threads, tasks)), tasks, [&](Index task, int thread) {
+            work(task * each, std::min((task + 1) * each, count), thread);
         });
     }
 

@@ -132,12 +132,12 @@ private:
             squares = sum_of_squares();
             return loss;
         }
-        const Index share = threads == 1 ? slice.rows : round_up(slice.rows, 2 * threads) / threads;
-        const Index shares = threads == 1 ? 1 : round_up(slice.rows, share) / share;
-        team_.share(int(shares), shares, [&](Index part, int thread) {
-            backprop_->passes(slice, part * share, std::min((part + 1) * share, slice.rows),
-                              thread);
-        });
+        if (!architecture_.embedding && units_pay(layers_, slice.rows, threads))
+            passes_by_units(*backprop_, layers_, slice, team_, threads);
+        else
+            team_.cover(threads, slice.rows, threads, 2, [&](Index begin, Index end, int thread) {
+                backprop_->passes(slice, {begin, end - begin, thread});
+            });
         const Index embeddings = architecture_.embedding ? 1 : 0;
         team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
             if (part < embeddings) return backprop_->embedding->descend<Update>(slice);

@@ -191,6 +191,32 @@ def test_a_network_past_the_caches_agrees_on_any_number_of_threads(instruction_s
         assert_allclose(alone, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "batch", "hidden", "dropout", "thin"),
+    [
+        ([500, 570, 1], 1, "relu", 0.0, False),
+        ([9, 571, 500, 3], 2, "sigmoid", 0.3, False),
+        ([40, 330, 939], 37, "relu", 0.0, False),
+        ([1000, 283], 19, "relu", 0.3, False),
+        ([700, 380, 181, 5], 75, "relu", 0.3, True),
+    ],
+)
+def test_threads_that_share_a_wide_networks_units_agree(
+    instruction_set, sizes, batch, hidden, dropout, thin
+):
+    output = ("linear", "huber") if sizes[-1] == 1 else ("softmax", "cross_entropy")
+    layers = [hidden] * (len(sizes) - 2)
+    net, start, samples = problem(sizes, layers, *output, 40, np.float64, 1, thin=thin)
+    engines = [
+        *(NativeEngine(net, start.dtype, threads) for threads in (1, 2, 3)),
+        NumpyEngine(net),
+    ]
+    runs = (trajectory(each, start, samples, batch, SGD(0.8), dropout, 3) for each in engines)
+    for alone, *together, expected in zip(*runs, strict=True):
+        assert_array_equal(together, [alone, alone])
+        assert_allclose(alone, expected, rtol=0, atol=1e-12)
+
+
 def test_the_self_timed_thread_count_changes_no_bit():
     net, start, samples = problem(
         [300, 200, 4], ["relu"], "softmax", "cross_entropy", 99, np.float32

@@ -1,0 +1,56 @@
+// The two passes for a wide network. Threads that split the rows must each read every weight. Here
+// they split each layer's units instead, and each reads every row's values. The parts are small, so
+// a faster thread takes more of them.
+
+// Such an output layer still goes by rows.
+inline bool too_narrow(const Dense& layer, int threads) {
+    return layer.outputs < 2 * threads * panel_width;
+}
+
+// Whether that moves less between the cores, and keeps the threads about as busy.
+inline bool units_pay(const std::vector<Dense>& layers, Index rows, int threads) {
+    if (threads == 1) return false;
+    Index weights = 0, units = 0, slowest = 0;
+    for (const Dense& layer : layers) {
+        const Index outputs = layer.lone ? 1 : round_up(layer.outputs, lanes);
+        const bool by_rows = &layer == &layers.back() && too_narrow(layer, threads);
+        weights += layer.inputs * outputs;
+        units += layer.inputs;
+        slowest += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * panel_width));
+    }
+    // Fewer weights stay in every core's own cache, and then waiting after each layer costs more.
+    const bool large = weights > cached_parameters / 2;
+    return large && rows * units <= 2 * weights && 4 * slowest <= 5 * weights;
+}
+
+// Equations (1) to (4) for a whole slice. The network must have no embedding.
+inline void passes_by_units(Backprop& backprop, const std::vector<Dense>& layers,
+                            const Slice& slice, Team& team, int threads) {
+    const auto by_rows = [&](auto work) {
+        team.cover(threads, slice.rows, threads, 2, [&](Index begin, Index end, int thread) {
+            work(Share{begin, end - begin, thread});
+        });
+    };
+    const auto by_units = [&](Index l, auto work) {
+        team.cover(threads, layers[l].outputs, 4 * threads, panel_width,
+                   [&](Index first, Index end, int thread) {
+                       work(Span{first, end}, Share{0, slice.rows, thread});
+                   });
+    };
+    const auto forward = [&](Index l, Span units, Share share) {
+        Lookahead none;
+        backprop.forward(slice, l, units, share, none);
+    };
+    const Index last = Index(layers.size()) - 1;
+    const bool few_outputs = too_narrow(layers[last], threads);
+    by_rows([&](Share share) { backprop.gather(slice, share); });
+    for (Index l = 0; l <= last - few_outputs; ++l)
+        by_units(l, [&](Span units, Share share) { forward(l, units, share); });
+    by_rows([&](Share share) {
+        if (few_outputs) forward(last, {0, layers[last].outputs}, share);
+        backprop.judge(share);
+    });
+    for (Index l = last; l > 0; --l)
+        by_units(l - 1,
+                 [&](Span units, Share share) { backprop.pass_back(slice, l, units, share); });
+}
