@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20...3.31)
 project(deltaprop LANGUAGES CXX)
 
 option(DELTAPROP_WERROR "Treat compiler warnings as errors" OFF)
-option(DELTAPROP_WIDE "Add a portable build with AVX-512's vector width, for tests" OFF)
+option(DELTAPROP_WIDE "Add a portable build that imitates AVX-512 and AMX, for tests" OFF)
 set(DELTAPROP_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -26,6 +26,15 @@ endif()
 set(targets baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   list(APPEND targets avx2 avx512)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles([[
+    #include <immintrin.h>
+    #include <sys/syscall.h>
+    __attribute__((target("amx-tile,amx-bf16"))) void multiply() { _tile_dpbf16ps(0, 1, 2); }
+    int main() { return SYS_arch_prctl; }]] amx_compiles)
+  if(amx_compiles)
+    add_compile_definitions(HAS_amx)
+  endif()
 endif()
 if(DELTAPROP_WIDE)
   list(APPEND targets wide)

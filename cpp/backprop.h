@@ -32,9 +32,16 @@ public:
             embedding.emplace(architecture, state, &extras[depth_ - 1], rows);
         for (int thread = 0; thread < threads; ++thread)
             scratch_.push_back(arena_.take(widest * panel_width));
+        for (int thread = 0; thread < threads && amx_built && any_amx(layers); ++thread)
+            amx_.emplace_back(arena_, rows);
     }
 
     std::optional<EmbeddingPasses> embedding;
+
+    // Comes before the passes of every slice.
+    void begin_slice() {
+        for (AmxLayers& amx : amx_) amx.forget();
+    }
 
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
 
@@ -110,6 +117,10 @@ public:
         const Matrix z = x_[l + 1].from(share.begin);
         const bool relu = plain_relu(slice, l);
         if (l == 0 && slice.samples.inputs.sparse()) weigh_sparse(slice, outputs, share, z);
+        else if (amx_built && layer.amx)
+            amx_[share.thread].forward(layer, outputs, state_.values,
+                                       {x_[l].from(share.begin), share.rows, layer.inputs}, relu, z,
+                                       lookahead);
         else weigh(l, {0, layer.inputs}, outputs, share, relu, z, lookahead);
         bend(slice, l, outputs, share);
     }
@@ -126,7 +137,7 @@ public:
     void pass_back(const Slice& slice, Index l, Span inputs, Share share) {
         const Matrix below = deltas_[l - 1].from(share.begin);
         const Matrix slopes = slopes_[l - 1].from(share.begin);
-        const auto with = [&](auto finish) { through(slice, l, inputs, share, finish); };
+        const auto with = [&](auto finish) { through(slice, l, inputs, share, below, finish); };
         if (embedding) {
             const Matrix bends = bends_[l - 1].from(share.begin);
             with([=](Index row, Index j, Vec sum) ALWAYS_INLINE {
@@ -184,6 +195,9 @@ public:
             Panel right{panel, rows, width, rest};
             if (distant && rest > width)
                 right.next = {deltas.data + piece.column + width, width, rows, deltas.stride};
+            if (amx_built && layer.amx)
+                return amx_[thread].descend({x, rows, piece.count}, {{panel, width}, rows, width},
+                                            right.next, !slice.first, descent);
             return descend_panel(x, piece.count, right, !slice.first, distant, descent);
         }
         const Dropout dropout = slice.dropout(0);
@@ -294,17 +308,22 @@ private:
     void blame_embedding(const Slice& slice, Share share) {
         const Matrix blame = embedding->blame().from(share.begin);
         const Span inputs{0, layers_[0].inputs};
-        through(slice, 0, inputs, share,
+        through(slice, 0, inputs, share, blame,
                 [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(blame[row] + j, sum); });
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < share.rows && dropout.active(); ++row)
             dropout.apply(slice.place(share.begin + row), inputs, blame[row], nullptr);
     }
 
-    // The product in (4).
+    // The product in (4). `finish` writes its results to `below`.
     template <class Finish>
-    void through(const Slice& slice, Index l, Span inputs, Share share, Finish finish) {
+    void through(const Slice& slice, Index l, Span inputs, Share share, Matrix below,
+                 Finish finish) {
         const Matrix deltas = deltas_[l].from(share.begin);
+        if (amx_built && layers_[l].amx)
+            return amx_[share.thread].backward(layers_[l], inputs, state_.values,
+                                               {deltas, share.rows, layers_[l].outputs}, below,
+                                               finish);
         const bool few = slice.first && slice.last && slice.rows <= 2;
         backward(layers_[l], inputs, state_.values, deltas, share.rows, few, scratch_[share.thread],
                  finish);
@@ -324,6 +343,7 @@ private:
     std::vector<Matrix> bends_; // The slopes of x in its blends, and then those of the loss.
     Matrix targets_, beyond_seam_;
     std::vector<Real*> scratch_; // A panel for each thread.
+    std::vector<AmxLayers> amx_; // One for each thread, if any layer runs on AMX.
     double* losses_;
     Real* scales_;
     const Real** coming_; // The inputs of the next slice.

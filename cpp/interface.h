@@ -141,7 +141,7 @@ public:
 
 // One build of the kernels: one dtype on one instruction set.
 struct Kernels {
-    std::unique_ptr<Trainer> (*trainer)(const Architecture&, int threads, bool adaptive);
+    std::unique_ptr<Trainer> (*trainer)(const Architecture&, int threads, bool adaptive, bool amx);
     // Returns false if an input is not finite.
     bool (*predict)(const Architecture&, const Arrays& parameters, const Inputs&, const Array& out,
                     int threads);

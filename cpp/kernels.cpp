@@ -18,6 +18,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "amx_permit.h"
 #include "governor.h"
 #include "interface.h"
 #include "team.h"
@@ -48,13 +49,18 @@
 #define VECTOR_BYTES 64
 #define INTRINSIC(name) X86(_mm512_, name)
 #define HAS_FMA
+#if defined(HAS_amx) // The compilers use AMX only where its intrinsics are called.
+#define FEATURES "amx-tile,amx-bf16,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma"
+#else
 #define FEATURES "avx512f,avx512dq,avx512vl,avx2,fma"
+#endif
 #elif defined(TARGET_avx2)
 #define VECTOR_BYTES 32
 #define INTRINSIC(name) X86(_mm256_, name)
 #define HAS_FMA
 #define FEATURES "avx2,fma"
-#elif defined(TARGET_wide) // AVX-512's shapes in portable code, to test them on any machine.
+#elif defined(                                                                                     \
+    TARGET_wide) // AVX-512's and AMX's shapes in portable code, to test them on any machine.
 #define VECTOR_BYTES 64
 #else
 #define VECTOR_BYTES 16
@@ -91,6 +97,10 @@ using Real = REAL;
 #include "optimizers.h"
 #include "lone.h"
 #include "layers.h"
+#include "amx_registers.h"
+#include "amx_digits.h"
+#include "amx_product.h"
+#include "amx_layers.h"
 #include "sparse.h"
 #include "slice.h"
 #include "embedding.h"
@@ -106,8 +116,8 @@ using Real = REAL;
 // clang-format on
 
 inline std::unique_ptr<Trainer> trainer(const Architecture& architecture, int threads,
-                                        bool adaptive) {
-    return std::make_unique<SlicedTrainer>(architecture, threads, adaptive);
+                                        bool adaptive, bool amx) {
+    return std::make_unique<SlicedTrainer>(architecture, threads, adaptive, amx);
 }
 
 extern const Kernels kernels = {trainer, predict};

@@ -6,12 +6,19 @@ struct Dense {
     Index inputs, outputs;
     Index weights, biases; // Offsets in the State.
     bool lone;             // Then there are no panels; see lone.h.
+    bool amx = false;      // Its products run there; see amx_layers.h.
 
     Index panel_at(Index column) const { return weights + column * inputs; }
 };
 
 // A network with more parameters than this is read from beyond a core's own caches.
 constexpr Index cached_parameters = 1 << 19;
+
+inline bool any_amx(const std::vector<Dense>& layers) {
+    return std::any_of(layers.begin(), layers.end(), [](const Dense& layer) { return layer.amx; });
+}
+
+constexpr Index most_inputs_a_piece = 288;
 
 // One panel's weights from inputs `first` to `first + count`.
 struct Piece {
@@ -26,8 +33,9 @@ inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool
     std::vector<Piece> pieces;
     const auto cut = [&](Index l, Span inputs) {
         const bool whole = (sparse && l == 0) || layers[l].lone;
-        const Index runs = whole ? 1 : round_up(inputs.count(), 264) / 264;
-        const Index count = round_up(inputs.count(), runs * tile_rows) / runs;
+        const Index grain = layers[l].amx ? panel_width : tile_rows, most = most_inputs_a_piece;
+        const Index runs = whole ? 1 : round_up(inputs.count(), most) / most;
+        const Index count = round_up(inputs.count(), runs * grain) / runs;
         for (Index first = inputs.first; first < inputs.end; first += count)
             for (Index column = 0; column < layers[l].outputs; column += panel_width)
                 pieces.push_back({l, column, first, std::min(count, inputs.end - first),

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <string>
 
+#include "amx_permit.h"
 #include "arguments.h"
 #include "governor.h"
 #include "interface.h"
@@ -37,6 +38,7 @@ namespace {
 struct Target {
     std::string name;
     const Kernels *float32, *float64;
+    bool amx = false; // Wide float32 layers may train on it.
 };
 
 // The builds that this processor can run, fastest first.
@@ -44,14 +46,20 @@ std::vector<Target> targets() {
     std::vector<Target> found;
 #if defined(HAS_avx2)
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
-        found.push_back(TARGET(avx512));
+    const bool has_avx512 =
+        has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#if defined(HAS_amx)
+    if (has_avx512 && amx_offered())
+        found.push_back({"amx", &avx512_32::kernels, &avx512_64::kernels, true});
+#endif
+    if (has_avx512) found.push_back(TARGET(avx512));
     if (has_avx2) found.push_back(TARGET(avx2));
 #endif
     found.push_back(TARGET(baseline));
 #if defined(HAS_wide)
     found.push_back(TARGET(wide));
+    found.push_back({"wide-amx", &wide_32::kernels, &wide_64::kernels, true});
 #endif
     return found;
 }
@@ -80,8 +88,11 @@ struct Plan {
             for (const Index levels : embedding->categories)
                 require(levels > 0 && levels < (1 << 24), "wrong level count");
         }
-        for (const Target& candidate : targets())
-            if (candidate.name == target) kernels = single ? candidate.float32 : candidate.float64;
+        for (const Target& candidate : targets()) {
+            if (candidate.name != target) continue;
+            kernels = single ? candidate.float32 : candidate.float64;
+            amx = candidate.amx;
+        }
         require(kernels, "this processor lacks that instruction set");
     }
 
@@ -95,15 +106,15 @@ struct Plan {
     }
 
     Architecture architecture;
-    bool single;
+    bool single, amx = false;
     const Kernels* kernels = nullptr;
 };
 
 class BoundTrainer {
 public:
     BoundTrainer(const Plan& plan, int threads, bool adaptive)
-        : plan_(plan),
-          trainer_(plan.kernels->trainer(plan.architecture, checked_threads(threads), adaptive)) {}
+        : plan_(plan), trainer_(plan.kernels->trainer(plan.architecture, checked_threads(threads),
+                                                      adaptive, plan.amx)) {}
 
     bool run(nb::handle parameters, nb::list moments, nb::tuple data, nb::handle order, Index batch,
              Rule rule, double beta1, double beta2, double epsilon, double l2, nb::tuple per_step,

@@ -2,9 +2,9 @@
 
 class SlicedTrainer final : public Trainer {
 public:
-    SlicedTrainer(const Architecture& architecture, int threads, bool adaptive)
-        : architecture_(architecture), most_threads_(threads), team_(threads),
-          governor_(threads, adaptive) {
+    SlicedTrainer(const Architecture& architecture, int threads, bool adaptive, bool amx)
+        : architecture_(architecture), most_threads_(threads), amx_allowed_(amx && amx_built),
+          team_(threads), governor_(threads, adaptive) {
         for (Index l = 0; l < architecture.depth(); ++l) {
             const Index inputs = architecture.sizes[l], outputs = architecture.sizes[l + 1];
             const bool lone = outputs == 1 && l > 0 && l + 1 == architecture.depth();
@@ -56,12 +56,14 @@ private:
     static constexpr Index least_rows_a_slice = 2 * RowSplit::most_rows_a_part;
 
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
-    // next, so the size of a slice changes no bit of the gradient.
+    // next, so the size of a slice changes no bit of the gradient. For AMX it is whole blocks.
     Index rows_a_slice(Index batch) const {
         if (split_) return std::min(batch, split_->parts() * RowSplit::most_rows_a_part);
         // Each slice fetches every weight, so a large network takes more rows at a time.
         const Index rows = std::max<Index>(least_rows_a_slice, 96 * most_threads_);
-        return std::min(batch, size_ > cached_parameters ? 2 * rows : rows);
+        // Each thread on AMX keeps the digits of a whole slice.
+        const Index most = any_amx(layers_) ? std::min(batch, 4 * least_rows_a_slice) : batch;
+        return std::min(most, size_ > cached_parameters ? 2 * rows : rows);
     }
 
     template <class Update>
@@ -132,12 +134,15 @@ private:
             squares = sum_of_squares();
             return loss;
         }
+        backprop_->begin_slice();
+        const Index grain = any_amx(layers_) ? block_size : 2;
         if (!architecture_.embedding && units_pay(layers_, slice.rows, threads))
             passes_by_units(*backprop_, layers_, slice, team_, threads);
         else
-            team_.cover(threads, slice.rows, threads, 2, [&](Index begin, Index end, int thread) {
-                backprop_->passes(slice, {begin, end - begin, thread});
-            });
+            team_.cover(threads, slice.rows, threads, grain,
+                        [&](Index begin, Index end, int thread) {
+                            backprop_->passes(slice, {begin, end - begin, thread});
+                        });
         const Index embeddings = architecture_.embedding ? 1 : 0;
         team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
             if (part < embeddings) return backprop_->embedding->descend<Update>(slice);
@@ -158,11 +163,23 @@ private:
         return sums[0] + sums[1];
     }
 
+    // Returns whether any layer runs on AMX.
+    bool choose_amx(Index batch, bool sparse) {
+        for (Dense& layer : layers_) {
+            const bool dense = !sparse || &layer != &layers_.front();
+            layer.amx = amx_allowed_ && dense && AmxLayers::suit(layer, batch) && amx_usable();
+        }
+        return any_amx(layers_);
+    }
+
     void prepare(Index batch, bool sparse) {
         team_.notice_fork();
-        const bool plain = !sparse && !architecture_.embedding && batch <= least_rows_a_slice;
+        const bool amx = choose_amx(batch, sparse);
+        const bool plain =
+            !sparse && !amx && !architecture_.embedding && batch <= least_rows_a_slice;
         const Index seam = plain ? Halves::seam_for(layers_, size_, batch) : 0;
-        const Index parts = sparse || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
+        const Index parts =
+            sparse || amx || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
         if (parts != (split_ ? split_->parts() : 1)) {
             split_.reset();
             twins_.reset();
@@ -176,7 +193,8 @@ private:
         if (rows * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
-        if (backprop_ && rows <= capacity_ && sparse == sparse_ && seam == seam_) return;
+        if (backprop_ && rows <= capacity_ && sparse == sparse_ && seam == seam_ && amx == amx_)
+            return;
         capacity_ = 0; // Until all has been allocated.
         backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse,
                           seam);
@@ -187,6 +205,7 @@ private:
             halves_.emplace(architecture_, layers_, extras_, pieces_, state_, rows, seam);
         capacity_ = rows;
         sparse_ = sparse;
+        amx_ = amx;
         seam_ = seam;
     }
 
@@ -241,6 +260,7 @@ private:
 
     const Architecture architecture_;
     const int most_threads_;
+    const bool amx_allowed_;
     Team team_;
     Governor governor_;
     Arena arena_;
@@ -254,7 +274,7 @@ private:
     std::optional<Halves> halves_;
     std::optional<Twins> twins_;
     Index capacity_ = 0, seam_ = 0;
-    bool sparse_ = false;
+    bool sparse_ = false, amx_ = false;
     std::vector<Piece> pieces_;
     std::vector<double> squares_;
 };

@@ -20,6 +20,11 @@ public:
     // The loop takes its rounds in twos.
     void spread_over(Index rounds) { pause_ = 2 * std::max<Index>(rounds * burst / lines_ / 2, 8); }
 
+    // The calls of `fetch` that each of so many pauses needs.
+    Index bursts_in_each(Index pauses) const {
+        return round_up(lines_, pauses * burst) / (pauses * burst);
+    }
+
     // Returns the rounds that should pass before the next call.
     ALWAYS_INLINE Index fetch() {
         for (const Index stop = std::max<Index>(lines_ - burst, 0); lines_ > stop; --lines_) {

@@ -19,7 +19,8 @@ inline bool units_pay(const std::vector<Dense>& layers, Index rows, int threads)
         slowest += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * panel_width));
     }
     // Fewer weights stay in every core's own cache, and then waiting after each layer costs more.
-    const bool large = weights > cached_parameters / 2;
+    // On AMX every thread would also have to split them all into digits.
+    const bool large = weights > cached_parameters / 2 || any_amx(layers);
     return large && rows * units <= 2 * weights && 4 * slowest <= 5 * weights;
 }
 
