@@ -21,6 +21,9 @@ template <class Vector = Vec> inline Vector splat(Real value) { return value - V
 // Up to a vector of elements that lie `step` apart, filled up with zeros.
 inline Vec load_some(const Real* from, Index step, Index count) {
     if (step == 1 && count >= lanes) return load(from);
+#if defined(TARGET_avx512)
+    if (step == 1) return INTRINSIC(maskz_loadu)((1 << std::max<Index>(count, 0)) - 1, from);
+#endif
     Vec value{};
     for (Index lane = 0; lane < std::min(count, lanes); ++lane) value[lane] = from[lane * step];
     return value;
@@ -28,6 +31,9 @@ inline Vec load_some(const Real* from, Index step, Index count) {
 
 inline void store_some(Real* to, Index step, Index count, Vec value) {
     if (step == 1 && count >= lanes) return store(to, value);
+#if defined(TARGET_avx512)
+    if (step == 1) return INTRINSIC(mask_storeu)(to, (1 << std::max<Index>(count, 0)) - 1, value);
+#endif
     for (Index lane = 0; lane < std::min(count, lanes); ++lane) to[lane * step] = value[lane];
 }
 

@@ -63,6 +63,13 @@ def assert_same_model(ours, theirs, tolerance=1e-8):
                 assert_array_equal(got, expected, err_msg=name)
 
 
+@pytest.mark.parametrize(("batch", "epochs"), [(90, 270), (13, 80), (1, 7)])
+@pytest.mark.parametrize("betas", [{}, {"beta_1": 0.5, "beta_2": 0.8, "epsilon": 1e-3}])
+def test_adams_correction_is_the_same_over_hundreds_of_steps(batch, epochs, betas):
+    settings = {"batch_size": batch, "max_iter": epochs, "n_iter_no_change": epochs, **betas}
+    assert_same_model(*fit_both("regression", X, activation="tanh", **settings))
+
+
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(
     "solver", SOLVERS, ids=lambda each: each.get("learning_rate", each["solver"])

@@ -5,18 +5,21 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import final
 
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.engines.interface import Controls, Engine, Samples, carry_on
+from deltaprop.engines.interface import Controls, Engine, Pace, Samples, carry_on
 from deltaprop.maths.layers import Parameters
 from deltaprop.maths.optimizers import Optimizer
 from deltaprop.training.history import History
 from deltaprop.training.interrupts import Interrupts
 from deltaprop.training.schedules import Schedule
 from deltaprop.training.stopping import Patience, Validation
+
+_STEPS_A_PAGE = 256
 
 
 class Outcome(Enum):
@@ -199,7 +202,7 @@ class Loop:
     def _controls(self, epoch: int, steps: int) -> Controls:
         state, course = self.state, self.course
         pace = course.schedule.pace(epoch, steps, state.rows_seen)
-        pace = pace._replace(rate=pace.rate * course.optimizer.correction(state.steps, steps))
+        pace = Pace(pace.rate * _correction(course.optimizer, state.steps, steps), *pace[1:])
         # Drawn only for dropout, so that other fits use the very numbers that scikit-learn does.
         drops = any(isinstance(rate, np.ndarray) or rate for rate in pace[2:])
         seed = int(state.random.randint(2**32, dtype=np.uint32)) if drops else 0
@@ -229,9 +232,25 @@ class Loop:
     def _mean(self, losses: Array, rows: int) -> float:
         """The batches' losses, weighted by their rows. Only the last batch can be short."""
         batch, scale = self.course.batch_size, self.course.loss_scale
+        if losses.shape[1] == 1:  # As on any small table, where NumPy's calls would count.
+            return float(losses.item(0) * scale + losses.item(1))
         totals = losses[0] * scale + losses[1]
         last_rows = rows - (len(totals) - 1) * batch
         return (float(totals[:-1].sum()) * batch + float(totals[-1]) * last_rows) / rows
+
+
+@lru_cache(maxsize=16)
+def _page_of_corrections(optimizer: Optimizer, page: int) -> Array | float:
+    return optimizer.correction(page * _STEPS_A_PAGE, _STEPS_A_PAGE)
+
+
+def _correction(optimizer: Optimizer, done: int, steps: int) -> Array | float:
+    """Short epochs share a page of them, because NumPy's calls would rival their steps."""
+    page, first = divmod(done, _STEPS_A_PAGE)
+    if first + steps > _STEPS_A_PAGE:
+        return optimizer.correction(done, steps)
+    factors = _page_of_corrections(optimizer, page)
+    return factors[first : first + steps] if isinstance(factors, np.ndarray) else factors
 
 
 def _without_weightless_batches(order: Array, batch: int, weights: Array | None) -> Array:
