@@ -10,10 +10,14 @@ from pathlib import Path
 import numpy as np
 from cases import SWEEP, WORKLOADS, Case
 from libraries import LIBRARIES
-from workers import Worker, cores, prepare, timed_fit
+from workers import Worker, cores, prepare, timed_fit, use_instruction_set
+
+from deltaprop.engines.native import instruction_set
 
 OURS = "deltaprop"
 ALONE = "deltaprop, one core"
+# The peak is that of the vector units, which a fit on AMX can exceed.
+WITHOUT_AMX = "deltaprop, one core, without AMX"
 
 
 @dataclass
@@ -76,6 +80,14 @@ def fastest_peer(results: dict[str, Result]) -> str:
     )
 
 
+def single_core_workers() -> dict[str, list[Worker]]:
+    workers = {ALONE: [Worker(1)]}
+    if instruction_set() == "amx":
+        workers[WITHOUT_AMX] = [Worker(1)]
+        workers[WITHOUT_AMX][0](use_instruction_set, "avx512")
+    return workers
+
+
 def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]:
     peak, table = fma_peak(), {}
     print(
@@ -84,7 +96,7 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
         + "|"
     )
     for case in WORKLOADS:
-        workers = start_workers(libraries) | {ALONE: [Worker(1)]}  # New, for their peak memory.
+        workers = start_workers(libraries) | single_core_workers()  # New, for their peak memory.
         table[case.name] = measure(case, workers, rounds)
         close(workers)
         for name, result in table[case.name].items():
@@ -93,21 +105,23 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
                 for t in np.percentile(result.seconds, [0, 50, 100]) / case.steps * 1e6
             )
             print(
-                f"| {case.name} | {name.split(',')[0]} | {result.cores} | {median} | {low}–{high} "
-                f"| {result.loss:.3g} | {result.megabytes:.0f} |",
+                f"| {case.name} | {name.replace(', one core', '')} | {result.cores} | {median} "
+                f"| {low}–{high} | {result.loss:.3g} | {result.megabytes:.0f} |",
                 flush=True,
             )
     print(f"\nMultiply-add peak: {peak:.0f} GFLOP/s a core.\n")
+    headings = {OURS: "of the peak, all cores", ALONE: "one core", WITHOUT_AMX: "without AMX"}
+    headings = {name: headings[name] for name in table[WORKLOADS[0].name] if name in headings}
     print(
-        "| workload | over the fastest peer | over scikit-learn | of the peak, all cores "
-        f"| one core |\n{'|---' * 5}|"
+        f"| workload | over the fastest peer | over scikit-learn | {' | '.join(headings.values())} "
+        f"|\n{'|---' * (3 + len(headings))}|"
     )
     for case in WORKLOADS:
         results = table[case.name]
         ours, rival = results[OURS], fastest_peer(results)
         shares = (
             case.flops / results[name].median / results[name].cores / peak / 1e9
-            for name in (OURS, ALONE)
+            for name in headings
         )
         print(
             (
@@ -143,7 +157,7 @@ def draw(table: dict[str, dict[str, Result]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 2.3), layout="constrained")
-    names = [name for name in next(iter(table.values())) if name != ALONE]
+    names = [name for name in next(iter(table.values())) if name in LIBRARIES]
     for ax, case in zip(figure.subplots(1, len(WORKLOADS), sharey=True), WORKLOADS, strict=True):
         results = table[case.name]
         speeds = [results["scikit-learn"].median / results[name].median for name in names]

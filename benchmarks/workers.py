@@ -35,6 +35,10 @@ class Worker:
         self._pool.shutdown()
 
 
+def use_instruction_set(name: str) -> None:
+    os.environ["DELTAPROP_ISA"] = name
+
+
 def prepare(library: str, case: Any) -> bool:
     """Loads and warms up. Returns whether the library can run the case."""
     from libraries import LIBRARIES
