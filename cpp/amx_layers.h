@@ -3,7 +3,7 @@
 class alignas(page) AmxLayers {
 public:
     // Anything smaller does not repay the splitting into digits, or the padding to whole blocks.
-    static bool suit(const Dense& layer, Index batch) {
+    static bool suits(const Dense& layer, Index batch) {
         return batch >= 64 && std::min(layer.inputs, layer.outputs) >= 128 &&
                layer.inputs * layer.outputs >= 50'000;
     }
@@ -63,7 +63,7 @@ public:
     template <class Update>
     double descend(Window x, Window deltas, Trickle next, bool resume, Descent<Update> descent) {
         const Index depth = blocks_in(x.rows), width = deltas.columns;
-        if (lacks({x.matrix.data, true}))
+        if (turn_to({x.matrix.data, true}))
             for (Index k = 0; k < depth; ++k)
                 for (Index i = 0; i < blocks_in(x.columns); ++i)
                     split_block<Operand::left, true>(x.from(k * block_size, i * block_size),
@@ -90,6 +90,7 @@ private:
     // Together about half of the second-level cache.
     static constexpr Index most_left_blocks = 140, most_right_blocks = 32;
 
+    // Within a slice, one address is always read with one shape.
     struct Source {
         const Real* data;
         bool transposed;
@@ -105,8 +106,9 @@ private:
             {values + layer.panel_at(column) + inputs.first * width, width}, inputs.count(), width};
     }
 
-    // Whether the left digits are not yet those of `source`. The caller must then make them so.
-    bool lacks(Source source) { return std::exchange(held_, source) != source; }
+    // Returns true if the left digits were those of another source. The caller must then renew
+    // them.
+    bool turn_to(Source source) { return std::exchange(held_, source) != source; }
 
     void split_right(Window panel) {
         for (Index k = 0; k < blocks_in(panel.rows); ++k)
@@ -123,7 +125,7 @@ private:
         for (Index first = 0; first < left.columns; first += length) {
             const Span depth{first, std::min(first + length, left.columns)};
             Block* to = left_;
-            if (lacks({left.matrix.data + first, false}))
+            if (turn_to({left.matrix.data + first, false}))
                 for (Index row = 0; row < left.rows; row += block_size)
                     for (Index k = depth.first; k < depth.end; k += block_size)
                         split_block<Operand::left>(left.from(row, k), *to++);

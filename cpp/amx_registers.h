@@ -1,7 +1,8 @@
 // Intel's AMX: eight registers of 16 rows, which multiply as matrices of bfloat16 numbers.
 //
 // A bfloat16 is the upper half of a float32: the same exponent, and 8 of its 24 bits. So a float32
-// is exactly the sum of three of them, its digits. Only float32 builds use this file.
+// is the sum of three of them, its digits. That is exact from 1e-30 to 3.39e38: below, the last
+// digits underflow, and above, the first rounds to infinity. Only float32 builds run this code.
 
 constexpr Index block_size = panel_width;
 

@@ -80,14 +80,14 @@ public:
 
     // The stages of `passes`. This one reads the rows, and returns what the next slice will read.
     // The slice and the locals are copies, which the compiler can keep in registers across stores.
-    Lookahead gather(const Slice slice, Share own) {
-        const Index begin = own.begin, end = begin + own.rows;
+    Lookahead gather(const Slice slice, Share share) {
+        const Index begin = share.begin, end = begin + share.rows;
         const Samples samples = slice.samples;
         const Matrix x = x_[0], targets = targets_;
         const bool dense = !samples.inputs.sparse();
         const Index outputs = layers_.back().outputs;
         const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
-        const double share = 1 / slice.weight;
+        const double scale = 1 / slice.weight;
         slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
         // In a loop this short, many rows are on their way at once.
         if (dense && !embedding)
@@ -97,7 +97,7 @@ public:
             const Index sample = slice.sample(row), next = slice.sample(row + ahead);
             if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
             read_target(samples, sample, outputs, targets[row]);
-            scales_[row] = Real(samples.weights ? samples.weights[sample] * share : share);
+            scales_[row] = Real(samples.weights ? samples.weights[sample] * scale : scale);
             coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
             prefetch_target(samples, next);
         }
@@ -288,7 +288,7 @@ private:
         bend(slice, 1, units(1), share);
     }
 
-    // Turns a hidden layer's z into its values, and keeps the slopes.
+    // Turns a hidden layer's z into its values, and keeps the slopes. Blends need the whole layer.
     void bend(const Slice& slice, Index l, Span own, Share share) {
         if (l + 1 == depth_ || plain_relu(slice, l)) return;
         const Index begin = share.begin, rows = share.rows;

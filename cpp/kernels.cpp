@@ -59,8 +59,7 @@
 #define INTRINSIC(name) X86(_mm256_, name)
 #define HAS_FMA
 #define FEATURES "avx2,fma"
-#elif defined(                                                                                     \
-    TARGET_wide) // AVX-512's and AMX's shapes in portable code, to test them on any machine.
+#elif defined(TARGET_wide) // Imitates AVX-512 and AMX, to test their shapes on any machine.
 #define VECTOR_BYTES 64
 #else
 #define VECTOR_BYTES 16

@@ -54,14 +54,16 @@ public:
 
 private:
     static constexpr Index least_rows_a_slice = 2 * RowSplit::most_rows_a_part;
+    static constexpr Index rows_a_thread = 96;
+    static_assert(least_rows_a_slice % block_size == 0 && rows_a_thread % block_size == 0);
 
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
-    // next, so the size of a slice changes no bit of the gradient. For AMX it is whole blocks.
+    // next, so the size of a slice changes no bit of the gradient. AMX needs whole blocks for that.
     Index rows_a_slice(Index batch) const {
         if (split_) return std::min(batch, split_->parts() * RowSplit::most_rows_a_part);
         // Each slice fetches every weight, so a large network takes more rows at a time.
-        const Index rows = std::max<Index>(least_rows_a_slice, 96 * most_threads_);
-        // Each thread on AMX keeps the digits of a whole slice.
+        const Index rows = std::max(least_rows_a_slice, rows_a_thread * most_threads_);
+        // The cap bounds the memory on AMX, where each thread keeps the digits of a whole slice.
         const Index most = any_amx(layers_) ? std::min(batch, 4 * least_rows_a_slice) : batch;
         return std::min(most, size_ > cached_parameters ? 2 * rows : rows);
     }
@@ -167,7 +169,7 @@ private:
     bool choose_amx(Index batch, bool sparse) {
         for (Dense& layer : layers_) {
             const bool dense = !sparse || &layer != &layers_.front();
-            layer.amx = amx_allowed_ && dense && AmxLayers::suit(layer, batch) && amx_usable();
+            layer.amx = amx_allowed_ && dense && AmxLayers::suits(layer, batch) && amx_usable();
         }
         return any_amx(layers_);
     }

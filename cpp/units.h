@@ -2,26 +2,26 @@
 // they split each layer's units instead, and each reads every row's values. The parts are small, so
 // a faster thread takes more of them.
 
-// Such an output layer still goes by rows.
+// An output layer with too few units to share takes its forward pass by rows.
 inline bool too_narrow(const Dense& layer, int threads) {
     return layer.outputs < 2 * threads * panel_width;
 }
 
-// Whether that moves less between the cores, and keeps the threads about as busy.
+// Whether going by units moves less between the cores, and keeps the threads about as busy.
 inline bool units_pay(const std::vector<Dense>& layers, Index rows, int threads) {
     if (threads == 1) return false;
-    Index weights = 0, units = 0, slowest = 0;
+    Index weights = 0, units = 0, padded = 0; // With the weights that idle threads could take.
     for (const Dense& layer : layers) {
         const Index outputs = layer.lone ? 1 : round_up(layer.outputs, lanes);
         const bool by_rows = &layer == &layers.back() && too_narrow(layer, threads);
         weights += layer.inputs * outputs;
         units += layer.inputs;
-        slowest += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * panel_width));
+        padded += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * panel_width));
     }
     // Fewer weights stay in every core's own cache, and then waiting after each layer costs more.
     // On AMX every thread would also have to split them all into digits.
     const bool large = weights > cached_parameters / 2 || any_amx(layers);
-    return large && rows * units <= 2 * weights && 4 * slowest <= 5 * weights;
+    return large && rows * units <= 2 * weights && 4 * padded <= 5 * weights;
 }
 
 // Equations (1) to (4) for a whole slice. The network must have no embedding.

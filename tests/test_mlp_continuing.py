@@ -23,6 +23,12 @@ def small(**changes):
     return MLPRegressor(hidden_layer_sizes=6, batch_size=16, random_state=0).set_params(**changes)
 
 
+def test_a_power_of_beta_may_underflow_where_numpy_is_told_to_raise():
+    with np.errstate(all="raise"):
+        strict = small(max_iter=2, beta_1=0.01).fit(X, Y)
+    assert strict.loss_curve_ == clone(strict).fit(X, Y).loss_curve_
+
+
 @pytest.mark.parametrize(
     "changes",
     [

@@ -70,7 +70,8 @@ class Adam:
         if max(self.beta1, self.beta2) ** (done + 1) < 1e-17:
             return 1.0
         t = np.arange(done + 1.0, done + steps + 1.0)
-        return np.asarray(np.sqrt(1 - self.beta2**t) / (1 - self.beta1**t))
+        with np.errstate(under="ignore"):
+            return np.asarray(np.sqrt(1 - self.beta2**t) / (1 - self.beta1**t))
 
 
 Optimizer: TypeAlias = SGD | Adam
