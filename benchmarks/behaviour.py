@@ -81,7 +81,7 @@ def neighbours() -> None:
     rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in cores()[1:]]
     try:
         for case in WORKLOADS[1:]:
-            slowdown = ratio(fit(case), fit(case, n_threads=1), 5)
+            slowdown = ratio(fit(case), fit(case, n_threads=1), 15)
             print(
                 f"| {case.name}, all other cores busy: "
                 f"default over `n_threads=1` | {slowdown:.2f} |"
@@ -100,7 +100,7 @@ def neighbours() -> None:
         )
         for threads in (None, 1)
     )
-    slowdown = ratio(*(partial(search.fit, *case.data()) for search in searches), rounds=5)
+    slowdown = ratio(*(partial(search.fit, *case.data()) for search in searches), rounds=15)
     print(f"| in `GridSearchCV(n_jobs=2)`: default over `n_threads=1` | {slowdown:.2f} |")
 
 
