@@ -98,8 +98,6 @@ private:
         bool operator==(const Source&) const = default;
     };
 
-    ALWAYS_INLINE static void prefetch_far(const Real* at) { __builtin_prefetch(at, 0, 2); }
-
     static Window panel(const Dense& layer, Real* values, Index column, Span inputs) {
         const Index width = width_at(column, layer.outputs);
         return {

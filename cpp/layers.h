@@ -33,8 +33,8 @@ inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool
     std::vector<Piece> pieces;
     const auto cut = [&](Index l, Span inputs) {
         const bool whole = (sparse && l == 0) || layers[l].lone;
-        const Index grain = layers[l].amx ? panel_width : tile_rows, most = most_inputs_a_piece;
-        const Index runs = whole ? 1 : round_up(inputs.count(), most) / most;
+        const Index grain = layers[l].amx ? panel_width : tile_rows;
+        const Index runs = whole ? 1 : (inputs.count() - 1) / most_inputs_a_piece + 1;
         const Index count = round_up(inputs.count(), runs * grain) / runs;
         for (Index first = inputs.first; first < inputs.end; first += count)
             for (Index column = 0; column < layers[l].outputs; column += panel_width)
@@ -81,7 +81,7 @@ public:
 
     ALWAYS_INLINE void fetch(Index row) const {
         Index k = first_;
-        do __builtin_prefetch(rows_[row] + std::min(k, columns_ - 1), 0, 2);
+        do prefetch_far(rows_[row] + std::min(k, columns_ - 1));
         while ((k += cache_line) < first_ + share_);
     }
 

@@ -96,6 +96,9 @@ ALWAYS_INLINE inline void prefetch_row(const Array& array, Index row) {
     __builtin_prefetch(start + bytes - 1);
 }
 
+// Into the second-level cache only.
+ALWAYS_INLINE inline void prefetch_far(const Real* at) { __builtin_prefetch(at, 0, 2); }
+
 // Takes a cache line from the other cores that hold it, by writing a value back in its place. A
 // prefetch leaves them their copies, and a burst of stores that must each wait for that stalls.
 ALWAYS_INLINE inline void claim_line(volatile Real* at) { *at = *at; }

@@ -28,7 +28,7 @@ public:
     // Returns the rounds that should pass before the next call.
     ALWAYS_INLINE Index fetch() {
         for (const Index stop = std::max<Index>(lines_ - burst, 0); lines_ > stop; --lines_) {
-            __builtin_prefetch(run_ + at_, 0, 2);
+            prefetch_far(run_ + at_);
             if ((at_ += cache_line) < length_) continue;
             run_ += stride_;
             at_ = 0;
