@@ -48,12 +48,9 @@ public:
             arrays.push_back(matrix(list[l], sizes[l + 1], sizes[l], writable));
         for (Index l = 0; l < depth; ++l)
             arrays.push_back(matrix(list[depth + l], 1, sizes[l + 1], writable));
-        for (const Shape& shape : extras) {
-            const Array array = matrix(list[arrays.size()], shape.rows, shape.columns, writable);
-            require(array.rows <= 1 || array.row_step == array.columns,
-                    "an array is not contiguous");
-            arrays.push_back(array.rows ? contiguous(array) : array);
-        }
+        for (const Shape& shape : extras)
+            arrays.push_back(
+                packed(matrix(list[arrays.size()], shape.rows, shape.columns, writable)));
         return arrays;
     }
 
@@ -93,10 +90,16 @@ public:
     // `count` integers from 0 up to `limit`.
     template <class Integer> const Integer* indices(nb::handle object, Index count, Index limit) {
         const Array array = contiguous(view(object, "ilq", sizeof(Integer), 1, count));
-        const auto* values = static_cast<const Integer*>(array.data);
-        const auto within = [=](Integer value) { return value >= 0 && value < limit; };
-        require(std::all_of(values, values + count, within), "an index is out of range");
-        return values;
+        return below(limit, static_cast<const Integer*>(array.data), count);
+    }
+
+    // One epoch, or a row for each of several.
+    Order order(nb::handle object, Index limit) {
+        const Array array = packed(view(object, "ilq", 8, any, any));
+        const Index count = array.rows * array.columns;
+        require(count > 0, "no rows");
+        return {below(limit, static_cast<const std::int64_t*>(array.data), count), array.columns,
+                array.rows};
     }
 
     Losses losses(nb::handle object, Index steps) {
@@ -117,6 +120,19 @@ private:
     static Array contiguous(Array array) {
         require(array.column_step == 1 || array.columns <= 1, "an array is not contiguous");
         return array;
+    }
+
+    // With no gaps between its rows either.
+    static Array packed(Array array) {
+        require(array.rows <= 1 || array.row_step == array.columns, "an array is not contiguous");
+        return array.rows ? contiguous(array) : array;
+    }
+
+    template <class Integer>
+    static const Integer* below(Index limit, const Integer* values, Index count) {
+        const auto within = [=](Integer value) { return value >= 0 && value < limit; };
+        require(std::all_of(values, values + count, within), "an index is out of range");
+        return values;
     }
 
     Array view(nb::handle object, std::string_view formats, Index size, Index rows, Index columns,

@@ -98,6 +98,12 @@ struct Samples {
     const double* weights = nullptr;
 };
 
+// The samples to train on, `rows` of them for each epoch. No batch spans two epochs.
+struct Order {
+    const std::int64_t* samples; // Null for the rows as they stand.
+    Index rows, epochs = 1;
+};
+
 // A number for each step. A stride of 0 repeats one value.
 struct PerStep {
     const double* values = nullptr;
@@ -133,8 +139,7 @@ public:
     virtual ~Trainer() = default;
     // Returns false, having changed nothing, if a loss or a parameter stops being finite.
     virtual bool run(const Arrays& parameters, const std::vector<Arrays>& moments, const Samples&,
-                     const std::int64_t* order, Index rows, Index batch, const Controls&, Losses,
-                     const Poll&) = 0;
+                     Order, Index batch, const Controls&, Losses, const Poll&) = 0;
     virtual void gradient(const Arrays& parameters, const Arrays& gradients, const Samples&,
                           double l2, Losses, const Poll&) = 0;
 };

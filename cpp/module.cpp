@@ -126,8 +126,8 @@ public:
         for (nb::handle moment : moments)
             moment_arrays.push_back(arguments.parameters(moment, true));
         const Samples samples = read(arguments, data);
-        const Index rows = Index(nb::len(order));
-        require(rows > 0 && batch > 0 && batch < (Index(1) << 40), "wrong batch size");
+        const Order sequence = arguments.order(order, samples.inputs.rows);
+        require(batch > 0 && batch < (Index(1) << 40), "wrong batch size");
         require(moments.size() == (rule == Rule::adam    ? 2
                                    : rule == Rule::plain ? 0
                                                          : 1),
@@ -135,16 +135,15 @@ public:
         require(rate_factors.size() == arrays.size() && decay_factors.size() == arrays.size(),
                 "wrong number of factors");
         require(per_step.size() == 4, "wrong number of controls");
-        const Index steps = (rows + batch - 1) / batch;
+        const Index steps = sequence.epochs * ((sequence.rows + batch - 1) / batch);
         const Losses losses = arguments.losses(out, steps);
         const auto control = [&](int i) { return arguments.per_step(per_step[i], steps); };
         const Controls controls{rule,          beta1,      beta2,      epsilon,    l2,
                                 control(0),    control(1), control(2), control(3), rate_factors,
                                 decay_factors, seed,       first_place};
-        const auto* sequence = arguments.indices<std::int64_t>(order, rows, samples.inputs.rows);
         return released(poll, [&](const Poll& check) {
-            return trainer_->run(arrays, moment_arrays, samples, sequence, rows, batch, controls,
-                                 losses, check);
+            return trainer_->run(arrays, moment_arrays, samples, sequence, batch, controls, losses,
+                                 check);
         });
     }
 

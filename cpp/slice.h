@@ -5,7 +5,7 @@ struct Slice {
     const Samples& samples;
     const Controls& controls;
     const std::int64_t* order; // Null for the rows as they stand.
-    Index total;               // The length of the order.
+    Index total;               // Where in the order this epoch ends.
     Index step, start, rows;
     double weight; // Of the whole batch.
     bool first, last;

@@ -19,18 +19,17 @@ public:
     }
 
     bool run(const Arrays& parameters, const std::vector<Arrays>& moments, const Samples& samples,
-             const std::int64_t* order, Index rows, Index batch, const Controls& controls,
-             Losses losses, const Poll& poll) override {
+             Order order, Index batch, const Controls& controls, Losses losses,
+             const Poll& poll) override {
         Real* const packed[] = {state_.first, state_.second};
         prepare(batch, samples.inputs.sparse());
         pack(parameters, state_.values);
         for (std::size_t i = 0; i < moments.size(); ++i) pack(moments[i], packed[i]);
-        const bool sound =
-            controls.rule == Rule::adam
-                ? steps<Adam>(samples, order, rows, batch, controls, losses, poll)
-            : controls.rule == Rule::plain
-                ? steps<Plain>(samples, order, rows, batch, controls, losses, poll)
-                : steps<Momentum>(samples, order, rows, batch, controls, losses, poll);
+        const bool sound = controls.rule == Rule::adam
+                               ? steps<Adam>(samples, order, batch, controls, losses, poll)
+                           : controls.rule == Rule::plain
+                               ? steps<Plain>(samples, order, batch, controls, losses, poll)
+                               : steps<Momentum>(samples, order, batch, controls, losses, poll);
         // The last update comes after the last loss, so it needs a check of its own.
         if (!sound || !finite(state_.values, size_)) return false;
         unpack(state_.values, parameters);
@@ -48,7 +47,7 @@ public:
         const Index rows = samples.inputs.rows;
         prepare(rows, samples.inputs.sparse());
         pack(parameters, state_.values);
-        steps<Keep>(samples, nullptr, rows, rows, controls, losses, poll);
+        steps<Keep>(samples, {nullptr, rows}, rows, controls, losses, poll);
         unpack(state_.gradients, gradients);
     }
 
@@ -69,12 +68,12 @@ private:
     }
 
     template <class Update>
-    bool steps(const Samples& samples, const std::int64_t* order, Index rows, Index batch,
-               const Controls& controls, Losses losses, const Poll& poll) {
+    bool steps(const Samples& samples, Order order, Index batch, const Controls& controls,
+               Losses losses, const Poll& poll) {
         const Index slice_rows = rows_a_slice(batch);
         if (backprop_->embedding) backprop_->embedding->refresh();
         const auto never = [](PerStep rates) { return rates.stride == 0 && rates[0] == 0; };
-        const bool online = batch == 1 && order && size_ <= Online::most_parameters &&
+        const bool online = batch == 1 && order.samples && size_ <= Online::most_parameters &&
                             !samples.inputs.sparse() && !architecture_.embedding &&
                             never(controls.input_dropout) && never(controls.hidden_dropout);
         if (online && !online_) online_.emplace(architecture_, layers_, state_);
@@ -86,16 +85,20 @@ private:
             sound = sound && std::isfinite(loss + losses.penalty[step]);
         };
         const auto with_pair = [&](auto work) { halves_ ? work(*halves_) : work(*twins_); };
-        const bool can_pair = (halves_ || twins_) && !online && rows >= Pair::least_steps * batch;
-        for (Index step = 0, start = 0; start < rows && sound;) {
-            Slice slice = Slice::whole_batch(samples, controls, order, rows, step, start, batch);
+        const bool can_pair =
+            (halves_ || twins_) && !online && order.rows >= Pair::least_steps * batch;
+        const Index total = order.epochs * order.rows;
+        for (Index step = 0, start = 0, epoch_end = 0; start < total && sound;) {
+            if (start == epoch_end) epoch_end += order.rows;
+            Slice slice =
+                Slice::whole_batch(samples, controls, order.samples, epoch_end, step, start, batch);
             if (can_pair && paired != (governor_.threads() == 2)) {
                 paired = !paired;
                 with_pair([&](auto& pair) { paired ? pair.part() : pair.reunite(); });
             }
             if (paired) {
                 with_pair([&](auto& pair) {
-                    const Index taken = std::min(rows - start, pair.most_steps(batch) * batch);
+                    const Index taken = std::min(epoch_end - start, pair.most_steps(batch) * batch);
                     const Index count = round_up(taken, batch) / batch;
                     pair.template take<Update>(slice, count, team_);
                     for (Index i = 0; i < count; ++i) {
@@ -103,7 +106,7 @@ private:
                         report(step++, record.loss, record.squares, record.weight);
                     }
                     start += taken;
-                    timekeeper.count(taken, start == rows);
+                    timekeeper.count(taken, start == total);
                 });
                 continue;
             }
@@ -115,7 +118,7 @@ private:
                 slice.last = start == end;
                 loss = online ? online_->step<Update>(slice, squares)
                               : take<Update>(slice, loss, squares);
-                timekeeper.count(slice.rows, start == rows);
+                timekeeper.count(slice.rows, start == total);
             }
             report(step++, loss, squares, slice.weight);
         }

@@ -342,6 +342,8 @@ def test_the_extension_refuses_whatever_would_take_it_out_of_bounds(small):
         (start, samples, order + 1),
         (start, samples, order - 1),
         (start, samples, order.astype(np.int32)),
+        (start, samples, np.stack([order, order + 1])),
+        (start, samples, np.stack([order, order])[:, :20]),
         (start, samples._replace(targets=np.full(30, 2, np.int32)), order),
         (start, samples._replace(targets=samples.targets[:29]), order),
         (start, samples._replace(weights=np.ones(3)), order),
@@ -353,7 +355,7 @@ def test_the_extension_refuses_whatever_would_take_it_out_of_bounds(small):
         (frozen, samples, order),
     ]
     for attempt in attempts:
-        with pytest.raises(ValueError, match=r"wrong|out of range|read-only"):
+        with pytest.raises(ValueError, match=r"wrong|out of range|read-only|not contiguous"):
             plain_run(engine, *attempt)
 
 
@@ -418,6 +420,35 @@ def test_two_threads_as_a_pair_agree(instruction_set, sizes, batch, hidden, opti
     reference = trajectory(NumpyEngine(net), start, samples, batch, optimizer, dropout, 70)
     for got, expected in zip(runs[1], reference, strict=True):
         assert_allclose(got, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(("sizes", "batch"), [*HALVED[:2], *TWINNED[:2], ([9, 70, 3], 700)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_several_epochs_in_one_run_equal_a_run_for_each(instruction_set, sizes, batch, threads):
+    hidden = ["relu"] * (len(sizes) - 2)
+    net, start, samples = problem(sizes, hidden, "linear", "huber", 40, np.float32, weighted=True)
+    orders = np.random.RandomState(0).randint(40, size=(3, 9 * batch + 5))
+    rates, factors = np.linspace(0.001, 0.003, 30), [1.0] * len(start.arrays)
+
+    def run(engine, calls):
+        parameters, moments = start.copy(), [start.zeros(), start.zeros()]
+        losses = [
+            engine.run(
+                parameters,
+                moments,
+                samples,
+                order,
+                batch,
+                Controls(Adam(), Pace(rate), factors, factors, l2=0.01),
+            )
+            for order, rate in calls
+        ]
+        return np.hstack(losses), parameters.flatten(), moments[1].flatten()
+
+    together = run(NativeEngine(net, start.dtype, threads), [(orders, rates)])
+    apart = run(NativeEngine(net, start.dtype, 1), zip(orders, rates.reshape(3, -1), strict=True))
+    for got, expected in zip(together, apart, strict=True):
+        assert_array_equal(got, expected)
 
 
 def test_twins_on_two_threads_follow_changing_batches_and_short_last_ones(instruction_set):

@@ -7,13 +7,14 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from deltaprop import MLPClassifier, MLPRegressor
+from deltaprop import DivergenceError, MLPClassifier, MLPRegressor
+from deltaprop.engines.native import NativeEngine
 
 X = np.random.RandomState(0).normal(size=(60, 3))
 Y = X @ [1, -1, 0.5]
@@ -152,6 +153,80 @@ def test_ctrl_c_comes_through_and_leaves_a_whole_epoch(rows):
     unbroken = clone(model).set_params(max_iter=model.n_iter_).fit(x, y)
     assert_array_equal(model.coefs_[0], unbroken.coefs_[0])
     assert model.loss_curve_ == unbroken.loss_curve_
+
+
+def carry_on(progress):
+    """With a callback, every epoch has its own call of the engine."""
+
+
+def assert_same_course(model, twin):
+    assert (model.loss_curve_, model.n_iter_, model.t_) == (twin.loss_curve_, twin.n_iter_, twin.t_)
+    for got, expected in zip(model.coefs_, twin.coefs_, strict=True):
+        assert_array_equal(got, expected)
+
+
+@given(
+    changes=st.fixed_dictionaries(
+        {
+            "solver": st.sampled_from(["adam", "sgd"]),
+            "learning_rate": st.sampled_from(["constant", "adaptive", "invscaling", "cosine"]),
+            "batch_size": st.sampled_from([1, 16, 20, 60]),
+            "max_iter": st.integers(2, 40),
+            "n_iter_no_change": st.sampled_from([1, 2, 5, np.inf]),
+            "tol": st.sampled_from([0, 0.003, 0.03, 10]),
+            "shuffle": st.booleans(),
+            "dropout": st.sampled_from([0, 0, 0.2]),
+            "weight_decay": st.sampled_from([0, 0.1]),
+        }
+    ),
+    weights=st.sampled_from([None, 1 + X[:, 0] ** 2, X[:, 0] > 1]),
+)
+def test_epochs_that_share_a_call_of_the_engine_equal_single_ones(changes, weights):
+    model, twin = small(warm_start=True, **changes), small(warm_start=True, **changes)
+    for _ in range(2):  # The second fit shows the moments, the order and the generator.
+        assert_same_course(model.fit(X, Y, weights), twin.fit(X, Y, weights, callback=carry_on))
+
+
+def test_epochs_share_a_call_only_until_patience_could_run_out(monkeypatch):
+    run, epochs = NativeEngine.run, []
+
+    def counting(engine, parameters, moments, samples, order, *rest):
+        epochs.append(order.size // len(X))
+        return run(engine, parameters, moments, samples, order, *rest)
+
+    monkeypatch.setattr(NativeEngine, "run", counting)
+    small(tol=1e9, n_iter_no_change=4).fit(X, Y)
+    assert epochs == [5, 1]  # Only the first epoch counts as progress.
+
+
+def test_divergence_in_a_shared_call_keeps_the_epochs_before_it():
+    model, twin = (small(solver="sgd", learning_rate_init=10, batch_size=60) for _ in range(2))
+    for each, callback in [(model, None), (twin, carry_on)]:
+        with pytest.raises(DivergenceError):
+            each.fit(X, Y, callback=callback)
+    assert 1 < model.n_iter_ < 10
+    assert_same_course(model, twin)
+
+
+@pytest.mark.parametrize("abandoned", [False, True])
+def test_ctrl_c_in_a_shared_call_leaves_a_whole_epoch(monkeypatch, abandoned):
+    model, run, calls = small(tol=0, n_iter_no_change=3), NativeEngine.run, []
+    unbroken = clone(model).set_params(max_iter=4 if abandoned else 8).fit(X, Y)
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            signal.raise_signal(signal.SIGINT)
+            if abandoned:
+                arguments[-1]()  # The poll.
+        return run(*arguments)
+
+    monkeypatch.setattr(NativeEngine, "run", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    signal.signal(signal.SIGINT, previous)
+    assert_same_course(model, unbroken)
 
 
 class AnySequenceOfCalls(RuleBasedStateMachine):

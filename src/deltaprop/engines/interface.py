@@ -76,6 +76,10 @@ class Engine(ABC):
         """Every engine leaves `order` and `random` exactly as this does."""
         random.shuffle(order)
 
+    def most_epochs(self, rows: int, batch_size: int) -> int:
+        """Of one `run`. If it is over 1, the order may have a row for each epoch."""
+        return 1
+
     @abstractmethod
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         """The output for each row. Many threads may call this at once."""

@@ -30,6 +30,9 @@ except ImportError as error:
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
 WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
+# Epochs share a call up to these. Ctrl-C can then undo about a tenth of a second's work.
+WORK_PER_CALL = 4_000_000_000
+ROWS_PER_CALL = 2**18
 
 
 def instruction_sets() -> list[str]:
@@ -93,6 +96,10 @@ class NativeEngine(Engine):
         with bits.lock:
             _core.shuffle(order, bits.capsule)
 
+    def most_epochs(self, rows: int, batch_size: int) -> int:
+        work = -(-rows // batch_size) * self._step_work(batch_size)
+        return max(1, min(WORK_PER_CALL // work, ROWS_PER_CALL // rows))
+
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]
         outputs = np.empty((rows, self.architecture.sizes[-1]), inputs.dtype)
@@ -137,8 +144,9 @@ class NativeEngine(Engine):
                 else "momentum"
             )
             rule = _core.Rule[kind], optimizer.momentum, 0, 0
-        losses = np.empty((2, -(-len(order) // batch_size)))
-        finite = self._trainer_for(len(order), batch_size).run(
+        rows = order.shape[-1]
+        losses = np.empty((2, order.size // rows * -(-rows // batch_size)))
+        finite = self._trainer_for(order.size, batch_size).run(
             parameters.arrays,
             [moment.arrays for moment in moments],
             _samples(samples),
@@ -156,12 +164,15 @@ class NativeEngine(Engine):
         )
         return losses if finite else None
 
+    def _step_work(self, batch_size: int) -> int:
+        """Three products a row, and an update that costs about as much as eight rows."""
+        return 3 * self.architecture.weight_count * (batch_size + 8)
+
     def _trainer_for(self, rows: int, batch_size: int) -> Any:
         """One thread until there has been enough work to be worth starting more."""
         if self._settled:
             return self._trainer
-        # Three products a row, and an update that costs about as much as eight rows.
-        step_work = 3 * self.architecture.weight_count * (batch_size + 8)
+        step_work = self._step_work(batch_size)
         self._work_done += step_work * rows // batch_size
         useful = step_work // WORK_PER_STEP_AND_THREAD
         if self._n_threads or useful < 2:

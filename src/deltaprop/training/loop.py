@@ -99,24 +99,53 @@ class Loop:
         if len(state.moments) != course.optimizer.moment_count:
             state.moments = [state.parameters.zeros() for _ in range(course.optimizer.moment_count)]
             state.steps = 0
-        outcome = Outcome.FINISHED
+        outcome, epoch, most = Outcome.FINISHED, 0, self._most_epochs_at_once()
         with Interrupts() as self._interrupts:
-            for epoch in range(course.epochs):
-                if (outcome := self._epoch(epoch)) is not Outcome.FINISHED:
-                    break
+            while epoch < course.epochs and outcome is Outcome.FINISHED:
+                count = max(1, int(min(most, course.epochs - epoch, self.patience.assured)))
+                outcome = self._epochs(epoch, count) if count > 1 else self._epoch(epoch)
+                epoch += count
             self._interrupts.holding = True
             if self.validation and self.validation.best:
                 state.parameters.assign(self.validation.best)
         return outcome
 
+    def _most_epochs_at_once(self) -> int:
+        """Short epochs share a call of the engine, unless something must happen between them."""
+        course, weights = self.course, self.samples.weights
+        observed = self.watcher or self.validation or self.verbose
+        if observed or not course.schedule.steady or not (weights is None or weights.all()):
+            return 1
+        return self.engine.most_epochs(len(self.state.order), course.batch_size)
+
+    def _epochs(self, first: int, count: int) -> Outcome:
+        """The same to the bit as one at a time. Patience must not run out before the last."""
+        rows = len(self.state.order)
+        steps = -(-rows // self.course.batch_size)
+        orders = np.empty((count, rows), np.int64)
+        for order in orders:
+            order[:] = self._shuffled()
+        self._interrupts.holding = True
+        losses = self._run(orders, self._controls(first, count * steps))
+        for i, order in enumerate(orders):
+            if losses is None:  # Nothing has changed. The epochs before the fault still count.
+                loss, _ = self._steps(first + i, order)
+            else:
+                loss = self._mean(losses[:, i * steps : (i + 1) * steps], rows)
+            if not math.isfinite(loss):
+                return Outcome.DIVERGED
+            self.state.history.loss.append(loss)
+            exhausted = self.patience.runs_out(-loss)
+        self._release()
+        return Outcome.CONVERGED if exhausted and self._stall() else Outcome.FINISHED
+
     def _epoch(self, epoch: int) -> Outcome:
         state, history = self.state, self.state.history
         if self.watcher:
             self.watcher.begin()
-        if self.course.shuffle:
-            self.engine.shuffle(state.order, state.random)
+        order = self._shuffled()
         self._interrupts.holding = True
-        loss, stopped = self._steps(epoch)
+        loss, stopped = self._steps(epoch, order)
         if not math.isfinite(loss):
             return Outcome.DIVERGED
         history.loss.append(loss)
@@ -140,6 +169,11 @@ class Loop:
             else Outcome.FINISHED
         )
 
+    def _shuffled(self) -> Array:
+        if self.course.shuffle:
+            self.engine.shuffle(self.state.order, self.state.random)
+        return self.state.order
+
     def _poll(self) -> None:
         self._interrupts.deliver()
         self.poll()
@@ -160,10 +194,10 @@ class Loop:
             )
         return stop
 
-    def _steps(self, epoch: int) -> tuple[float, bool]:
+    def _steps(self, epoch: int, order: Array) -> tuple[float, bool]:
         """One pass: its loss (NaN if it diverged), and whether the watcher cut it short."""
-        state, batch = self.state, self.course.batch_size
-        order = _without_weightless_batches(state.order, batch, self.samples.weights)
+        batch = self.course.batch_size
+        order = _without_weightless_batches(order, batch, self.samples.weights)
         steps = -(-len(order) // batch)
         controls = self._controls(epoch, steps)
         if self.watcher and self.watcher.interval():
@@ -224,7 +258,7 @@ class Loop:
         )
         if losses is not None:
             state.steps += losses.shape[1]
-            state.rows_seen += len(order)
+            state.rows_seen += order.size
             if math.isnan(state.first_loss):
                 state.first_loss = self._mean(losses[:, :1], 1)
         return losses

@@ -15,6 +15,11 @@ class Schedule(ABC):
     def pace(self, epoch: int, steps: int, rows_seen: int) -> Pace:
         """For the steps of one epoch. Epochs count from 0 in each call of the loop."""
 
+    @property
+    def steady(self) -> bool:
+        """Whether every step has the same pace until progress stalls, and no dropout."""
+        return False
+
     def stalled(self) -> tuple[bool, str]:
         """Progress has stalled: whether to stop, and what to tell a verbose user."""
         return True, "Stopping."
@@ -51,6 +56,11 @@ class Classic(Schedule):
             rate = self.rate * (1 + np.cos(np.pi * done)) / 2
         decay = rate * self.weight_decay if self.weight_decay else 0.0
         return Pace(rate, decay, self.input_dropout, self.hidden_dropout)
+
+    @property
+    def steady(self) -> bool:
+        drops = self.input_dropout or self.hidden_dropout
+        return self.kind in ("constant", "adaptive") and not drops
 
     def stalled(self) -> tuple[bool, str]:
         if self.kind != "adaptive":

@@ -18,6 +18,11 @@ class Patience:
     best: float = -math.inf
     count: int = 0
 
+    @property
+    def assured(self) -> float:
+        """The epochs that are still to come, whatever their scores."""
+        return self.limit - self.count + 1
+
     def runs_out(self, score: float) -> bool:
         self.count = 0 if score >= self.best + self.tolerance else self.count + 1
         self.best = max(self.best, score)
