@@ -166,21 +166,15 @@ public:
         Real* panel = scratch_[thread];
         // Copying the deltas into a panel also sums them, which is the biases' gradient.
         const bool resume = !slice.first && piece.first == 0;
-        const Index last = width - lanes; // A narrow panel does its one vector twice.
-        Vec sums[2] = {resume ? load(biases.gradients) : Vec{},
-                       resume ? load(biases.gradients + last) : Vec{}};
-        for (Index row = 0; row < rows; ++row) {
-            const Vec low = load(deltas[row] + piece.column);
-            const Vec high = load(deltas[row] + piece.column + last);
-            store(panel + row * width, low);
-            store(panel + row * width + last, high);
-            sums[0] += low;
-            sums[1] += high;
-        }
+        Vec sums[2] = {};
+        for (Index j = 0; resume && j < width; j += lanes)
+            sums[j / lanes] = load(biases.gradients + j);
+        (width == lanes ? copy_and_sum<1> : copy_and_sum<2>)(deltas.from_column(piece.column), rows,
+                                                             panel, sums);
         if (piece.first == 0) {
             const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
-            update(biases, 0, load(biases.values), sums[0]);
-            if (last) update(biases, last, load(biases.values + last), sums[1]);
+            for (Index j = 0; j < width; j += lanes)
+                update(biases, j, load(biases.values + j), sums[j / lanes]);
             if (embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
         }
         const State state =

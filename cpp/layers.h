@@ -176,6 +176,23 @@ inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
 }
 
+// Makes a panel of some columns, and adds each to its lane of `totals`. Inlined into the large
+// function that calls it, the loop would be short of registers.
+template <int Vectors>
+__attribute__((noinline)) void copy_and_sum(Matrix from, Index rows, Real* panel, Vec* totals) {
+    Vec sums[2] = {totals[0], totals[1]};
+    for (Index row = 0; row < rows; ++row) {
+#pragma GCC unroll 2
+        for (int j = 0; j < Vectors; ++j, panel += lanes) {
+            const Vec value = load(from[row] + j * lanes);
+            store(panel, value);
+            sums[j] += value;
+        }
+    }
+    totals[0] = sums[0];
+    totals[1] = sums[1];
+}
+
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
 // go on from the stored gradient. `distant` parameters are not in this core's caches, or not only
 // there. Returns the sum of the squared weights before the update.

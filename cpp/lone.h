@@ -27,14 +27,12 @@ ALWAYS_INLINE inline void backward_lone(const Real* weights, Span inputs, Matrix
 template <class Update>
 ALWAYS_INLINE inline Vec descend_lone(Matrix x, Index inputs, Matrix deltas, Index rows,
                                       bool resume, Descent<Update> descent) {
-    Real* const sums = descent.state.gradients;
-    for (Index row = 0; row < rows; ++row) {
-        const Vec delta = splat(deltas[row][0]);
-        for (Index k = 0; k < inputs; k += lanes)
-            store(sums + k, fma(delta, load(x[row] + k), resume || row ? load(sums + k) : Vec{}));
+    for (Index k = 0; k < inputs; k += lanes) {
+        Vec sum = resume ? load(descent.state.gradients + k) : Vec{};
+        for (Index row = 0; row < rows; ++row)
+            sum = fma(splat(deltas[row][0]), load(x[row] + k), sum);
+        // The padding of x holds h(0), from which the padding of the weights must not learn.
+        descent(0, k, first_lanes(inputs - k) ? sum : Vec{});
     }
-    // The padding of x holds h(0), from which the padding of the weights must not learn.
-    for (Index k = 0; k < inputs; k += lanes)
-        descent(0, k, first_lanes(inputs - k) ? load(sums + k) : Vec{});
     return descent.squares;
 }

@@ -24,14 +24,31 @@ struct Surprise {
     Vec operator()(Vec value) const { return at_most(at_least(value, splat(least)), splat(most)); }
 };
 
-// For losses that are a sum over the units. unit(z, y, row, column) gives a term and its delta.
+// A lone unit would use one lane, so here each lane has a row. The numbers are the same.
+template <class Unit> inline void one_unit_of_many_rows(OutputRows out, Index first, Unit unit) {
+    const auto column = [=](Matrix matrix) ALWAYS_INLINE {
+        return load_column(matrix[first], matrix.stride, Lanes{});
+    };
+    const Vec scales = load(out.scales + first);
+    const LossAndSlope term = unit(column(out.z), column(out.targets));
+    const Vec losses = scales != 0 ? term.loss : Vec{},
+              deltas = scales != 0 ? term.slope * scales : Vec{};
+    for (Index lane = 0; lane < lanes; ++lane) {
+        store(out.deltas[first + lane], Vec{deltas[lane]});
+        out.losses[first + lane] = double(losses[lane]) * scales[lane];
+    }
+}
+
+// For losses that are a sum over the units. unit(z, y) gives a term and its delta.
 template <class Unit> inline void sum_over_units(OutputRows out, Unit unit) {
-    for (Index row = 0; row < out.rows; ++row) {
+    Index row = 0;
+    for (; out.count == 1 && row + lanes <= out.rows; row += lanes)
+        one_unit_of_many_rows(out, row, unit);
+    for (; row < out.rows; ++row) {
         const Vec scale = splat(out.scales[row]);
         Vec total{};
         for (Index j = 0; j < out.count; j += lanes) {
-            const LossAndSlope term =
-                unit(load(out.z[row] + j), load(out.targets[row] + j), row, j);
+            const LossAndSlope term = unit(load(out.z[row] + j), load(out.targets[row] + j));
             // A row of weight 0 does not count, even if its loss overflows.
             const Integers real = first_lanes(out.count - j) & (scale != 0);
             total += real ? term.loss : Vec{};
@@ -61,7 +78,7 @@ inline void general_rule(const Architecture& architecture, OutputRows out) {
     const Real parameter = Real(architecture.loss_parameter);
     if (f.function == Function::softmax) activate(f, out.z, out.rows, out.count);
     with_activation(f, [=](auto h) {
-        sum_over_units(out, [=](Vec z, Vec y, Index, Index) ALWAYS_INLINE {
+        sum_over_units(out, [=](Vec z, Vec y) ALWAYS_INLINE {
             const ValueAndSlope output = h(z);
             const LossAndSlope term = distance(loss, parameter, output.value - y);
             return LossAndSlope{term.loss, term.slope * output.slope};
@@ -79,7 +96,7 @@ inline void general_rule(const Architecture& architecture, OutputRows out) {
 }
 
 inline void sigmoid_cross_entropy(Surprise surprise, OutputRows out) {
-    sum_over_units(out, [=](Vec z, Vec y, Index, Index) ALWAYS_INLINE {
+    sum_over_units(out, [=](Vec z, Vec y) ALWAYS_INLINE {
         const Vec small = exp(-abs(z)), shared = log1p(small);
         const Vec if_true = surprise(at_least(-z, Vec{}) + shared);
         const Vec if_false = surprise(at_least(z, Vec{}) + shared);
@@ -165,9 +182,9 @@ inline void softmax_binary_cross_entropy(OutputRows out) {
 }
 
 inline void exp_poisson(OutputRows out) {
-    sum_over_units(out, [=](Vec z, Vec y, Index, Index j) {
+    sum_over_units(out, [=](Vec z, Vec y) {
         Vec log_y{};
-        for (Index lane = 0; lane < std::min(lanes, out.count - j); ++lane)
+        for (Index lane = 0; lane < lanes; ++lane)
             if (y[lane] > 0) log_y[lane] = std::log(y[lane]);
         const Vec error = exp(z) - y;
         return LossAndSlope{fma(y, log_y - z, error), error};
