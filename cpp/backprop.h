@@ -79,34 +79,30 @@ public:
     }
 
     // The stages of `passes`. This one reads the rows, and returns what the next slice will read.
-    // The slice and the locals are copies, which the compiler can keep in registers across stores.
-    Lookahead gather(const Slice slice, Share share) {
+    Lookahead gather(const Slice& slice, Share share) {
         const Index begin = share.begin, end = begin + share.rows;
-        const Samples samples = slice.samples;
-        const Matrix x = x_[0], targets = targets_;
+        const Samples& samples = slice.samples;
+        const Array inputs = samples.inputs.values;
+        const Matrix x = x_[0];
         const bool dense = !samples.inputs.sparse();
-        const Index outputs = layers_.back().outputs;
         const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
-        const double scale = 1 / slice.weight;
+        const Picks picks = slice.picks(begin, share.rows);
+        const Picks next = slice.picks(begin + ahead, share.rows);
         slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
-        // In a loop this short, many rows are on their way at once.
-        if (dense && !embedding)
+        if (embedding)
             for (Index row = begin; row < end; ++row)
-                read_row(samples.inputs.values, slice.sample(row), x[row]);
-        for (Index row = begin; row < end; ++row) {
-            const Index sample = slice.sample(row), next = slice.sample(row + ahead);
-            if (embedding) embedding->forward(samples.inputs.values, sample, row, x[row]);
-            read_target(samples, sample, outputs, targets[row]);
-            scales_[row] = Real(samples.weights ? samples.weights[sample] * scale : scale);
-            coming_[row] = dense ? element(samples.inputs.values, next, 0) : nullptr;
-            prefetch_target(samples, next);
-        }
+                embedding->forward(inputs, slice.sample(row), row, x[row]);
+        else if (dense) read_rows(inputs, picks, x.from(begin));
+        read_targets(samples, picks, layers_.back().outputs, targets_.from(begin));
+        read_scales(samples, picks, slice.weight, scales_ + begin);
+        prefetch_targets(samples, next);
+        for (Index i = 0; i < next.count && dense; ++i)
+            coming_[begin + i] = element(inputs, next[i], 0);
         if (dense && slice.controls.input_dropout[slice.step] != 0) {
             const Dropout dropout = slice.dropout(0);
             for (Index row = begin; row < end; ++row)
                 dropout.apply(slice.place(row), {0, layers_[0].inputs}, x[row], nullptr);
         }
-        const Array& inputs = samples.inputs.values;
         const bool compact = dense && inputs.column_step == 1;
         return {coming_ + begin, compact ? inputs.columns : 0, panels_};
     }
@@ -163,14 +159,17 @@ public:
         const Pace pace = slice.pace(piece.layer, true);
         const State biases = state_.from(layer.biases + piece.column);
         const Matrix deltas = deltas_[piece.layer];
-        Real* panel = scratch_[thread];
-        // Copying the deltas into a panel also sums them, which is the biases' gradient.
-        const bool resume = !slice.first && piece.first == 0;
+        const bool sparse = piece.layer == 0 && slice.samples.inputs.sparse();
+        const bool distant = shared || large();
+        const Index rest = layer.outputs - piece.column;
+        // The deltas' sums are the biases' gradient. Deltas that are near are read where they lie.
         Vec sums[2] = {};
-        for (Index j = 0; resume && j < width; j += lanes)
+        for (Index j = 0; j < width && !slice.first && piece.first == 0; j += lanes)
             sums[j / lanes] = load(biases.gradients + j);
-        (width == lanes ? copy_and_sum<1> : copy_and_sum<2>)(deltas.from_column(piece.column), rows,
-                                                             panel, sums);
+        Panel right{deltas.data + piece.column, rows, width, rest, deltas.stride};
+        Real* const copy = distant || layer.amx ? scratch_[thread] : nullptr;
+        right =
+            width == lanes ? sum_columns<1>(right, sums, copy) : sum_columns<2>(right, sums, copy);
         if (piece.first == 0) {
             const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
             for (Index j = 0; j < width; j += lanes)
@@ -183,21 +182,18 @@ public:
         const Descent<Update> descent{Update(slice.controls, pace), state, width, splat(pace.l2)};
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
-        if (piece.layer > 0 || !slice.samples.inputs.sparse()) {
-            const Index rest = layer.outputs - piece.column;
-            const bool distant = shared || large();
-            Panel right{panel, rows, width, rest};
+        if (!sparse) {
             if (distant && rest > width)
                 right.next = {deltas.data + piece.column + width, width, rows, deltas.stride};
             if (amx_built && layer.amx)
-                return amx_[thread].descend({x, rows, piece.count}, {{panel, width}, rows, width},
+                return amx_[thread].descend({x, rows, piece.count}, {{copy, width}, rows, width},
                                             right.next, !slice.first, descent);
             return descend_panel(x, piece.count, right, !slice.first, distant, descent);
         }
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
-                            panel + row * width, width, state.gradients);
+                            right.data + row * right.stride, width, state.gradients);
         return slice.last ? descend_stored(piece.count * width, descent) : 0;
     }
 

@@ -176,21 +176,22 @@ inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
 }
 
-// Makes a panel of some columns, and adds each to its lane of `totals`. Inlined into the large
-// function that calls it, the loop would be short of registers.
+// Adds each column of a panel to its lane of `totals`. Given room for a `copy`, it also makes the
+// panel contiguous there. Inlined into its large caller, the loop would be short of registers.
 template <int Vectors>
-__attribute__((noinline)) void copy_and_sum(Matrix from, Index rows, Real* panel, Vec* totals) {
+__attribute__((noinline)) Panel sum_columns(Panel panel, Vec (&totals)[2], Real* copy) {
     Vec sums[2] = {totals[0], totals[1]};
-    for (Index row = 0; row < rows; ++row) {
+    for (Index row = 0; row < panel.depth; ++row) {
 #pragma GCC unroll 2
-        for (int j = 0; j < Vectors; ++j, panel += lanes) {
-            const Vec value = load(from[row] + j * lanes);
-            store(panel, value);
+        for (int j = 0; j < Vectors; ++j) {
+            const Vec value = load(panel.data + row * panel.stride + j * lanes);
+            if (copy) store(copy + (row * Vectors + j) * lanes, value);
             sums[j] += value;
         }
     }
     totals[0] = sums[0];
     totals[1] = sums[1];
+    return copy ? Panel{copy, panel.depth, panel.width, panel.columns} : panel;
 }
 
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums

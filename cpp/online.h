@@ -72,10 +72,10 @@ public:
         const Index depth = architecture_.depth(), outputs = layers_.back().outputs;
         if (slice.start + 4 < slice.total) {
             prefetch_row(slice.samples.inputs.values, slice.sample(4));
-            prefetch_target(slice.samples, slice.sample(4));
+            prefetch_targets(slice.samples, slice.picks(4, 1));
         }
         read_row(slice.samples.inputs.values, slice.sample(0), x_[0]);
-        read_target(slice.samples, slice.sample(0), outputs, target_);
+        read_targets(slice.samples, slice.picks(0, 1), outputs, {target_});
         for (Index l = 0; l < depth; ++l) forward(l, l + 1 < depth);
         const Real scale = 1;
         double loss;

@@ -1,5 +1,13 @@
 // The rows that a step works on, and how they are read from the caller's data.
 
+// The samples in some neighbouring places of the order.
+struct Picks {
+    const std::int64_t* order; // Null for the rows as they stand.
+    Index first, count;
+
+    Index operator[](Index i) const { return order ? order[first + i] : first + i; }
+};
+
 // Some consecutive rows of one batch.
 struct Slice {
     const Samples& samples;
@@ -22,7 +30,8 @@ struct Slice {
         return slice;
     }
 
-    Index sample(Index row) const { return order ? order[start + row] : start + row; }
+    Index sample(Index row) const { return picks(row, 1)[0]; }
+    Picks picks(Index row, Index count) const { return {order, start + row, count}; }
     Index place(Index row) const { return controls.first_place + start + row; }
 
     // The order was shuffled on one core, and the others have yet to fetch it.
@@ -54,15 +63,37 @@ struct Share {
     int thread = 0;
 };
 
-inline void read_target(const Samples& samples, Index sample, Index outputs, Real* to) {
-    if (!samples.labels) return read_row(samples.targets, sample, to);
-    const Integer label = samples.labels[sample];
-    for (Index j = 0; j < outputs; j += lanes)
-        store(to + j, lane_numbers(Lanes{}) + Integer(j) == label ? splat(1) : Vec{});
+// One short loop for each job keeps many rows on their way at once. The arguments are copies, which
+// the compiler can keep in registers across the stores.
+
+ALWAYS_INLINE inline void read_rows(const Array array, const Picks picks, const Matrix to) {
+    for (Index i = 0; i < picks.count; ++i) read_row(array, picks[i], to[i]);
 }
 
-ALWAYS_INLINE inline void prefetch_target(const Samples& samples, Index sample) {
-    if (samples.labels) __builtin_prefetch(samples.labels + sample);
-    else __builtin_prefetch(element(samples.targets, sample, 0));
-    if (samples.weights) __builtin_prefetch(samples.weights + sample);
+ALWAYS_INLINE inline void read_targets(const Samples& samples, const Picks picks, Index outputs,
+                                       const Matrix to) {
+    const std::int32_t* const labels = samples.labels;
+    if (!labels) return read_rows(samples.targets, picks, to);
+    for (Index i = 0; i < picks.count; ++i) {
+        const Integer label = labels[picks[i]];
+        for (Index j = 0; j < outputs; j += lanes)
+            store(to[i] + j, lane_numbers(Lanes{}) + Integer(j) == label ? splat(1) : Vec{});
+    }
+}
+
+// Each row's share of the batch's weight.
+inline void read_scales(const Samples& samples, const Picks picks, double weight, Real* to) {
+    const double* const weights = samples.weights;
+    const double scale = 1 / weight;
+    if (!weights) std::fill_n(to, picks.count, Real(scale));
+    for (Index i = 0; i < picks.count && weights; ++i) to[i] = Real(weights[picks[i]] * scale);
+}
+
+ALWAYS_INLINE inline void prefetch_targets(const Samples& samples, const Picks picks) {
+    const auto each = [=](const auto* values, Index step) ALWAYS_INLINE {
+        for (Index i = 0; i < picks.count; ++i) __builtin_prefetch(values + picks[i] * step);
+    };
+    if (samples.labels) each(samples.labels, 1);
+    else each(element(samples.targets, 0, 0), samples.targets.row_step);
+    if (samples.weights) each(samples.weights, 1);
 }

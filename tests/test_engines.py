@@ -112,6 +112,17 @@ def test_single_rows_agree_when_the_output_is_narrower_than_a_vector(instruction
         assert_allclose(got, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize(("output", "loss"), [p for p in PAIRS + LIKELY_PAIRS if p[0] != "softmax"])
+def test_a_lone_output_agrees_however_threads_cut_its_rows(instruction_set, output, loss):
+    net, start, samples = problem([4, 19, 1], ["tanh"], output, loss, 40, np.float64, 1, True)
+    samples.weights[::7] = 0
+    engines = NativeEngine(net, start.dtype, 1), NativeEngine(net, start.dtype, 3), NumpyEngine(net)
+    runs = (trajectory(engine, start, samples, 37, SGD()) for engine in engines)
+    for alone, together, expected in zip(*runs, strict=True):
+        assert_array_equal(together, alone)
+        assert_allclose(alone, expected, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
 @pytest.mark.parametrize("width", [4, 5, 8, 9, 20, 21, 40, 41])
 def test_widths_on_both_sides_of_half_a_vector_agree(instruction_set, dtype, tolerance, width):
