@@ -163,17 +163,16 @@ public:
         const bool distant = shared || large();
         const Index rest = layer.outputs - piece.column;
         // The deltas' sums are the biases' gradient. Deltas that are near are read where they lie.
-        Vec sums[2] = {};
-        for (Index j = 0; j < width && !slice.first && piece.first == 0; j += lanes)
-            sums[j / lanes] = load(biases.gradients + j);
-        Panel right{deltas.data + piece.column, rows, width, rest, deltas.stride};
         Real* const copy = distant || layer.amx ? scratch_[thread] : nullptr;
-        right =
-            width == lanes ? sum_columns<1>(right, sums, copy) : sum_columns<2>(right, sums, copy);
+        const Matrix own = deltas.from_column(piece.column),
+                     panel = copy ? Matrix{copy, width} : own;
+        const Real* earlier = !slice.first && piece.first == 0 ? biases.gradients : nullptr;
+        alignas(Vec) Real sums[panel_width];
+        (width == lanes ? sum_columns<1> : sum_columns<2>)(own, rows, earlier, copy, sums);
         if (piece.first == 0) {
             const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
             for (Index j = 0; j < width; j += lanes)
-                update(biases, j, load(biases.values + j), sums[j / lanes]);
+                update(biases, j, load(biases.values + j), load(sums + j));
             if (embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
         }
         const State state =
@@ -183,17 +182,18 @@ public:
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
         if (!sparse) {
+            Panel right{panel.data, rows, width, rest, panel.stride};
             if (distant && rest > width)
                 right.next = {deltas.data + piece.column + width, width, rows, deltas.stride};
             if (amx_built && layer.amx)
-                return amx_[thread].descend({x, rows, piece.count}, {{copy, width}, rows, width},
+                return amx_[thread].descend({x, rows, piece.count}, {panel, rows, width},
                                             right.next, !slice.first, descent);
             return descend_panel(x, piece.count, right, !slice.first, distant, descent);
         }
         const Dropout dropout = slice.dropout(0);
         for (Index row = 0; row < rows; ++row)
             sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
-                            right.data + row * right.stride, width, state.gradients);
+                            panel[row], width, state.gradients);
         return slice.last ? descend_stored(piece.count * width, descent) : 0;
     }
 

@@ -176,22 +176,24 @@ inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
 }
 
-// Adds each column of a panel to its lane of `totals`. Given room for a `copy`, it also makes the
-// panel contiguous there. Inlined into its large caller, the loop would be short of registers.
+// Sums each column of a panel, going on from any `earlier` sums. Given room for a `copy`, it also
+// lays the panel there without gaps. Inlined into its large caller, it would lack registers.
 template <int Vectors>
-__attribute__((noinline)) Panel sum_columns(Panel panel, Vec (&totals)[2], Real* copy) {
-    Vec sums[2] = {totals[0], totals[1]};
-    for (Index row = 0; row < panel.depth; ++row) {
+__attribute__((noinline)) void sum_columns(Matrix panel, Index rows, const Real* earlier,
+                                           Real* copy, Real* totals) {
+    Vec sums[Vectors];
+#pragma GCC unroll 2
+    for (int j = 0; j < Vectors; ++j) sums[j] = earlier ? load(earlier + j * lanes) : Vec{};
+    for (Index row = 0; row < rows; ++row) {
 #pragma GCC unroll 2
         for (int j = 0; j < Vectors; ++j) {
-            const Vec value = load(panel.data + row * panel.stride + j * lanes);
+            const Vec value = load(panel[row] + j * lanes);
             if (copy) store(copy + (row * Vectors + j) * lanes, value);
             sums[j] += value;
         }
     }
-    totals[0] = sums[0];
-    totals[1] = sums[1];
-    return copy ? Panel{copy, panel.depth, panel.width, panel.columns} : panel;
+#pragma GCC unroll 2
+    for (int j = 0; j < Vectors; ++j) store(totals + j * lanes, sums[j]);
 }
 
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums

@@ -23,16 +23,34 @@ ALWAYS_INLINE inline void backward_lone(const Real* weights, Span inputs, Matrix
     }
 }
 
+// (5) and (6) for some vectors of inputs, from `first` on.
+template <int Vectors, class Update>
+ALWAYS_INLINE inline void descend_lone_block(Matrix x, Index first, Index inputs, Matrix deltas,
+                                             Index rows, bool resume, Descent<Update>& descent) {
+    Vec sums[Vectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < Vectors; ++i)
+        sums[i] = resume ? load(descent.state.gradients + first + i * lanes) : Vec{};
+    for (Index row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+        for (int i = 0; i < Vectors; ++i)
+            sums[i] = fma(splat(deltas[row][0]), load(x[row] + first + i * lanes), sums[i]);
+    }
+    // The padding of x holds h(0), from which the padding of the weights must not learn.
+#pragma GCC unroll 4
+    for (int i = 0; i < Vectors; ++i, first += lanes)
+        descent(0, first, first_lanes(inputs - first) ? sums[i] : Vec{});
+}
+
 // (5) and (6). With `resume`, sums go on from the stored gradient. Returns the squared weights.
 template <class Update>
 ALWAYS_INLINE inline Vec descend_lone(Matrix x, Index inputs, Matrix deltas, Index rows,
                                       bool resume, Descent<Update> descent) {
-    for (Index k = 0; k < inputs; k += lanes) {
-        Vec sum = resume ? load(descent.state.gradients + k) : Vec{};
-        for (Index row = 0; row < rows; ++row)
-            sum = fma(splat(deltas[row][0]), load(x[row] + k), sum);
-        // The padding of x holds h(0), from which the padding of the weights must not learn.
-        descent(0, k, first_lanes(inputs - k) ? sum : Vec{});
-    }
+    Index k = 0;
+    // Four sums take turns, since each multiply-add waits for the one before.
+    for (; k + 3 * lanes < inputs; k += 4 * lanes)
+        descend_lone_block<4>(x, k, inputs, deltas, rows, resume, descent);
+    for (; k < inputs; k += lanes)
+        descend_lone_block<1>(x, k, inputs, deltas, rows, resume, descent);
     return descent.squares;
 }
