@@ -179,7 +179,7 @@ def draw(table: dict[str, dict[str, Result]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sweep", action="store_true", help="the sweep, not the five workloads")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, help="by default 11, or 5 for the sweep")
     parser.add_argument(
         "--peers",
         nargs="*",
@@ -191,8 +191,8 @@ def main() -> None:
     options = parser.parse_args()
     libraries = [name for name in LIBRARIES if name in (OURS, "scikit-learn", *options.peers)]
     if options.sweep:
-        return sweep(libraries, options.rounds)
-    table = workloads(libraries, options.rounds)
+        return sweep(libraries, options.rounds or 5)
+    table = workloads(libraries, options.rounds or 11)
     if options.chart:
         draw(table, options.chart)
 
