@@ -85,7 +85,7 @@ public:
         const Array inputs = samples.inputs.values;
         const Matrix x = x_[0];
         const bool dense = !samples.inputs.sparse();
-        const Index ahead = slice.start + slice.stride + end <= slice.total ? slice.stride : 0;
+        const Index ahead = slice.start + slice.stride + end <= slice.epoch_end ? slice.stride : 0;
         const Picks picks = slice.picks(begin, share.rows);
         const Picks next = slice.picks(begin + ahead, share.rows);
         slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
@@ -96,8 +96,8 @@ public:
         read_targets(samples, picks, layers_.back().outputs, targets_.from(begin));
         read_scales(samples, picks, slice.weight, scales_ + begin);
         prefetch_targets(samples, next);
-        for (Index i = 0; i < next.count && dense; ++i)
-            coming_[begin + i] = element(inputs, next[i], 0);
+        if (dense)
+            for (Index i = 0; i < next.count; ++i) coming_[begin + i] = element(inputs, next[i], 0);
         if (dense && slice.controls.input_dropout[slice.step] != 0) {
             const Dropout dropout = slice.dropout(0);
             for (Index row = begin; row < end; ++row)
@@ -164,8 +164,8 @@ public:
         const Index rest = layer.outputs - piece.column;
         // The deltas' sums are the biases' gradient. Deltas that are near are read where they lie.
         Real* const copy = distant || layer.amx ? scratch_[thread] : nullptr;
-        const Matrix own = deltas.from_column(piece.column),
-                     panel = copy ? Matrix{copy, width} : own;
+        const Matrix own = deltas.from_column(piece.column);
+        const Matrix panel = copy ? Matrix{copy, width} : own;
         const Real* earlier = !slice.first && piece.first == 0 ? biases.gradients : nullptr;
         alignas(Vec) Real sums[panel_width];
         (width == lanes ? sum_columns<1> : sum_columns<2>)(own, rows, earlier, copy, sums);

@@ -70,7 +70,7 @@ public:
     // Returns the loss, and sets `squares` to the sum of the squared weights if there is a penalty.
     template <class Update> double step(const Slice& slice, double& squares) {
         const Index depth = architecture_.depth(), outputs = layers_.back().outputs;
-        if (slice.start + 4 < slice.total) {
+        if (slice.start + 4 < slice.epoch_end) {
             prefetch_row(slice.samples.inputs.values, slice.sample(4));
             prefetch_targets(slice.samples, slice.picks(4, 1));
         }

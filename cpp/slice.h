@@ -13,17 +13,17 @@ struct Slice {
     const Samples& samples;
     const Controls& controls;
     const std::int64_t* order; // Null for the rows as they stand.
-    Index total;               // Where in the order this epoch ends.
+    Index epoch_end;           // A place in the order.
     Index step, start, rows;
     double weight; // Of the whole batch.
     bool first, last;
     Index stride = 0; // From these rows to those that the same thread will take next.
 
     static Slice whole_batch(const Samples& samples, const Controls& controls,
-                             const std::int64_t* order, Index total, Index step, Index start,
+                             const std::int64_t* order, Index epoch_end, Index step, Index start,
                              Index batch) {
-        const Index rows = std::min(batch, total - start);
-        Slice slice{samples, controls, order, total, step, start, rows, 0, true, true, rows};
+        const Index rows = std::min(batch, epoch_end - start);
+        Slice slice{samples, controls, order, epoch_end, step, start, rows, 0, true, true, rows};
         if (!samples.weights) slice.weight = double(rows);
         for (Index row = 0; row < rows && samples.weights; ++row)
             slice.weight += samples.weights[slice.sample(row)];
@@ -36,13 +36,13 @@ struct Slice {
 
     // The order was shuffled on one core, and the others have yet to fetch it.
     ALWAYS_INLINE void prefetch_order(Index begin, Index end) const {
-        for (Index row = begin; order && row < std::min(end, total - start); row += 8)
+        for (Index row = begin; order && row < std::min(end, epoch_end - start); row += 8)
             __builtin_prefetch(order + start + row);
     }
 
     // The batch after this one, which must be whole.
     Slice next() const {
-        return whole_batch(samples, controls, order, total, step + 1, start + rows, rows);
+        return whole_batch(samples, controls, order, epoch_end, step + 1, start + rows, rows);
     }
 
     Dropout dropout(Index layer) const {
@@ -85,8 +85,8 @@ ALWAYS_INLINE inline void read_targets(const Samples& samples, const Picks picks
 inline void read_scales(const Samples& samples, const Picks picks, double weight, Real* to) {
     const double* const weights = samples.weights;
     const double scale = 1 / weight;
-    if (!weights) std::fill_n(to, picks.count, Real(scale));
-    for (Index i = 0; i < picks.count && weights; ++i) to[i] = Real(weights[picks[i]] * scale);
+    if (!weights) return void(std::fill_n(to, picks.count, Real(scale)));
+    for (Index i = 0; i < picks.count; ++i) to[i] = Real(weights[picks[i]] * scale);
 }
 
 ALWAYS_INLINE inline void prefetch_targets(const Samples& samples, const Picks picks) {

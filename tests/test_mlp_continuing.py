@@ -197,15 +197,34 @@ def test_epochs_share_a_call_only_until_patience_could_run_out(monkeypatch):
     monkeypatch.setattr(NativeEngine, "run", counting)
     small(tol=1e9, n_iter_no_change=4).fit(X, Y)
     assert epochs == [5, 1]  # Only the first epoch counts as progress.
+    small(n_iter_no_change=np.inf, max_iter=70).fit(X, Y)
+    assert epochs[2:] == [32, 32, 6]
 
 
 def test_divergence_in_a_shared_call_keeps_the_epochs_before_it():
-    model, twin = (small(solver="sgd", learning_rate_init=10, batch_size=60) for _ in range(2))
+    model = small(solver="sgd", learning_rate_init=10, batch_size=60)
+    twin = clone(model.set_params(random_state=np.random.RandomState(0)))
     for each, callback in [(model, None), (twin, carry_on)]:
         with pytest.raises(DivergenceError):
             each.fit(X, Y, callback=callback)
     assert 1 < model.n_iter_ < 10
     assert_same_course(model, twin)
+    assert model.random_state.rand() == twin.random_state.rand()
+
+
+def test_an_epoch_of_finite_losses_has_a_finite_mean():
+    # The loss grows slowly enough for a sum of the batches' losses to overflow before any of them.
+    model = small(hidden_layer_sizes=(), solver="sgd", momentum=0, batch_size=30, max_iter=5000)
+    model.set_params(learning_rate_init=1.8, n_iter_no_change=np.inf)
+    with pytest.raises(DivergenceError):
+        model.fit(X, Y)
+    assert np.finfo(float).max / len(X) < model.loss_ < np.inf
+    assert_same_course(model, clone(model).set_params(max_iter=model.n_iter_).fit(X, Y))
+
+
+def test_a_numpy_integer_at_its_limit_is_patience_too():
+    with np.errstate(all="raise"):
+        assert small(n_iter_no_change=np.int8(127), tol=1e9).fit(X, Y).n_iter_ == 129
 
 
 @pytest.mark.parametrize("abandoned", [False, True])
@@ -227,6 +246,7 @@ def test_ctrl_c_in_a_shared_call_leaves_a_whole_epoch(monkeypatch, abandoned):
         model.fit(X, Y)
     signal.signal(signal.SIGINT, previous)
     assert_same_course(model, unbroken)
+    assert_same_course(model.partial_fit(X, Y), unbroken.partial_fit(X, Y))
 
 
 class AnySequenceOfCalls(RuleBasedStateMachine):

@@ -77,7 +77,7 @@ class Engine(ABC):
         random.shuffle(order)
 
     def most_epochs(self, rows: int, batch_size: int) -> int:
-        """Of one `run`. If it is over 1, the order may have a row for each epoch."""
+        """How many epochs of this size one `run` may be given."""
         return 1
 
     @abstractmethod
@@ -102,6 +102,9 @@ class Engine(ABC):
         poll: Callable[[], None] = carry_on,
     ) -> Array | None:
         """Take a step for each batch of `order`, and update the parameters and moments in place.
+
+        Where `most_epochs` allows it, `order` may have a row for each of several epochs. No batch
+        spans two of them, and the steps of the pace and of the result run on from one to the next.
 
         Returns two rows: each batch's mean loss and its penalty, before its update. If a number
         stops being finite it returns None, and if `poll` raises it passes that on; in both cases

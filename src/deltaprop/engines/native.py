@@ -30,7 +30,8 @@ except ImportError as error:
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
 WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
-# Epochs share a call up to these. Ctrl-C can then undo about a tenth of a second's work.
+# Epochs share a call up to these, which bound what Ctrl-C can undo and the memory of the orders.
+EPOCHS_PER_CALL = 32
 WORK_PER_CALL = 4_000_000_000
 ROWS_PER_CALL = 2**18
 
@@ -98,7 +99,7 @@ class NativeEngine(Engine):
 
     def most_epochs(self, rows: int, batch_size: int) -> int:
         work = -(-rows // batch_size) * self._step_work(batch_size)
-        return max(1, min(WORK_PER_CALL // work, ROWS_PER_CALL // rows))
+        return max(1, min(EPOCHS_PER_CALL, WORK_PER_CALL // work, ROWS_PER_CALL // rows))
 
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]

@@ -243,7 +243,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             judge = self._validation(extra, np.arange(len(extra.targets)), held)
         elif splits:
             judge = self._validation(samples, memory.held_out, given)
-        patience = Patience(float(self.tol), self.n_iter_no_change)
+        patience = Patience(float(self.tol), float(self.n_iter_no_change))
         return Loop(engine, state, samples, course, patience, judge, verbose=bool(self.verbose))
 
     def _validation(self, samples: Samples, rows: Array, given: Given) -> Validation:

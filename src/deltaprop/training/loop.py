@@ -120,24 +120,36 @@ class Loop:
 
     def _epochs(self, first: int, count: int) -> Outcome:
         """The same to the bit as one at a time. Patience must not run out before the last."""
-        rows = len(self.state.order)
-        steps = -(-rows // self.course.batch_size)
-        orders = np.empty((count, rows), np.int64)
-        for order in orders:
-            order[:] = self._shuffled()
         self._interrupts.holding = True
-        losses = self._run(orders, self._controls(first, count * steps))
-        for i, order in enumerate(orders):
-            if losses is None:  # Nothing has changed. The epochs before the fault still count.
-                loss, _ = self._steps(first + i, order)
-            else:
-                loss = self._mean(losses[:, i * steps : (i + 1) * steps], rows)
-            if not math.isfinite(loss):
-                return Outcome.DIVERGED
+        losses = self._all_or_none(first, count)
+        if losses is None:  # The epochs before the one that diverges still count.
+            for epoch in range(first, first + count):
+                if (outcome := self._epoch(epoch)) is not Outcome.FINISHED:
+                    break
+            return outcome
+        steps = losses.shape[1] // count
+        for start in range(0, count * steps, steps):
+            loss = self._mean(losses[:, start : start + steps], len(self.state.order))
             self.state.history.loss.append(loss)
             exhausted = self.patience.runs_out(-loss)
         self._release()
         return Outcome.CONVERGED if exhausted and self._stall() else Outcome.FINISHED
+
+    def _all_or_none(self, first: int, count: int) -> Array | None:
+        """Runs the epochs in one call. If that diverges or is abandoned, it undoes the shuffles."""
+        state, losses = self.state, None
+        before = state.order.copy(), state.random.get_state(legacy=False)
+        try:
+            orders = np.empty((count, len(state.order)), np.int64)
+            for order in orders:
+                order[:] = self._shuffled()
+            steps = -(-len(state.order) // self.course.batch_size)
+            losses = self._run(orders, self._controls(first, count * steps))
+            return losses
+        finally:
+            if losses is None:
+                state.order = before[0]
+                state.random.set_state(before[1])
 
     def _epoch(self, epoch: int) -> Outcome:
         state, history = self.state, self.state.history
@@ -189,8 +201,8 @@ class Loop:
             decides = self.validation and self.validation.decides
             print(
                 f"{'Validation score' if decides else 'Training loss'} did not improve more than "
-                f"tol={self.patience.tolerance:f} for {self.patience.limit} consecutive epochs. "
-                f"{remark}"
+                f"tol={self.patience.tolerance:f} for {self.patience.limit:.0f} consecutive "
+                f"epochs. {remark}"
             )
         return stop
 
@@ -268,9 +280,10 @@ class Loop:
         batch, scale = self.course.batch_size, self.course.loss_scale
         if losses.shape[1] == 1:  # As on any small table, where NumPy's calls would count.
             return float(losses.item(0) * scale + losses.item(1))
-        totals = losses[0] * scale + losses[1]
+        unit = 2.0 ** rows.bit_length()  # A power of two rounds nothing, and keeps the sum finite.
+        totals = (losses[0] * scale + losses[1]) / unit
         last_rows = rows - (len(totals) - 1) * batch
-        return (float(totals[:-1].sum()) * batch + float(totals[-1]) * last_rows) / rows
+        return (float(totals[:-1].sum()) * batch + float(totals[-1]) * last_rows) / rows * unit
 
 
 @lru_cache(maxsize=16)

@@ -20,7 +20,7 @@ class Patience:
 
     @property
     def assured(self) -> float:
-        """The epochs that are still to come, whatever their scores."""
+        """At least so many epochs are to come, whatever their scores. It may be infinite."""
         return self.limit - self.count + 1
 
     def runs_out(self, score: float) -> bool:
