@@ -181,7 +181,7 @@ def test_a_broken_row_is_named_wherever_it_is(line, change, message, cure, rows)
         ("x,y\n", "no rows", None, None),
         ("x,y\n1,inf\n2,3", "line 2, column 'y'.*not finite", None, None),
         (",".join(["y"] + [f"c{i}" for i in range(10_000)]), "limit of 10,000 columns", None, None),
-        (gzip.compress(b"x,y\n1,2\n" * 99)[:-9], "damaged gzip", None, None),
+        (gzip.compress(b"x,y\n1,2\n" * 99, mtime=0)[:-9], "damaged gzip", None, None),
         (FRAME.to_parquet()[:-9], "damaged Parquet", None, None),
         (b"PK\x03\x04 and so on", "cannot be read as an xlsx", None, None),
     ],
