@@ -27,7 +27,7 @@ struct Surprise {
 // A lone unit would use one lane, so here each lane has a row. The numbers are the same.
 template <class Unit> inline void one_unit_of_many_rows(OutputRows out, Index first, Unit unit) {
     const auto column = [=](Matrix matrix) ALWAYS_INLINE {
-        return load_column(matrix[first], matrix.stride, Lanes{});
+        return load_some(matrix[first], matrix.stride, lanes);
     };
     const Vec scales = load(out.scales + first);
     const LossAndSlope term = unit(column(out.z), column(out.targets));

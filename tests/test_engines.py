@@ -354,7 +354,6 @@ def test_the_extension_refuses_whatever_would_take_it_out_of_bounds(small):
         (start, samples, order - 1),
         (start, samples, order.astype(np.int32)),
         (start, samples, np.stack([order, order + 1])),
-        (start, samples, np.stack([order, order])[:, :20]),
         (start, samples._replace(targets=np.full(30, 2, np.int32)), order),
         (start, samples._replace(targets=samples.targets[:29]), order),
         (start, samples._replace(weights=np.ones(3)), order),
@@ -366,8 +365,10 @@ def test_the_extension_refuses_whatever_would_take_it_out_of_bounds(small):
         (frozen, samples, order),
     ]
     for attempt in attempts:
-        with pytest.raises(ValueError, match=r"wrong|out of range|read-only|not contiguous"):
+        with pytest.raises(ValueError, match=r"wrong|out of range|read-only"):
             plain_run(engine, *attempt)
+    with pytest.raises(ValueError, match="not contiguous"):
+        plain_run(engine, start, samples, np.stack([order, order])[:, :20])
 
 
 def test_many_threads_may_predict_at_once(small):

@@ -142,7 +142,8 @@ class Loop:
         try:
             orders = np.empty((count, len(state.order)), np.int64)
             for order in orders:
-                order[:] = self._shuffled()
+                self._shuffle()
+                order[:] = state.order
             steps = -(-len(state.order) // self.course.batch_size)
             losses = self._run(orders, self._controls(first, count * steps))
             return losses
@@ -155,9 +156,9 @@ class Loop:
         state, history = self.state, self.state.history
         if self.watcher:
             self.watcher.begin()
-        order = self._shuffled()
+        self._shuffle()
         self._interrupts.holding = True
-        loss, stopped = self._steps(epoch, order)
+        loss, stopped = self._steps(epoch)
         if not math.isfinite(loss):
             return Outcome.DIVERGED
         history.loss.append(loss)
@@ -181,10 +182,9 @@ class Loop:
             else Outcome.FINISHED
         )
 
-    def _shuffled(self) -> Array:
+    def _shuffle(self) -> None:
         if self.course.shuffle:
             self.engine.shuffle(self.state.order, self.state.random)
-        return self.state.order
 
     def _poll(self) -> None:
         self._interrupts.deliver()
@@ -206,10 +206,10 @@ class Loop:
             )
         return stop
 
-    def _steps(self, epoch: int, order: Array) -> tuple[float, bool]:
+    def _steps(self, epoch: int) -> tuple[float, bool]:
         """One pass: its loss (NaN if it diverged), and whether the watcher cut it short."""
-        batch = self.course.batch_size
-        order = _without_weightless_batches(order, batch, self.samples.weights)
+        state, batch = self.state, self.course.batch_size
+        order = _without_weightless_batches(state.order, batch, self.samples.weights)
         steps = -(-len(order) // batch)
         controls = self._controls(epoch, steps)
         if self.watcher and self.watcher.interval():
