@@ -37,6 +37,10 @@ public:
         return view(object, "fd", real_size_, rows, columns, writable);
     }
 
+    Array vector(nb::handle object, Index size, bool writable = false) {
+        return contiguous(matrix(object, 1, size, writable));
+    }
+
     Arrays parameters(nb::handle list, bool writable) {
         const auto& sizes = architecture_.sizes;
         const Index depth = architecture_.depth();
@@ -65,7 +69,7 @@ public:
             result.rows = result.values.rows;
         } else {
             require(!architecture_.embedding, "an embedding needs dense rows");
-            result.values = contiguous(matrix(object[0], 1, any));
+            result.values = vector(object[0], any);
             const Index entries = result.values.columns;
             result.columns = indices<std::int32_t>(object[1], entries, width);
             result.rows = Index(nb::len(nb::object(object[2]))) - 1;

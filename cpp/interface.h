@@ -129,6 +129,12 @@ struct Losses {
     double *data, *penalty;
 };
 
+// See maths/curvature.py. The vectors are contiguous, and of the engine's dtype.
+struct Secant {
+    const void *step, *change;
+    double bend;
+};
+
 // Called now and then on the calling thread. It throws to abandon the call.
 using Poll = std::function<void()>;
 
@@ -142,6 +148,8 @@ public:
                      Order, Index batch, const Controls&, Losses, const Poll&) = 0;
     virtual void gradient(const Arrays& parameters, const Arrays& gradients, const Samples&,
                           double l2, Losses, const Poll&) = 0;
+    // Overwrites the gradient, which is one contiguous row.
+    virtual void newton_step(const Array& gradient, const std::vector<Secant>&, double scale) = 0;
 };
 
 // One build of the kernels: one dtype on one instruction set.

@@ -94,6 +94,7 @@ using Real = REAL;
 #include "losses.h"
 #include "dropout.h"
 #include "optimizers.h"
+#include "curvature.h"
 #include "lone.h"
 #include "layers.h"
 #include "amx_registers.h"

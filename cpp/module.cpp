@@ -159,6 +159,17 @@ public:
         });
     }
 
+    void newton_step(nb::handle gradient, nb::list history, double scale) {
+        Arguments arguments(plan_.architecture, plan_.single);
+        const Array row = arguments.vector(gradient, Arguments::any, true);
+        std::vector<Secant> secants;
+        for (nb::handle secant : history)
+            secants.push_back({arguments.vector(secant[0], row.columns).data,
+                               arguments.vector(secant[1], row.columns).data,
+                               nb::cast<double>(secant[2])});
+        released(nb::none(), [&](const Poll&) { trainer_->newton_step(row, secants, scale); });
+    }
+
 private:
     static Samples read(Arguments& arguments, const nb::tuple& data) {
         require(data.size() == 4, "expected inputs, targets, labels and weights");
@@ -240,7 +251,8 @@ NB_MODULE(_core, module) {
     nb::class_<BoundTrainer>(module, "Trainer")
         .def(nb::init<const Plan&, int, bool>())
         .def("run", &BoundTrainer::run)
-        .def("gradient", &BoundTrainer::gradient);
+        .def("gradient", &BoundTrainer::gradient)
+        .def("newton_step", &BoundTrainer::newton_step);
     // For the tests, which give it made-up times.
     nb::class_<Governor>(module, "Governor")
         .def(nb::init<int, bool>())

@@ -51,6 +51,14 @@ public:
         unpack(state_.gradients, gradients);
     }
 
+    void newton_step(const Array& gradient, const std::vector<Secant>& secants,
+                     double scale) override {
+        const FlushDenormals flush; // As on the helpers.
+        team_.notice_fork();
+        newton_step_of(element(gradient, 0, 0), gradient.columns, secants, scale, team_,
+                       governor_.threads());
+    }
+
 private:
     static constexpr Index least_rows_a_slice = 2 * RowSplit::most_rows_a_part;
     static constexpr Index rows_a_thread = 96;

@@ -18,6 +18,7 @@ from deltaprop.engines.interface import Controls, NonFiniteInputError, Pace, Sam
 from deltaprop.engines.native import NativeEngine
 from deltaprop.engines.numpy import NumpyEngine
 from deltaprop.maths.activations import FUNCTIONS, named
+from deltaprop.maths.curvature import Secant
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.losses import DISTANCES, LIKELIHOODS, Loss
 from deltaprop.maths.optimizers import SGD, Adam
@@ -479,6 +480,29 @@ def test_twins_on_two_threads_follow_changing_batches_and_short_last_ones(instru
     for alone, together, expected in zip(*map(run, engines), strict=True):
         assert_array_equal(together, alone)
         assert_allclose(together, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("size", [1, 19, 8192, 50_001])
+@pytest.mark.parametrize("count", [0, 1, 10])
+def test_newtons_step_is_the_same_on_any_threads(instruction_set, size, count):
+    net, _, _ = problem([2, 1], [], "linear", "squared_error", 1, np.float64)
+    random = np.random.default_rng(0)
+    gradient, *steps = random.normal(size=(count + 1, size))
+    changes = steps * random.uniform(0.5, 2, (count, 1)) * np.linspace(1, 3, size) if steps else []
+    secants = [Secant(s, y, s @ y) for s, y in zip(steps, changes, strict=True)]
+    engines = (*(NativeEngine(net, gradient.dtype, n) for n in (1, 3)), NumpyEngine(net))
+    alone, together, expected = (each.newton_step(gradient, secants, 0.7) for each in engines)
+    assert_array_equal(together, alone)
+    assert_allclose(together, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("change", [np.ones(3), np.ones(8)[::2], np.ones(4, np.float32)])
+def test_a_secant_that_does_not_fit_the_gradient_is_refused(change):
+    net, start, _ = problem([2, 1], [], "linear", "squared_error", 1, np.float64)
+    with pytest.raises(ValueError, match="an array"):
+        NativeEngine(net, start.dtype, 1).newton_step(
+            np.ones(4), [Secant(np.ones(4), change, 1)], 1
+        )
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from deltaprop.arrays import Array, Rows
+from deltaprop.maths import curvature
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.optimizers import Optimizer
 
@@ -80,6 +81,10 @@ class Engine(ABC):
         """How many epochs of this size one `run` may be given."""
         return 1
 
+    def newton_step(self, gradient: Array, secants: list[curvature.Secant], scale: float) -> Array:
+        """The direction of L-BFGS."""
+        return curvature.newton_step(gradient, secants, scale)
+
     @abstractmethod
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         """The output for each row. Many threads may call this at once."""
@@ -89,6 +94,14 @@ class Engine(ABC):
         self, parameters: Parameters, samples: Samples, l2: float
     ) -> tuple[float, float, Parameters]:
         """With all the samples as one batch: the mean loss, the penalty, and their gradient."""
+
+    def write_gradient(
+        self, parameters: Parameters, samples: Samples, l2: float, out: Parameters
+    ) -> tuple[float, float]:
+        """The same, with the gradient in the caller's arrays."""
+        loss, penalty, gradient = self.loss_and_gradient(parameters, samples, l2)
+        out.assign(gradient)
+        return loss, penalty
 
     @abstractmethod
     def run(

@@ -12,6 +12,7 @@ from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Controls, Engine, NonFiniteInputError, Samples, carry_on
 from deltaprop.engines.threads import allowed_threads
 from deltaprop.maths.activations import BuiltIn
+from deltaprop.maths.curvature import Secant
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.optimizers import Adam
 
@@ -101,6 +102,11 @@ class NativeEngine(Engine):
         work = -(-rows // batch_size) * self._step_work(batch_size)
         return max(1, min(EPOCHS_PER_CALL, WORK_PER_CALL // work, ROWS_PER_CALL // rows))
 
+    def newton_step(self, gradient: Array, secants: list[Secant], scale: float) -> Array:
+        direction = gradient.copy()
+        (self._trainer or self._trainer_for(0, 1)).newton_step(direction, secants, scale)
+        return direction
+
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]
         outputs = np.empty((rows, self.architecture.sizes[-1]), inputs.dtype)
@@ -116,12 +122,17 @@ class NativeEngine(Engine):
     def loss_and_gradient(
         self, parameters: Parameters, samples: Samples, l2: float
     ) -> tuple[float, float, Parameters]:
-        gradient, losses = parameters.zeros(), np.empty((2, 1))
-        rows = len(samples.targets)
+        gradient = parameters.zeros()
+        return *self.write_gradient(parameters, samples, l2, gradient), gradient
+
+    def write_gradient(
+        self, parameters: Parameters, samples: Samples, l2: float, out: Parameters
+    ) -> tuple[float, float]:
+        rows, losses = len(samples.targets), np.empty((2, 1))
         self._trainer_for(rows, rows).gradient(
-            parameters.arrays, gradient.arrays, _samples(samples), l2, losses, carry_on
+            parameters.arrays, out.arrays, _samples(samples), l2, losses, carry_on
         )
-        return float(losses[0, 0]), float(losses[1, 0]), gradient
+        return float(losses[0, 0]), float(losses[1, 0])
 
     def run(
         self,

@@ -355,25 +355,25 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             state.steps += 1
             return watcher is not None and watcher.call(self.n_iter_ - 1, loss, True)
 
-        result = lbfgs.minimise(
+        self.loss_, ending = lbfgs.minimise(
             engine,
             state.parameters,
             samples,
             l2=float(self.alpha),
             loss_scale=self._loss_scale(),
-            options={"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol},
+            limits=lbfgs.Limits(self.max_iter, self.max_fun, self.tol),
             after_iteration=after_iteration,
         )
-        self.loss_ = float(result.fun)
         if not math.isfinite(self.loss_):
             raise DivergenceError(
                 f"{diagnosis.NON_FINITE} L-BFGS diverged in iteration {self.n_iter_ + 1}."
             )
-        if result.status != 0 and not reporter.stopped:
+        status, reason = ending.value
+        if status != 0 and not reporter.stopped:
             warn(
                 f"lbfgs failed to converge after {self.n_iter_} iteration(s) "
-                f"(status={result.status}):\n"
-                f"{result.message}\n\nRaise max_iter, which is {self.max_iter}, or scale the data.",
+                f"(status={status}):\n"
+                f"{reason}\n\nRaise max_iter, which is {self.max_iter}, or scale the data.",
                 ConvergenceWarning,
             )
 

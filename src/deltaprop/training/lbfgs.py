@@ -1,14 +1,111 @@
-"""Full-batch L-BFGS: SciPy's optimiser on an engine's gradients."""
+"""Full-batch L-BFGS.
 
+It takes the steps of SciPy's L-BFGS-B, which scikit-learn uses, and stops by the same rules. That
+one also provides for bounds, at a cost that for a wide network exceeds the gradient's.
+"""
+
+import math
+import sys
 from collections.abc import Callable
-from typing import Any
+from enum import Enum
+from itertools import cycle
+from typing import NamedTuple, final
 
 import numpy as np
-from scipy import optimize
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Engine, Samples
+from deltaprop.maths.curvature import Secant, dot
 from deltaprop.maths.layers import Parameters
+from deltaprop.training.line_search import Move, Point, search
+
+REMEMBERED_STEPS = 10
+LEAST_RELATIVE_FALL = 1e7 * sys.float_info.epsilon
+
+
+class Ending(Enum):
+    """With SciPy's status and first words, which scikit-learn's users may filter warnings by."""
+
+    CONVERGED = 0, "CONVERGENCE"
+    OUT_OF_ITERATIONS = 1, "STOP: TOTAL NO. OF ITERATIONS REACHED LIMIT"
+    OUT_OF_EVALUATIONS = 1, "STOP: TOTAL NO. OF F,G EVALUATIONS EXCEEDS LIMIT"
+    STUCK = 2, "ABNORMAL: no step along the gradient lowers the loss enough"
+    STOPPED = 99, "`callback` raised `StopIteration`."
+
+
+@final
+class Limits(NamedTuple):
+    iterations: int
+    evaluations: int
+    flatness: float
+    """It has converged when no element of the gradient is larger."""
+
+
+@final
+class Memory:
+    """The latest secants, and the scale that the last of them suggests."""
+
+    def __init__(self, size: int) -> None:
+        self.secants: list[Secant] = []
+        self.scale = 1.0
+        # NumPy gives one large block huge pages, where separate vectors would fault page by page.
+        self._slots = cycle(np.empty((REMEMBERED_STEPS, 2, size)))
+
+    @np.errstate(all="ignore")
+    def learn(self, start: Point, move: Move) -> None:
+        bend = move.slopes[1] - move.slopes[0]
+        # Where the loss does not bend upward, the direction would come to point uphill.
+        if bend > sys.float_info.epsilon * abs(move.slopes[0]):
+            step, change = next(self._slots)
+            step[:] = move.step
+            np.subtract(move.end.gradient, start.gradient, out=change)
+            self.secants = [*self.secants, Secant(step, change, bend)][-REMEMBERED_STEPS:]
+            self.scale = bend / max(dot(change, change), sys.float_info.min)
+
+
+def descend(
+    objective: Callable[[Array], tuple[float, Array]],
+    newton_step: Callable[[Array, list[Secant], float], Array],
+    start: Array,
+    limits: Limits,
+    after_iteration: Callable[[Point], bool],
+) -> tuple[float, Ending]:
+    """Returns the last iteration's loss (NaN if its gradient overflows), and why it is the last."""
+    iterations = evaluations = 0
+
+    def evaluate(place: Array) -> Point:
+        nonlocal evaluations
+        evaluations += 1
+        return Point(place, *objective(place))
+
+    here, memory = evaluate(start), Memory(len(start))
+    while not max(here.gradient.max(), -here.gradient.min()) <= limits.flatness:
+        # Nothing is known of the scale at the start, so the very first trial is of unit length.
+        scale = memory.scale if iterations else 1 / max(_length(here.gradient), 1e-10)
+        move = search(evaluate, here, newton_step(here.gradient, memory.secants, scale))
+        if move is None:
+            if not memory.secants:
+                overflowed = not math.isfinite(_length(here.gradient))
+                return math.nan if overflowed else here.loss, Ending.STUCK
+            memory = Memory(len(start))
+            continue
+        there = move.end
+        iterations += 1
+        if after_iteration(there):
+            return there.loss, Ending.STOPPED
+        if iterations >= limits.iterations:
+            return there.loss, Ending.OUT_OF_ITERATIONS
+        if evaluations > limits.evaluations:
+            return there.loss, Ending.OUT_OF_EVALUATIONS
+        if here.loss - there.loss <= LEAST_RELATIVE_FALL * max(abs(here.loss), abs(there.loss), 1):
+            return there.loss, Ending.CONVERGED
+        memory.learn(here, move)
+        here = there
+    return here.loss, Ending.CONVERGED
+
+
+def _length(vector: Array) -> float:
+    return math.sqrt(dot(vector, vector))
 
 
 def minimise(
@@ -18,24 +115,25 @@ def minimise(
     *,
     l2: float,
     loss_scale: float,
-    options: dict[str, float],
+    limits: Limits,
     after_iteration: Callable[[float], bool],
-) -> Any:
-    """Returns SciPy's result. `parameters` follow each iteration; the engine works in float64."""
+) -> tuple[float, Ending]:
+    """`parameters` follow each iteration; the engine works in float64."""
 
     def objective(vector: Array) -> tuple[float, Array]:
-        loss, penalty, gradient = engine.loss_and_gradient(
-            parameters.unflatten(vector), samples, l2
+        gradient = np.empty_like(vector)
+        loss, penalty = engine.write_gradient(
+            parameters.unflatten(vector), samples, l2, parameters.unflatten(gradient)
         )
-        return loss * loss_scale + penalty, gradient.flatten()
+        return loss * loss_scale + penalty, gradient
 
-    def follow(intermediate_result: Any) -> None:
-        if np.isfinite(intermediate_result.fun):
-            parameters.assign(parameters.unflatten(intermediate_result.x))
-        if after_iteration(float(intermediate_result.fun)):
-            raise StopIteration
+    def follow(point: Point) -> bool:
+        if math.isfinite(point.loss):
+            parameters.assign(parameters.unflatten(point.place))
+        try:
+            return after_iteration(point.loss)
+        except StopIteration:  # SciPy's way for a callback to stop a fit.
+            return True
 
     start = parameters.flatten().astype(np.float64)
-    return optimize.minimize(
-        objective, start, method="L-BFGS-B", jac=True, callback=follow, options=options
-    )
+    return descend(objective, engine.newton_step, start, limits, follow)

@@ -1,0 +1,52 @@
+// The twin of maths/curvature.py. The secants of a wide network come from main memory, so threads
+// share them, and each addition to the direction waits for the sweep of the next dot product.
+
+// direction <- keep * direction + share * addend.
+struct Addition {
+    Real keep, share;
+    const Real* addend;
+};
+
+// Makes the addition to a stretch of the direction, and returns its dot product with `probe`.
+inline double add_and_project(Real* direction, Addition addition, const Real* probe, Span span) {
+    const Vec keep = splat(addition.keep), share = splat(addition.share);
+    Vec sum{};
+    const auto take = [&](Index at, Index count) ALWAYS_INLINE {
+        const Vec value = fma(share, load_some(addition.addend + at, 1, count),
+                              keep * load_some(direction + at, 1, count));
+        store_some(direction + at, 1, count, value);
+        sum = fma(value, load_some(probe + at, 1, count), sum);
+    };
+    Index at = span.first;
+    for (; at + lanes <= span.end; at += lanes) take(at, lanes);
+    if (at < span.end) take(at, span.end - at);
+    return sum_lanes(sum)[0];
+}
+
+// Turns a gradient into Newton's step, in place.
+inline void newton_step_of(Real* direction, Index size, const std::vector<Secant>& secants,
+                           double scale, Team& team, int threads) {
+    // The stretches do not depend on the threads, so neither does the sum.
+    constexpr Index stretch = 8192;
+    std::vector<double> sums(round_up(size, stretch) / stretch), shares(secants.size());
+    threads = int(std::clamp<Index>(size / stretch / 2, 1, threads));
+    const auto real = [](const void* values) { return static_cast<const Real*>(values); };
+    Addition due{-1, 0, direction};
+    const auto project = [&](const void* probe) {
+        team.share(threads, Index(sums.size()), [&](Index i, int) {
+            const Span span{i * stretch, std::min((i + 1) * stretch, size)};
+            sums[i] = add_and_project(direction, due, real(probe), span);
+        });
+        return std::accumulate(sums.begin(), sums.end(), 0.0);
+    };
+    for (std::size_t i = secants.size(); i-- > 0;) {
+        shares[i] = project(secants[i].step) / secants[i].bend;
+        due = {1, Real(-shares[i]), real(secants[i].change)};
+    }
+    due = {Real(scale * due.keep), Real(scale * due.share), due.addend};
+    for (std::size_t i = 0; i < secants.size(); ++i) {
+        const double found = project(secants[i].change) / secants[i].bend;
+        due = {1, Real(shares[i] - found), real(secants[i].step)};
+    }
+    project(direction);
+}

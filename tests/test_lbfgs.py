@@ -1,0 +1,148 @@
+"""L-BFGS against SciPy's, and its direction against the BFGS matrix written out."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from deltaprop import DivergenceError, MLPRegressor
+from deltaprop.engines.native import NativeEngine
+from deltaprop.maths.curvature import Secant, newton_step
+from deltaprop.training.lbfgs import Ending, Limits, descend
+
+X = np.random.default_rng(0).standard_normal((80, 100))
+
+
+def valley(x):
+    return optimize.rosen(x), optimize.rosen_der(x)
+
+
+def ripples(x):
+    return np.sum(x**2 / 50 + np.sin(x)), x / 25 + np.cos(x)
+
+
+def far_bowl(x):
+    return np.sum((x - 900) ** 2 * np.arange(1, 7)), 2 * (x - 900) * np.arange(1, 7)
+
+
+def wrong_gradient(x):
+    return np.sum(x**2), -x
+
+
+def bowl_out_of_reach(x):
+    return np.sum((x - 1e14) ** 2), 2 * (x - 1e14)
+
+
+def both(objective, start, iterations=15, evaluations=15_000, flatness=1e-4):
+    """Ours and SciPy's: every place that was tried, the iterations, and the status and message."""
+    ours, theirs, taken = [], [], []
+
+    def logged(log):
+        return lambda x: (log.append(x.copy()), objective(x))[1]
+
+    limits = Limits(iterations, evaluations, flatness)
+    _, ending = descend(logged(ours), newton_step, start, limits, taken.append)
+    options = {"maxiter": iterations, "maxfun": evaluations, "gtol": flatness}
+    result = optimize.minimize(logged(theirs), start, method="L-BFGS-B", jac=True, options=options)
+    return (ours, len(taken), *ending.value), (theirs, result.nit, result.status, result.message)
+
+
+@given(
+    st.sampled_from([valley, ripples, far_bowl]),
+    st.integers(0, 1000),
+    st.sampled_from([{}, {"iterations": 1}, {"evaluations": 6}, {"flatness": 0.5}]),
+)
+def test_it_tries_the_places_that_scipy_does_and_ends_alike(objective, seed, limits):
+    ours, theirs = both(objective, np.random.default_rng(seed).normal(0, 2, 6), **limits)
+    assert_allclose(ours[0], theirs[0], rtol=1e-6, atol=1e-6)
+    assert ours[1:3] == theirs[1:3]
+    assert theirs[3].startswith(ours[3])
+
+
+def test_a_loss_that_has_stopped_falling_ends_it_as_in_scipy():
+    ours, theirs = both(ripples, np.arange(6.0), iterations=1000, flatness=0)
+    assert "RELATIVE REDUCTION" in theirs[3]
+    assert ours[1:3] == theirs[1:3]
+
+
+def test_a_flat_start_takes_no_step():
+    ours, theirs = both(valley, np.ones(6))
+    assert (len(ours[0]), *ours[1:3]) == (len(theirs[0]), *theirs[1:3]) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("objective", [wrong_gradient, bowl_out_of_reach])
+def test_a_search_that_fails_ends_it_as_in_scipy(objective):
+    ours, theirs = both(objective, np.arange(6.0))
+    assert ours[1:3] == theirs[1:3] == (0, 2)
+
+
+def test_the_loss_after_a_failed_search_is_not_that_of_a_rejected_trial():
+    def cliff(x):
+        return (1e9 if x.any() else 5.0), np.ones(2)
+
+    limits = Limits(10, 100, 1e-4)
+    assert descend(cliff, newton_step, np.zeros(2), limits, lambda _: False)[0] == 5
+
+
+@pytest.mark.parametrize("factor", [1, -1e-40], ids=["uphill", "lost in rounding"])
+def test_a_direction_that_fails_is_replaced_by_the_gradient(factor):
+    def useless(gradient, secants, scale):
+        return factor * gradient if secants else newton_step(gradient, secants, scale)
+
+    loss, ending = descend(far_bowl, useless, np.zeros(6), Limits(500, 5000, 1e-4), lambda _: False)
+    assert ending is Ending.CONVERGED
+    assert loss < 1e-6
+
+
+@given(st.integers(0, 1000), st.integers(0, 10))
+def test_the_direction_is_that_of_the_bfgs_matrix(seed, count):
+    random = np.random.default_rng(seed)
+    gradient, inverse, secants = random.normal(size=7), 0.3 * np.eye(7), []
+    for step in random.normal(size=(count, 7)):
+        change = step * random.uniform(0.5, 2, 7)
+        secants.append(Secant(step, change, step @ change))
+        turn = np.eye(7) - np.outer(step, change) / (step @ change)
+        inverse = turn @ inverse @ turn.T + np.outer(step, step) / (step @ change)
+    assert_allclose(newton_step(gradient, secants, 0.3), -inverse @ gradient, atol=1e-12)
+
+
+def model(units, **settings):
+    return MLPRegressor(hidden_layer_sizes=(units,), solver="lbfgs", random_state=0, **settings)
+
+
+def test_neither_our_threads_nor_those_of_blas_change_a_bit():
+    def fit(threads):
+        with threadpool_limits(threads):
+            return model(400, max_iter=12, n_threads=threads).fit(X, X[:, 0] * X[:, 1]).coefs_[0]
+
+    assert_array_equal(fit(3), fit(1))
+
+
+def test_a_callback_may_stop_it_as_it_would_scipy():
+    def stop(_):
+        raise StopIteration
+
+    with pytest.warns(ConvergenceWarning, match="StopIteration"):
+        assert model(8).fit(X, X[:, 0], callback=stop).n_iter_ == 1
+
+
+def test_a_stuck_fit_warns_and_reports_the_loss_of_its_weights(monkeypatch):
+    def uphill(self, gradient, secants, scale):
+        return gradient
+
+    monkeypatch.setattr(NativeEngine, "newton_step", uphill)
+    with pytest.warns(ConvergenceWarning, match=r"status=2\):\nABNORMAL"):
+        stuck = model(8, alpha=0).fit(X, X[:, 0])
+    assert stuck.loss_ == pytest.approx(np.mean((stuck.predict(X) - X[:, 0]) ** 2) / 2)
+
+
+@pytest.mark.filterwarnings("ignore::deltaprop.ScaleWarning")
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+@pytest.mark.parametrize("size", [1e150, 1e200])
+def test_an_overflow_is_a_divergence(size, engine):
+    with pytest.raises(DivergenceError, match="L-BFGS diverged in iteration 1"):
+        model(8, engine=engine).fit(X[:, :5] * size, X[:, 0])
