@@ -189,12 +189,16 @@ void Team::in_step(Index rounds, const std::function<void(Index, int)>& work) {
         }
     };
     const auto lead = [&] {
+        const Clock::time_point start = Clock::now();
         for (Index round = 0, helped = 0; round < rounds; ++round) {
             work(round, 0);
             if (round < dismissal && (helped || unclaimed++ >= rounds)) ++helped;
             else work(round, 1);
             done[0].post();
             if (done[1].spin_for(helped)) continue;
+            // A helper with cold caches lags by a round or two. Dismissed, it would stay cold.
+            const Clock::duration each = (Clock::now() - start - within_a_step) / (round + 1);
+            if (done[1].spin_for(helped, 2 * each)) continue;
             // The two may be sharing a core, and then every round would take this long. The
             // helper is free to start the next one already.
             dismissal = std::min(dismissal.load(), round + 2);
