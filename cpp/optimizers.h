@@ -71,7 +71,8 @@ public:
         const Vec square = fma(beta2_, load(state.second + at), gain2_ * gradient * gradient);
         store(state.first + at, mean);
         store(state.second + at, square);
-        store(state.values + at, fma(keep_, value, descent_ * mean / (sqrt(square) + epsilon_)));
+        const Vec change = quotient(descent_ * mean, sqrt(square) + epsilon_);
+        store(state.values + at, fma(keep_, value, change));
     }
 
 private:

@@ -73,6 +73,21 @@ inline Vec at_least(Vec value, Vec low) { return low > value ? low : value; }
 inline Vec at_most(Vec value, Vec high) { return high < value ? high : value; }
 inline Vec abs(Vec value) { return Vec(Integers(value) & std::numeric_limits<Integer>::max()); }
 
+// a / b for a positive b, to about a unit in the last place. The divider also takes square roots,
+// and on AVX-512 the two together are slower than all the rest of Adam's update. Newton's method
+// doubles the 14 correct bits of an estimate in each round.
+inline Vec quotient(Vec a, Vec b) {
+#if defined(TARGET_avx512)
+    b = at_most(b, splat(std::numeric_limits<Real>::max())); // Infinity times 0 would be NaN.
+    Vec inverse = INTRINSIC(rcp14)(b);
+    for (int bits = 14; bits < std::numeric_limits<Real>::digits; bits *= 2)
+        inverse = fma(fma(-b, inverse, splat(1)), inverse, inverse);
+    return a * inverse;
+#else
+    return a / b;
+#endif
+}
+
 template <std::size_t... Lane> inline Integers lane_numbers(std::index_sequence<Lane...>) {
     return Integers{Integer(Lane)...};
 }

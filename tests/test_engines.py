@@ -263,6 +263,26 @@ def test_vector_functions_keep_their_error_bounds(instruction_set, dtype, name):
     assert_allclose(got, named(name).value(z.astype(np.float64)), bound, bound * (name == "gelu"))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("epsilon", [0, 1e-8, 1e3])
+def test_adams_step_keeps_its_digits_and_is_zero_once_a_square_overflows(
+    instruction_set, dtype, epsilon
+):
+    # With weights of 0 and a target of -1, the gradient is the input.
+    sizes = np.geomspace(1e-15, 1e15, 1001).astype(dtype)
+    x = np.append(sizes, [0, np.finfo(dtype).max / 2]).astype(dtype)
+    net = Architecture((len(x), 1), (named("linear"),), Loss("squared_error"))
+    parameters = Parameters([np.zeros((1, len(x)), dtype)], [np.zeros(1, dtype)])
+    moments = [parameters.zeros(), parameters.zeros()]
+    controls = Controls(Adam(0, 0, epsilon), Pace(1.0), [1, 1], [0, 0])
+    samples = Samples(x[None], np.full((1, 1), -1, dtype))
+    engine = NativeEngine(net, np.dtype(dtype), 1)
+    engine.run(parameters, moments, samples, np.arange(1), 1, controls)
+    exact = sizes.astype(np.longdouble)
+    expected = [*(-exact / (exact + epsilon)), 0, 0]
+    assert_allclose(parameters.weights[0][0], expected, rtol=3 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize(("output", "loss"), [pair for pair in LIKELY_PAIRS if pair[0] != "exp"])
 def test_huge_z_gives_finite_losses(instruction_set, output, loss):
     net = Architecture((1, 2), (named(output),), Loss(loss))
