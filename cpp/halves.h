@@ -35,7 +35,7 @@ public:
         for (const Piece& piece : pieces_) {
             if (!piece.beyond_seam) continue;
             const Dense& layer = layers_[piece.layer];
-            const Index width = layer.lone ? 1 : width_at(piece.column, layer.outputs);
+            const Index width = layer.lone ? 1 : piece.width;
             copy(away_, home_, layer.panel_at(piece.column) + piece.first * width,
                  piece.count * width);
             if (piece.first == 0) copy(away_, home_, layer.biases + piece.column, width);

@@ -15,6 +15,7 @@
 #include <numbers>
 #include <numeric>
 #include <optional>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -97,6 +98,8 @@ using Real = REAL;
 #include "curvature.h"
 #include "lone.h"
 #include "layers.h"
+#include "skip_product.h"
+#include "skip_layers.h"
 #include "amx_registers.h"
 #include "amx_digits.h"
 #include "amx_product.h"
@@ -104,6 +107,7 @@ using Real = REAL;
 #include "sparse.h"
 #include "slice.h"
 #include "embedding.h"
+#include "passes.h"
 #include "backprop.h"
 #include "online.h"
 #include "units.h"

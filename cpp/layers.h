@@ -1,14 +1,23 @@
 // One dense layer's three products, numbered as in docs/backpropagation.md.
 //
-// Weights are stored as panels of (inputs, one or two vectors of outputs), each contiguous.
+// Weights are stored as panels of (inputs, a few vectors of outputs), each contiguous.
 
 struct Dense {
     Index inputs, outputs;
-    Index weights, biases; // Offsets in the State.
-    bool lone;             // Then there are no panels; see lone.h.
-    bool amx = false;      // Its products run there; see amx_layers.h.
+    Index weights, biases;     // Offsets in the State.
+    bool lone;                 // Then there are no panels; see lone.h.
+    bool amx = false;          // Its products run there; see amx_layers.h.
+    Index panel = panel_width; // Or wide_panel: a power of two. The last may be narrower.
 
+    // Both take the column at which a panel starts.
     Index panel_at(Index column) const { return weights + column * inputs; }
+    Index width(Index column) const { return width_at(column, outputs, panel); }
+
+    // The weights of the outputs from `column` to its panel's end, with a row for each input.
+    Matrix from_output(Real* values, Index column) const {
+        const Index start = column & -panel;
+        return {values + panel_at(start) + column - start, width(start)};
+    }
 };
 
 // A network with more parameters than this is read from beyond a core's own caches.
@@ -22,7 +31,7 @@ constexpr Index most_inputs_a_piece = 288;
 
 // One panel's weights from inputs `first` to `first + count`.
 struct Piece {
-    Index layer, column, first, count;
+    Index layer, column, width, first, count;
     bool beyond_seam = false; // It belongs to the second half; see halves.h.
 };
 
@@ -33,12 +42,15 @@ inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool
     std::vector<Piece> pieces;
     const auto cut = [&](Index l, Span inputs) {
         const bool whole = (sparse && l == 0) || layers[l].lone;
-        const Index grain = layers[l].amx ? panel_width : tile_rows;
+        // A run is whole tiles, and starts with a whole vector of x.
+        const Index grain =
+            layers[l].amx ? panel_width : std::lcm(tile_rows(layers[l].width(0)), lanes);
         const Index runs = whole ? 1 : (inputs.count() - 1) / most_inputs_a_piece + 1;
         const Index count = round_up(inputs.count(), runs * grain) / runs;
         for (Index first = inputs.first; first < inputs.end; first += count)
-            for (Index column = 0; column < layers[l].outputs; column += panel_width)
-                pieces.push_back({l, column, first, std::min(count, inputs.end - first),
+            for (Index column = 0; column < layers[l].outputs; column += layers[l].panel)
+                pieces.push_back({l, column, layers[l].width(column), first,
+                                  std::min(count, inputs.end - first),
                                   seam && l < 2 && (l ? first : column) >= seam});
     };
     for (Index l = 0; l < Index(layers.size()); ++l) {
@@ -48,18 +60,16 @@ inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool
     return pieces;
 }
 
-// Moves a piece out of, or into, the caller's (outputs, inputs) array.
+// Moves a piece out of, or into, the caller's (outputs, inputs) array. `panel` starts at the piece.
 inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
-    const Index width = width_at(piece.column, weights.rows);
-    panel += piece.first * width;
+    const Index width = piece.width;
     for (Index k = piece.first; k < piece.first + piece.count; ++k)
         for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
             store(panel, load_some(element(weights, j, k), weights.row_step, weights.rows - j));
 }
 
 inline void unpack_piece(const Real* panel, const Array& weights, const Piece& piece) {
-    const Index width = width_at(piece.column, weights.rows);
-    panel += piece.first * width;
+    const Index width = piece.width;
     for (Index k = piece.first; k < piece.first + piece.count; ++k)
         for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
             store_some(element(weights, j, k), weights.row_step, weights.rows - j, load(panel));
@@ -77,7 +87,14 @@ public:
           share_(round_up(columns_ + cache_line - 1, panels * cache_line) / panels) {}
 
     bool active() const { return columns_ > 0 && first_ < columns_ + cache_line - 1; }
-    void advance() { first_ += share_; }
+    void advance(Index panels = 1) { first_ += panels * share_; }
+
+    // With the shares of so many panels at once.
+    Lookahead times(Index panels) const {
+        Lookahead wider = *this;
+        wider.share_ *= panels;
+        return wider;
+    }
 
     ALWAYS_INLINE void fetch(Index row) const {
         Index k = first_;
@@ -107,16 +124,18 @@ inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases,
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
-// The panel of the transposed weights that starts at input `first`. Making it afresh costs less
-// than keeping a second copy of the weights up to date.
-inline Panel transposed_panel(const Dense& layer, const Real* values, Index first, Real* scratch) {
-    const Index width = width_at(first, layer.inputs);
-    for (Index j = 0; j < layer.outputs; j += lanes) {
-        const Index column = j / panel_width * panel_width, step = width_at(column, layer.outputs);
+// Some outputs' rows in the panel of the transposed weights that starts at input `first`. Making it
+// afresh costs less than keeping a second copy of the weights up to date.
+inline Panel transposed_panel(const Dense& layer, Real* values, Index first, Index width,
+                              Span outputs, Real* scratch) {
+    for (Index j = outputs.first; j < outputs.end; j += lanes) {
+        const Matrix weights = layer.from_output(values, j);
+        const Index step = weights.stride;
         // The hardware does not foresee the jump from one panel to the next.
-        const Index ahead = column + 5 * panel_width < layer.outputs ? 4 * step * layer.inputs : 0;
+        const Index ahead =
+            j + 6 * panel_width < layer.outputs ? 4 * panel_width * layer.inputs : 0;
         for (Index k = first; k < first + width; k += lanes) {
-            const Real* from = values + layer.panel_at(column) + k * step + j - column;
+            const Real* from = weights[k];
             Vec block[lanes];
             if (k + lanes <= layer.inputs) {
 #pragma GCC unroll 16
@@ -133,24 +152,25 @@ inline Panel transposed_panel(const Dense& layer, const Real* values, Index firs
             transpose(block);
 #pragma GCC unroll 16
             for (Index i = 0; i < lanes; ++i)
-                store(scratch + (j + i) * width + k - first, block[i]);
+                store(scratch + (j - outputs.first + i) * width + k - first, block[i]);
         }
     }
-    return {scratch, layer.outputs, width, layer.inputs - first};
+    return {scratch, outputs.count(), width, layer.inputs - first};
 }
 
 // The sums of (4) for one row, as dot products with the weights as they lie.
-inline void backward_row(const Dense& layer, Span inputs, const Real* values, const Real* delta,
+inline void backward_row(const Dense& layer, Span inputs, Real* values, const Real* delta,
                          Real* sums) {
     std::fill_n(sums + inputs.first, round_up(inputs.count(), lanes), Real(0));
     for (Index column = 0; column < layer.outputs; column += panel_width) {
-        const Index width = width_at(column, layer.outputs), last = width - lanes;
+        const Index last = width_at(column, layer.outputs) - lanes;
+        const Matrix panel = layer.from_output(values, column);
         const Vec low = load(delta + column), high = last ? load(delta + column + last) : Vec{};
         for (Index k = inputs.first; k < inputs.end; k += lanes) {
-            const Real* weights = values + layer.panel_at(column) + k * width;
+            const Real* weights = panel[k];
             Vec dots[lanes];
 #pragma GCC unroll 16
-            for (Index i = 0; i < lanes; ++i, weights += width)
+            for (Index i = 0; i < lanes; ++i, weights += panel.stride)
                 dots[i] = k + i < inputs.end ? fma(load(weights), low, load(weights + last) * high)
                                              : Vec{};
             store(sums + k, load(sums + k) + sum_each(dots));
@@ -161,7 +181,7 @@ inline void backward_row(const Dense& layer, Span inputs, const Real* values, co
 // (4) without its last factor, which finish(row, column, sum) supplies. `few` rows do not repay a
 // transposition. The two ways round differently, so it must not depend on the threads.
 template <class Finish>
-inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix deltas, Index rows,
+inline void backward(const Dense& layer, Span inputs, Real* values, Matrix deltas, Index rows,
                      bool few, Real* scratch, Finish finish) {
     if (layer.lone) return backward_lone(values + layer.weights, inputs, deltas, rows, finish);
     for (Index row = 0; row < rows && few; ++row) {
@@ -169,9 +189,11 @@ inline void backward(const Dense& layer, Span inputs, const Real* values, Matrix
         for (Index j = inputs.first; j < inputs.end; j += lanes) finish(row, j, load(scratch + j));
     }
     if (few) return;
-    for (Index first = inputs.first; first < inputs.end; first += panel_width)
+    for (Index first = inputs.first; first < inputs.end; first += wide_panel)
         multiply(
-            {deltas.data, deltas.stride, 1}, rows, transposed_panel(layer, values, first, scratch),
+            {deltas.data, deltas.stride, 1}, rows,
+            transposed_panel(layer, values, first, width_at(first, inputs.end, wide_panel),
+                             {0, layer.outputs}, scratch),
             [](Index, Index) ALWAYS_INLINE { return Vec{}; },
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
 }
@@ -182,33 +204,41 @@ template <int Vectors>
 __attribute__((noinline)) void sum_columns(Matrix panel, Index rows, const Real* earlier,
                                            Real* copy, Real* totals) {
     Vec sums[Vectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int j = 0; j < Vectors; ++j) sums[j] = earlier ? load(earlier + j * lanes) : Vec{};
     for (Index row = 0; row < rows; ++row) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
             const Vec value = load(panel[row] + j * lanes);
             if (copy) store(copy + (row * Vectors + j) * lanes, value);
             sums[j] += value;
         }
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int j = 0; j < Vectors; ++j) store(totals + j * lanes, sums[j]);
 }
 
+// Where an update finds the parameters: in this core's caches alone, in others, or in main memory.
+enum class Whereabouts { near, cached, far };
+
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
-// go on from the stored gradient. `distant` parameters are not in this core's caches, or not only
-// there. Returns the sum of the squared weights before the update.
+// go on from the stored gradient. Returns the sum of the squared weights before the update.
 template <class Update>
-inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume, bool distant,
+inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume, Whereabouts where,
                             Descent<Update> descent) {
     const State state = descent.state;
     const auto start = [=](Index row, Index j) ALWAYS_INLINE {
         const Index at = row * deltas.width + j;
-        // These arrive while the tile is being summed.
-        if (distant && j % cache_line == 0) {
-            // Other threads may be reading the weights until the gradient is whole.
-            if constexpr (std::is_same_v<Update, Keep>) __builtin_prefetch(state.values + at, 1);
+        if (j % cache_line == 0 && where == Whereabouts::far) {
+            // Main memory takes longer than a short tile does, so the tile before has to ask.
+            const State wanted = state.from(at + tile_rows(deltas.width) * deltas.width);
+            prefetch_far(wanted.values);
+            if (Update::moments > 0) prefetch_far(wanted.first);
+            if (Update::moments > 1) prefetch_far(wanted.second);
+        } else if (j % cache_line == 0 && where == Whereabouts::cached) {
+            // These arrive while the tile is being summed. Other threads may be reading the weights
+            // until the gradient is whole.
+            if (std::is_same_v<Update, Keep>) __builtin_prefetch(state.values + at, 1);
             else claim_line(state.values + at);
             if (Update::moments > 0) __builtin_prefetch(state.first + at, 1);
             if (Update::moments > 1) __builtin_prefetch(state.second + at, 1);

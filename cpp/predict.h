@@ -9,11 +9,12 @@ public:
         const auto& sizes = architecture.sizes;
         const Index widest = *std::max_element(sizes.begin() + inputs.sparse(), sizes.end());
         const Index stride = stride_for(widest);
-        Real* block = arena_.take((2 * rows + 1 + (rows < few_rows ? 0 : panel_width)) * stride);
+        Real* block = arena_.take((2 * rows + 1 + (rows < few_rows ? 0 : wide_panel)) * stride);
         biases_ = block;
         x_ = {block + stride, stride};
         z_ = x_.from(rows);
         panel_ = z_[rows];
+        if (rows >= least_rows_to_skip) nonzeros_.emplace(arena_, rows, widest);
         if (!architecture.embedding) return;
         const auto array = [&](int i) { return element(parameters.end()[i - 4], 0, 0); };
         tables_ = {arena_.take(stride), array(1), arena_.take(parameters.end()[-2].rows * quad),
@@ -57,12 +58,19 @@ private:
         read_row(parameters_[architecture_.depth() + l], 0, biases_);
         if (rows >= few_rows && !sparse) {
             const bool relu = activation.function == Function::relu;
-            for (Index column = 0; column < outputs; column += panel_width) {
-                pack_piece(weights, {l, column, 0, weights.columns}, panel_);
-                forward_panel(
-                    x_, rows,
-                    {panel_, weights.columns, width_at(column, outputs), outputs - column},
-                    biases_ + column, relu, {z_.data + column, z_.stride});
+            Index column = 0;
+            const auto pack = [&](Span inputs, Real* block) {
+                pack_piece(weights, {l, column, band_width, inputs.first, inputs.count()}, block);
+            };
+            if (skipping_pays(x_, rows, weights.columns, outputs))
+                for (nonzeros_->forget(); holds_band({column, outputs}); column += band_width)
+                    forward_band(*nonzeros_, x_, rows, weights.columns, pack, biases_ + column,
+                                 relu, z_.from_column(column));
+            for (; column < outputs; column += wide_panel) {
+                const Index width = width_at(column, outputs, wide_panel);
+                pack_piece(weights, {l, column, width, 0, weights.columns}, panel_);
+                forward_panel(x_, rows, {panel_, weights.columns, width, outputs - column},
+                              biases_ + column, relu, {z_.data + column, z_.stride});
             }
             if (!relu) activate(activation, z_, rows, outputs);
             return;
@@ -90,6 +98,7 @@ private:
     Arena arena_;
     Matrix x_, z_;
     Real *biases_, *panel_;
+    std::optional<Nonzeros> nonzeros_;
     Tables tables_{};
 };
 

@@ -1,14 +1,24 @@
 // The one matrix product, behind equations (2), (4) and (5).
 //
-// The right operand is a panel: one or two vectors wide. The left one is read an element at a
+// The right operand is a panel: a few vectors wide. The left one is read an element at a
 // time through two strides, so it may be transposed. Every sum runs in order of depth
 // whatever the tile's height, so the way rows are dealt to threads changes no bit.
 
 constexpr Index panel_width = 2 * lanes;
+// A tile of four vectors needs AVX-512's 32 registers. It makes a third fewer loads for each
+// multiply-add, and on some processors it is the loads that set the pace.
+constexpr Index wide_panel = VECTOR_BYTES == 64 ? 4 * lanes : panel_width;
 
 // The width of the panel that starts at `column` of a matrix with `columns` columns.
-inline Index width_at(Index column, Index columns) {
-    return columns - column > lanes ? panel_width : lanes;
+inline Index width_at(Index column, Index columns, Index most = panel_width) {
+    return std::min(most, round_up(columns - column, lanes));
+}
+
+// Calls work.operator()<Vectors>() for a panel of that many vectors.
+template <int Vectors = wide_panel / lanes, class Work>
+ALWAYS_INLINE inline void with_vectors(Index width, Work work) {
+    if (Vectors == 1 || width == Vectors * lanes) work.template operator()<Vectors>();
+    else if constexpr (Vectors > 1) with_vectors<Vectors - 1>(width, work);
 }
 
 struct Left {
@@ -30,7 +40,7 @@ struct Panel {
 template <int Rows, int Vectors, class Sum, bool Trickles, class Start, class Finish>
 ALWAYS_INLINE inline void tile(Left left, Index row, Panel& panel, Start& start, Finish& finish) {
     Sum sums[Rows][Vectors];
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i)
         assign(sums[i / Vectors][i % Vectors], start(row + i / Vectors, i % Vectors * lanes));
     const Real *a = left.data + row * left.row_step, *b = panel.data;
@@ -41,8 +51,8 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel& panel, Start& start,
 #pragma GCC unroll 2
         for (; k < stop; ++k, a += left.depth_step, b += b_step) {
             // Each round reads another cache line, far from the last.
-            if (outruns_prefetcher && left.transposed) __builtin_prefetch(a + 8 * left.depth_step);
-#pragma GCC unroll 16
+            if (left.transposed) __builtin_prefetch(a + 8 * left.depth_step);
+#pragma GCC unroll 24
             for (int i = 0; i < Rows * Vectors; ++i) {
                 Sum& sum = sums[i / Vectors][i % Vectors];
                 Sum right;
@@ -51,14 +61,16 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel& panel, Start& start,
             }
         }
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i)
         finish(row + i / Vectors, i % Vectors * lanes, widened(sums[i / Vectors][i % Vectors]));
 }
 
-// Twelve sums, two panel vectors and a broadcast fill 15 of AVX2's 16 registers. AVX-512 has 32,
-// and eight elements of a transposed left operand never straddle two cache lines.
-constexpr int tile_rows = VECTOR_BYTES == 64 ? 8 : 6;
+// Six rows of sums, a row of the widest panel and a broadcast fill 15 of AVX2's 16 registers, and
+// 29 of AVX-512's 32. There, a narrower panel leaves room for more.
+constexpr Index tile_rows(Index width) {
+    return VECTOR_BYTES == 64 && width <= panel_width ? 8 : 6;
+}
 
 template <int Vectors, class Sum, bool Trickles = false, class Start, class Finish>
 ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel& panel, Start& start, Finish& finish) {
@@ -67,7 +79,7 @@ ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel& panel, Start& star
     const auto fits = [&](Index height) {
         return rows - row >= height && rows - row != height + 2;
     };
-    if constexpr (tile_rows == 8)
+    if constexpr (tile_rows(Vectors * lanes) == 8)
         for (; fits(8); row += 8) tile<8, Vectors, Sum, Trickles>(left, row, panel, start, finish);
     for (; fits(6); row += 6) tile<6, Vectors, Sum, Trickles>(left, row, panel, start, finish);
     for (; rows - row >= 4; row += 4)
@@ -81,13 +93,15 @@ ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel& panel, Start& star
 template <class Start, class Finish>
 ALWAYS_INLINE inline Finish multiply(Left left, Index rows, Panel panel, Start start,
                                      Finish finish) {
-    // A narrow panel is the last of its matrix, and has no next one.
-    if (panel.width > lanes && panel.next.active()) {
-        panel.next.spread_over(rows / tile_rows * panel.depth);
-        tiles<2, Vec, true>(left, rows, panel, start, finish);
+    // A narrower panel is the last of its matrix, or belongs to a short step.
+    if (panel.width == wide_panel && panel.next.active()) {
+        panel.next.spread_over(rows / tile_rows(wide_panel) * panel.depth);
+        tiles<wide_panel / lanes, Vec, true>(left, rows, panel, start, finish);
     } else if (sizeof(HalfVec) < sizeof(Vec) && panel.columns <= lanes / 2)
         tiles<1, HalfVec>(left, rows, panel, start, finish);
-    else if (panel.width == lanes) tiles<1, Vec>(left, rows, panel, start, finish);
-    else tiles<2, Vec>(left, rows, panel, start, finish);
+    else
+        with_vectors(panel.width, [&]<int Vectors>() ALWAYS_INLINE {
+            tiles<Vectors, Vec>(left, rows, panel, start, finish);
+        });
     return finish;
 }

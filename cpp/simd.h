@@ -10,6 +10,7 @@ using Integer = std::conditional_t<single, std::int32_t, std::int64_t>;
 typedef Real Vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef Real UnalignedVec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Real))));
 typedef Integer Integers __attribute__((vector_size(VECTOR_BYTES)));
+typedef std::make_unsigned_t<Integer> Words __attribute__((vector_size(VECTOR_BYTES)));
 using Lanes = std::make_index_sequence<lanes>;
 
 constexpr Index round_up(Index value, Index unit) { return (value + unit - 1) / unit * unit; }
@@ -85,6 +86,20 @@ inline Vec quotient(Vec a, Vec b) {
     return a * inverse;
 #else
     return a / b;
+#endif
+}
+
+// Bit i is set unless lane i is zero.
+inline std::uint64_t nonzero_lanes(Vec value) {
+#if defined(TARGET_avx512)
+    return single ? _mm512_cmp_ps_mask(__m512(value), __m512{}, _CMP_NEQ_UQ)
+                  : _mm512_cmp_pd_mask(__m512d(value), __m512d{}, _CMP_NEQ_UQ);
+#elif defined(INTRINSIC)
+    return unsigned(INTRINSIC(movemask)(Vec(value != 0)));
+#else
+    std::uint64_t bits = 0;
+    for (Index lane = 0; lane < lanes; ++lane) bits |= std::uint64_t(value[lane] != 0) << lane;
+    return bits;
 #endif
 }
 

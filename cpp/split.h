@@ -62,7 +62,7 @@ public:
     template <class Update>
     double descend(const Slice& slice, const Piece& piece, Sum one, Sum other) const {
         const Dense& layer = layers_[piece.layer];
-        const Index width = width_at(piece.column, layer.outputs);
+        const Index width = piece.width;
         const auto sweep = [&](Index start, Index count, Pace pace) {
             Descent<Update> descent{Update(slice.controls, pace), state_.from(start), width,
                                     splat(pace.l2)};
@@ -104,7 +104,9 @@ private:
         own.start += part * share;
         own.rows = std::min(share, slice.rows - part * share);
         own.last = false;
+        worker.begin_slice();
         worker.passes(own, {0, own.rows});
+        worker.plan_descent(own);
         for (const Piece& piece : pieces) worker.descend<Keep>(own, piece);
         losses_[part] = worker.add_losses(0, own.rows);
     }

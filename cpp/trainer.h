@@ -64,6 +64,8 @@ private:
     static constexpr Index rows_a_thread = 96;
     static_assert(least_rows_a_slice % block_size == 0 && rows_a_thread % block_size == 0);
 
+    bool suits_online(Index batch) const { return batch == 1 && size_ <= Online::most_parameters; }
+
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
     // next, so the size of a slice changes no bit of the gradient. AMX needs whole blocks for that.
     Index rows_a_slice(Index batch) const {
@@ -81,9 +83,9 @@ private:
         const Index slice_rows = rows_a_slice(batch);
         if (backprop_->embedding) backprop_->embedding->refresh();
         const auto never = [](PerStep rates) { return rates.stride == 0 && rates[0] == 0; };
-        const bool online = batch == 1 && order.samples && size_ <= Online::most_parameters &&
-                            !samples.inputs.sparse() && !architecture_.embedding &&
-                            never(controls.input_dropout) && never(controls.hidden_dropout);
+        const bool online = suits_online(batch) && order.samples && !samples.inputs.sparse() &&
+                            !architecture_.embedding && never(controls.input_dropout) &&
+                            never(controls.hidden_dropout);
         if (online && !online_) online_.emplace(architecture_, layers_, state_);
         Timekeeper timekeeper(governor_, poll, size_);
         bool sound = true, paired = false;
@@ -156,6 +158,7 @@ private:
                         [&](Index begin, Index end, int thread) {
                             backprop_->passes(slice, {begin, end - begin, thread});
                         });
+        backprop_->plan_descent(slice);
         const Index embeddings = architecture_.embedding ? 1 : 0;
         team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
             if (part < embeddings) return backprop_->embedding->descend<Update>(slice);
@@ -185,12 +188,27 @@ private:
         return any_amx(layers_);
     }
 
+    // Only the tiles can read wide panels, and no panel may cross the seam. Returns whether any
+    // layer's choice has changed.
+    bool choose_panels(Index batch, bool sparse, Index seam) {
+        bool changed = false;
+        for (Dense& layer : layers_) {
+            const bool first = &layer == &layers_.front();
+            const bool narrow =
+                suits_online(batch) || layer.amx || (first && (sparse || seam % wide_panel));
+            const Index panel = narrow ? panel_width : wide_panel;
+            changed |= std::exchange(layer.panel, panel) != panel;
+        }
+        return changed;
+    }
+
     void prepare(Index batch, bool sparse) {
         team_.notice_fork();
         const bool amx = choose_amx(batch, sparse);
         const bool plain =
             !sparse && !amx && !architecture_.embedding && batch <= least_rows_a_slice;
         const Index seam = plain ? Halves::seam_for(layers_, size_, batch) : 0;
+        if (choose_panels(batch, sparse, seam)) capacity_ = 0; // So the pieces are cut anew.
         const Index parts =
             sparse || amx || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
         if (parts != (split_ ? split_->parts() : 1)) {
@@ -203,7 +221,8 @@ private:
             twins_.reset();
         else if (!twins_) twins_.emplace(architecture_, layers_, extras_, pieces_, state_, parts);
         const Index rows = split_ ? 1 : rows_a_slice(batch);
-        if (rows * size_ > (1 << 28)) governor_.start_at_top();
+        // Fetching a very large network from main memory takes as long as some 64 rows do.
+        if ((rows + 64) * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
         if (backprop_ && rows <= capacity_ && sparse == sparse_ && seam == seam_ && amx == amx_)
@@ -222,18 +241,20 @@ private:
         seam_ = seam;
     }
 
-    // Calls move(piece, its panel's offset) for all the panels. It goes by thin bands of inputs,
+    // Calls move(piece, its offset) for all the panels. It goes by thin strips of inputs,
     // which lie together in the caller's arrays.
     template <class Move> void for_pieces(Move move) {
-        constexpr Index band = 16;
+        constexpr Index strip = 16;
         for (Index l = 0; l < architecture_.depth(); ++l) {
             const Dense& layer = layers_[l];
             if (layer.lone) continue;
             const int threads = layer.inputs * layer.outputs < (1 << 17) ? 1 : governor_.threads();
-            team_.share(threads, round_up(layer.inputs, band) / band, [&](Index i, int) {
-                const Index first = i * band, count = std::min(band, layer.inputs - first);
-                for (Index column = 0; column < layer.outputs; column += panel_width)
-                    move({l, column, first, count}, layer.panel_at(column));
+            team_.share(threads, round_up(layer.inputs, strip) / strip, [&](Index i, int) {
+                const Index first = i * strip, count = std::min(strip, layer.inputs - first);
+                for (Index column = 0; column < layer.outputs; column += layer.panel) {
+                    const Index width = layer.width(column);
+                    move({l, column, width, first, count}, layer.panel_at(column) + first * width);
+                }
             });
         }
     }

@@ -16,7 +16,7 @@ inline bool units_pay(const std::vector<Dense>& layers, Index rows, int threads)
         const bool by_rows = &layer == &layers.back() && too_narrow(layer, threads);
         weights += layer.inputs * outputs;
         units += layer.inputs;
-        padded += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * panel_width));
+        padded += layer.inputs * (by_rows ? outputs : round_up(outputs, threads * layer.panel));
     }
     // Fewer weights stay in every core's own cache, and then waiting after each layer costs more.
     // On AMX every thread would also have to split them all into digits.
@@ -32,8 +32,10 @@ inline void passes_by_units(Backprop& backprop, const std::vector<Dense>& layers
             work(Share{begin, end - begin, thread});
         });
     };
-    const auto by_units = [&](Index l, auto work) {
-        team.cover(threads, layers[l].outputs, 4 * threads, panel_width,
+    const auto by_units = [&](Index l, bool skips, auto work) {
+        // Zeros are skipped only in whole bands, which is not worth leaving a thread idle.
+        const bool bands = skips && layers[l].outputs >= threads * band_width;
+        team.cover(threads, layers[l].outputs, 4 * threads, bands ? band_width : layers[l].panel,
                    [&](Index first, Index end, int thread) {
                        work(Span{first, end}, Share{0, slice.rows, thread});
                    });
@@ -43,15 +45,17 @@ inline void passes_by_units(Backprop& backprop, const std::vector<Dense>& layers
         backprop.forward(slice, l, units, share, none);
     };
     const Index last = Index(layers.size()) - 1;
+    const Share all{0, slice.rows};
     const bool few_outputs = too_narrow(layers[last], threads);
     by_rows([&](Share share) { backprop.gather(slice, share); });
     for (Index l = 0; l <= last - few_outputs; ++l)
-        by_units(l, [&](Span units, Share share) { forward(l, units, share); });
+        by_units(l, backprop.skips_inputs(l, all),
+                 [&](Span units, Share share) { forward(l, units, share); });
     by_rows([&](Share share) {
         if (few_outputs) forward(last, {0, layers[last].outputs}, share);
         backprop.judge(share);
     });
     for (Index l = last; l > 0; --l)
-        by_units(l - 1,
+        by_units(l - 1, backprop.skips_deltas(l, all),
                  [&](Span units, Share share) { backprop.pass_back(slice, l, units, share); });
 }

@@ -194,6 +194,25 @@ def test_threads_change_no_bit(instruction_set, case, batch, optimizer):
             assert_array_equal(got, expected)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+@pytest.mark.parametrize("vectors", range(1, 9))
+def test_one_engine_follows_calls_that_lay_its_weights_out_differently(
+    instruction_set, dtype, tolerance, vectors
+):
+    # The last panel has each width in turn. Single rows, sparse ones and halves need narrow panels.
+    width = vectors * 64 // np.dtype(dtype).itemsize - 1
+    net, start, dense = problem([20, width, width, 3], ["tanh"] * 2, "linear", "huber", 40, dtype)
+    thin = dense._replace(inputs=sparse.csr_array(dense.inputs))
+    engine = NativeEngine(net, start.dtype, 2)
+    for batch, samples in zip([300, 1, 2, 23, 23, 23], [dense] * 4 + [thin, dense], strict=True):
+        ours, reference = (
+            trajectory(each, start, samples, batch, SGD(0.9), steps=10)
+            for each in (engine, NumpyEngine(net))
+        )
+        for got, expected in zip(ours, reference, strict=True):
+            assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
 def test_a_network_past_the_caches_agrees_on_any_number_of_threads(instruction_set):
     net, start, samples = problem([5, 811, 701, 3], ["tanh"] * 2, "linear", "huber", 40, np.float64)
     engines = NativeEngine(net, start.dtype, 1), NativeEngine(net, start.dtype, 7), NumpyEngine(net)
