@@ -21,6 +21,8 @@ class Case:
     activation: str = "relu"
     dropout: float = 0.0
     density: float = 1.0
+    zeros: float = 0.0
+    """The share of a dense X that is 0."""
     rate: float = 0.001
 
     @property
@@ -43,6 +45,8 @@ class Case:
             )
         else:
             X = random.standard_normal(shape, dtype=self.dtype)
+        if self.zeros:
+            X[random.random(shape) < self.zeros] = 0
         teacher = random.standard_normal((shape[1], 16), dtype=self.dtype)
         hidden = np.tanh(X @ teacher / (shape[1] * self.density) ** 0.5)
         scores = hidden @ random.standard_normal((16, self.sizes[-1]), dtype=self.dtype) / 4
@@ -72,11 +76,14 @@ SWEEP = [
     Case("width 3, batch 4096", (54, 3, 3, 7), 4096, 32_768, 12),
     Case("width 2048, batch 1", (54, 2048, 2048, 7), 1, 32, 2),
     Case("width 2048, batch 4096", (54, 2048, 2048, 7), 4096, 4096, 1),
+    Case("2000-2000-10, batch 32", (2000, 2000, 10), 32, 640, 2),
     replace(_BASE, name="float64", dtype="float64"),
     replace(_BASE, name="tanh", activation="tanh"),
     replace(_BASE, name="sigmoid", activation="logistic"),
     replace(_BASE, name="1,000 classes", sizes=(54, 128, 128, 1000), epochs=3),
     replace(_BASE, name="dropout", dropout=0.2),
+    replace(WORKLOADS[-1], name="mnist, 80% of the inputs 0", zeros=0.8, epochs=2),
     Case("sparse", (100_000, 100, 7), 200, 4000, 1, density=0.001),
     replace(_BASE, name="L-BFGS", solver="lbfgs", batch=8192, epochs=20, dtype="float64"),
+    Case("L-BFGS, width 512, 256 rows", (54, 512, 512, 7), 256, 256, 20, "lbfgs", "float64"),
 ]

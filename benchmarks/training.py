@@ -4,7 +4,7 @@ import argparse
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,8 @@ from deltaprop.engines.native import instruction_set
 
 OURS = "deltaprop"
 ALONE = "deltaprop, one core"
-# The peak is that of the vector units, which a fit on AMX can exceed.
-WITHOUT_AMX = "deltaprop, one core, without AMX"
+# The peak bounds neither AMX nor a product that skips zeros. Leaky ReLU leaves none to skip.
+PLAIN = "deltaprop, one core, leaky ReLU, no AMX"
 
 
 @dataclass
@@ -47,7 +47,11 @@ def measure(case: Case, workers: dict[str, list[Worker]], rounds: int) -> dict[s
         (name, worker)
         for name, candidates in workers.items()
         for worker in candidates
-        if worker(prepare, name.split(",")[0], case)
+        if worker(
+            prepare,
+            name.split(",")[0],
+            replace(case, activation="leaky_relu") if name == PLAIN else case,
+        )
     ]
     runs = np.array([[worker(timed_fit) for _, worker in able] for _ in range(rounds)])
     best: dict[str, Result] = {}
@@ -81,10 +85,9 @@ def fastest_peer(results: dict[str, Result]) -> str:
 
 
 def single_core_workers() -> dict[str, list[Worker]]:
-    workers = {ALONE: [Worker(1)]}
+    workers = {ALONE: [Worker(1)], PLAIN: [Worker(1)]}
     if instruction_set() == "amx":
-        workers[WITHOUT_AMX] = [Worker(1)]
-        workers[WITHOUT_AMX][0](use_instruction_set, "avx512")
+        workers[PLAIN][0](use_instruction_set, "avx512")
     return workers
 
 
@@ -110,8 +113,7 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
                 flush=True,
             )
     print(f"\nMultiply-add peak: {peak:.0f} GFLOP/s a core.\n")
-    headings = {OURS: "of the peak, all cores", ALONE: "one core", WITHOUT_AMX: "without AMX"}
-    headings = {name: headings[name] for name in table[WORKLOADS[0].name] if name in headings}
+    headings = {OURS: "of the peak, all cores", ALONE: "one core", PLAIN: "nothing skipped, no AMX"}
     print(
         f"| workload | over the fastest peer | over scikit-learn | {' | '.join(headings.values())} "
         f"|\n{'|---' * (3 + len(headings))}|"
