@@ -46,9 +46,9 @@ public:
         const Index width = round_up(layers_[1].outputs, lanes);
         const auto open = [&, width](const Slice& slice, int side, Real* tray) {
             const Matrix share = halves_[side]->open(slice);
-            for (Index row = 0, rows = slice.rows; row < rows; ++row)
-                for (Index j = 0; j < width; j += lanes)
-                    store(tray + row * width + j, load(share[row] + j));
+            each_vector(slice.rows, width, [=](Index row, Index j) ALWAYS_INLINE {
+                store(tray + row * width + j, load(share[row] + j));
+            });
         };
         const auto finish = [&, width](const Slice& slice, int side, Real* tray) {
             Backprop& backprop = *halves_[side];

@@ -124,36 +124,42 @@ inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases,
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
+// Turns the first vector of some rows into `lanes` whole rows. Those from `count` on are zeros.
+ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index ahead, Matrix to) {
+    for (Index k = 0; k < to.stride; k += lanes) {
+        Vec block[lanes];
+        if (k + lanes <= count) {
+#pragma GCC unroll 16
+            for (Index i = 0; i < lanes; ++i) block[i] = load(from[k + i]);
+            if (ahead) {
+#pragma GCC unroll 16
+                for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from[k + i] + ahead);
+            }
+        } else {
+#pragma GCC unroll 16
+            for (Index i = 0; i < lanes; ++i) block[i] = k + i < count ? load(from[k + i]) : Vec{};
+        }
+        transpose(block);
+#pragma GCC unroll 16
+        for (Index i = 0; i < lanes; ++i) store(to[i] + k, block[i]);
+    }
+}
+
 // Some outputs' rows in the panel of the transposed weights that starts at input `first`. Making it
 // afresh costs less than keeping a second copy of the weights up to date.
 inline Panel transposed_panel(const Dense& layer, Real* values, Index first, Index width,
                               Span outputs, Real* scratch) {
     for (Index j = outputs.first; j < outputs.end; j += lanes) {
         const Matrix weights = layer.from_output(values, j);
-        const Index step = weights.stride;
         // The hardware does not foresee the jump from one panel to the next.
         const Index ahead =
             j + 6 * panel_width < layer.outputs ? 4 * panel_width * layer.inputs : 0;
-        for (Index k = first; k < first + width; k += lanes) {
-            const Real* from = weights[k];
-            Vec block[lanes];
-            if (k + lanes <= layer.inputs) {
-#pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i) block[i] = load(from + i * step);
-                if (ahead) {
-#pragma GCC unroll 16
-                    for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from + ahead + i * step);
-                }
-            } else {
-#pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i)
-                    block[i] = k + i < layer.inputs ? load(from + i * step) : Vec{};
-            }
-            transpose(block);
-#pragma GCC unroll 16
-            for (Index i = 0; i < lanes; ++i)
-                store(scratch + (j - outputs.first + i) * width + k - first, block[i]);
-        }
+        Real* const to = scratch + (j - outputs.first) * width;
+        const Index count = layer.inputs - first;
+        // With both strides known, the addresses of a block need no registers.
+        if (weights.stride == wide_panel && width == wide_panel && count >= width)
+            transpose_strip({weights[first], wide_panel}, wide_panel, ahead, {to, wide_panel});
+        else transpose_strip(weights.from(first), count, ahead, {to, width});
     }
     return {scratch, outputs.count(), width, layer.inputs - first};
 }

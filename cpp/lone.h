@@ -2,25 +2,34 @@
 // padding, so its weights lie side by side, like a row of its inputs, and are padded with zeros.
 
 // (2). Every lane of a row of z gets the sum.
-ALWAYS_INLINE inline void forward_lone(Matrix x, Index rows, const Real* weights, Index inputs,
-                                       Real bias, Matrix z) {
-    for (Index row = 0; row < rows; ++row) {
-        Vec sum{};
-        for (Index k = 0; k < inputs; k += lanes)
-            sum = fma(load(x[row] + k), load(weights + k), sum);
-        store(z[row], sum_lanes(sum) + bias);
-    }
+inline void forward_lone(Matrix x, Index rows, const Real* weights, Index inputs, Real bias,
+                         Matrix z) {
+    by_fours(rows, [=]<int Rows>(Index row) ALWAYS_INLINE {
+        Vec sums[Rows] = {};
+        for (Index k = 0; k < inputs; k += lanes) {
+#pragma GCC unroll 4
+            for (int i = 0; i < Rows; ++i)
+                sums[i] = fma(load(x[row + i] + k), load(weights + k), sums[i]);
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < Rows; ++i) store(z[row + i], sum_lanes(sums[i]) + bias);
+    });
 }
 
 // (4) without its last factor, which finish(row, column, sum) supplies.
 template <class Finish>
 ALWAYS_INLINE inline void backward_lone(const Real* weights, Span inputs, Matrix deltas, Index rows,
                                         Finish finish) {
-    for (Index row = 0; row < rows; ++row) {
-        const Vec delta = splat(deltas[row][0]);
-        for (Index k = inputs.first; k < inputs.end; k += lanes)
-            finish(row, k, delta * load(weights + k));
-    }
+    by_fours(rows, [=]<int Rows>(Index row) ALWAYS_INLINE {
+        Vec factors[Rows];
+#pragma GCC unroll 4
+        for (int i = 0; i < Rows; ++i) factors[i] = splat(deltas[row + i][0]);
+        for (Index k = inputs.first; k < inputs.end; k += lanes) {
+            const Vec weight = load(weights + k);
+#pragma GCC unroll 4
+            for (int i = 0; i < Rows; ++i) finish(row + i, k, factors[i] * weight);
+        }
+    });
 }
 
 // (5) and (6) for some vectors of inputs, from `first` on.

@@ -12,6 +12,24 @@ struct Matrix {
     Matrix from_column(Index column) const { return {data + column, stride}; }
 };
 
+// Calls work.operator()<Rows>(first row) for all the rows. A short loop over one row spends as long
+// on its branches as on its work, so four rows share one.
+template <class Work> ALWAYS_INLINE inline void by_fours(Index rows, Work work) {
+    Index row = 0;
+    for (; row + 4 <= rows; row += 4) work.template operator()<4>(row);
+    for (; row < rows; ++row) work.template operator()<1>(row);
+}
+
+// Calls work(row, column) for each vector of a matrix of that size.
+template <class Work> ALWAYS_INLINE inline void each_vector(Index rows, Index columns, Work work) {
+    by_fours(rows, [=]<int Rows>(Index row) ALWAYS_INLINE {
+        for (Index j = 0; j < columns; j += lanes) {
+#pragma GCC unroll 4
+            for (int i = 0; i < Rows; ++i) work(row + i, j);
+        }
+    });
+}
+
 // Neighbouring units of a layer.
 struct Span {
     Index first, end;

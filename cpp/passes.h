@@ -256,10 +256,9 @@ private:
     void join(const Slice& slice, Share share, Matrix other) {
         const Vec floor = floor_of(plain_relu(slice, 1));
         const Matrix z = x_[2].from(share.begin);
-        const Index count = layers_[1].outputs;
-        for (Index row = 0; row < share.rows; ++row)
-            for (Index j = 0; j < count; j += lanes)
-                store(z[row] + j, at_least(load(z[row] + j) + load(other[row] + j), floor));
+        each_vector(share.rows, layers_[1].outputs, [=](Index row, Index j) ALWAYS_INLINE {
+            store(z[row] + j, at_least(load(z[row] + j) + load(other[row] + j), floor));
+        });
         bend(slice, 1, units(1), share);
     }
 
