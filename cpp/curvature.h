@@ -1,10 +1,10 @@
 // The twin of maths/curvature.py. The secants of a wide network come from main memory, so threads
 // share them, and each addition to the direction waits for the sweep of the next dot product.
 
-// direction <- keep * direction + share * addend.
+// direction <- keep * base + share * addend.
 struct Addition {
     Real keep, share;
-    const Real* addend;
+    const Real *base, *addend;
 };
 
 // Makes the addition to a stretch of the direction, and returns its dot product with `probe`.
@@ -13,7 +13,7 @@ inline double add_and_project(Real* direction, Addition addition, const Real* pr
     Vec sum{};
     const auto take = [&](Index at, Index count) ALWAYS_INLINE {
         const Vec value = fma(share, load_some(addition.addend + at, 1, count),
-                              keep * load_some(direction + at, 1, count));
+                              keep * load_some(addition.base + at, 1, count));
         store_some(direction + at, 1, count, value);
         sum = fma(value, load_some(probe + at, 1, count), sum);
     };
@@ -23,15 +23,16 @@ inline double add_and_project(Real* direction, Addition addition, const Real* pr
     return sum_lanes(sum)[0];
 }
 
-// Turns a gradient into Newton's step, in place.
-inline void newton_step_of(Real* direction, Index size, const std::vector<Secant>& secants,
-                           double scale, Team& team, int threads) {
+// Writes Newton's step for that gradient to `direction`.
+inline void newton_step_of(const Real* gradient, Real* direction, Index size,
+                           const std::vector<Secant>& secants, double scale, Team& team,
+                           int threads) {
     // The stretches do not depend on the threads, so neither does the sum.
     constexpr Index stretch = 8192;
     std::vector<double> sums(round_up(size, stretch) / stretch), shares(secants.size());
     threads = int(std::clamp<Index>(size / stretch / 2, 1, threads));
     const auto real = [](const void* values) { return static_cast<const Real*>(values); };
-    Addition due{-1, 0, direction};
+    Addition due{-1, 0, gradient, gradient};
     const auto project = [&](const void* probe) {
         team.share(threads, Index(sums.size()), [&](Index i, int) {
             const Span span{i * stretch, std::min((i + 1) * stretch, size)};
@@ -41,12 +42,12 @@ inline void newton_step_of(Real* direction, Index size, const std::vector<Secant
     };
     for (std::size_t i = secants.size(); i-- > 0;) {
         shares[i] = project(secants[i].step) / secants[i].bend;
-        due = {1, Real(-shares[i]), real(secants[i].change)};
+        due = {1, Real(-shares[i]), direction, real(secants[i].change)};
     }
-    due = {Real(scale * due.keep), Real(scale * due.share), due.addend};
+    due = {Real(scale * due.keep), Real(scale * due.share), due.base, due.addend};
     for (std::size_t i = 0; i < secants.size(); ++i) {
         const double found = project(secants[i].change) / secants[i].bend;
-        due = {1, Real(shares[i] - found), real(secants[i].step)};
+        due = {1, Real(shares[i] - found), direction, real(secants[i].step)};
     }
     project(direction);
 }

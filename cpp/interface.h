@@ -148,8 +148,9 @@ public:
                      Order, Index batch, const Controls&, Losses, const Poll&) = 0;
     virtual void gradient(const Arrays& parameters, const Arrays& gradients, const Samples&,
                           double l2, Losses, const Poll&) = 0;
-    // Overwrites the gradient, which is one contiguous row.
-    virtual void newton_step(const Array& gradient, const std::vector<Secant>&, double scale) = 0;
+    // The gradient and `out` are contiguous rows.
+    virtual void newton_step(const Array& gradient, const Array& out, const std::vector<Secant>&,
+                             double scale) = 0;
 };
 
 // One build of the kernels: one dtype on one instruction set.

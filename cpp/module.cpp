@@ -159,15 +159,17 @@ public:
         });
     }
 
-    void newton_step(nb::handle gradient, nb::list history, double scale) {
+    void newton_step(nb::handle gradient, nb::handle out, nb::list history, double scale) {
         Arguments arguments(plan_.architecture, plan_.single);
-        const Array row = arguments.vector(gradient, Arguments::any, true);
+        const Array row = arguments.vector(gradient, Arguments::any);
+        const Array result = arguments.vector(out, row.columns, true);
         std::vector<Secant> secants;
         for (nb::handle secant : history)
             secants.push_back({arguments.vector(secant[0], row.columns).data,
                                arguments.vector(secant[1], row.columns).data,
                                nb::cast<double>(secant[2])});
-        released(nb::none(), [&](const Poll&) { trainer_->newton_step(row, secants, scale); });
+        released(nb::none(),
+                 [&](const Poll&) { trainer_->newton_step(row, result, secants, scale); });
     }
 
 private:

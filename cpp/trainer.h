@@ -51,12 +51,12 @@ public:
         unpack(state_.gradients, gradients);
     }
 
-    void newton_step(const Array& gradient, const std::vector<Secant>& secants,
+    void newton_step(const Array& gradient, const Array& out, const std::vector<Secant>& secants,
                      double scale) override {
         const FlushDenormals flush; // As on the helpers.
         team_.notice_fork();
-        newton_step_of(element(gradient, 0, 0), gradient.columns, secants, scale, team_,
-                       governor_.threads());
+        newton_step_of(element(gradient, 0, 0), element(out, 0, 0), gradient.columns, secants,
+                       scale, team_, governor_.threads());
     }
 
 private:

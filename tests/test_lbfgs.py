@@ -74,6 +74,14 @@ def test_a_flat_start_takes_no_step():
     assert (len(ours[0]), *ours[1:3]) == (len(theirs[0]), *theirs[1:3]) == (1, 0, 0)
 
 
+@pytest.mark.parametrize("steep", [0, 100, 199])
+def test_one_steep_element_anywhere_keeps_it_going(steep):
+    start = np.zeros(200)
+    start[steep] = 3
+    ours, theirs = both(lambda x: (x @ x, 2 * x), start)
+    assert ours[1] == theirs[1] > 0
+
+
 @pytest.mark.parametrize("objective", [wrong_gradient, bowl_out_of_reach])
 def test_a_search_that_fails_ends_it_as_in_scipy(objective):
     ours, theirs = both(objective, np.arange(6.0))

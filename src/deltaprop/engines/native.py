@@ -103,8 +103,8 @@ class NativeEngine(Engine):
         return max(1, min(EPOCHS_PER_CALL, WORK_PER_CALL // work, ROWS_PER_CALL // rows))
 
     def newton_step(self, gradient: Array, secants: list[Secant], scale: float) -> Array:
-        direction = gradient.copy()
-        (self._trainer or self._trainer_for(0, 1)).newton_step(direction, secants, scale)
+        direction = np.empty_like(gradient)
+        (self._trainer or self._trainer_for(0, 1)).newton_step(gradient, direction, secants, scale)
         return direction
 
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:

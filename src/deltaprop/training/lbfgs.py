@@ -8,7 +8,6 @@ import math
 import sys
 from collections.abc import Callable
 from enum import Enum
-from itertools import cycle
 from typing import NamedTuple, final
 
 import numpy as np
@@ -45,21 +44,18 @@ class Limits(NamedTuple):
 class Memory:
     """The latest secants, and the scale that the last of them suggests."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self) -> None:
         self.secants: list[Secant] = []
         self.scale = 1.0
-        # NumPy gives one large block huge pages, where separate vectors would fault page by page.
-        self._slots = cycle(np.empty((REMEMBERED_STEPS, 2, size)))
 
     @np.errstate(all="ignore")
     def learn(self, start: Point, move: Move) -> None:
+        """Takes over the start's gradient, since a wide network waits on every new vector."""
         bend = move.slopes[1] - move.slopes[0]
         # Where the loss does not bend upward, the direction would come to point uphill.
         if bend > sys.float_info.epsilon * abs(move.slopes[0]):
-            step, change = next(self._slots)
-            step[:] = move.step
-            np.subtract(move.end.gradient, start.gradient, out=change)
-            self.secants = [*self.secants, Secant(step, change, bend)][-REMEMBERED_STEPS:]
+            change = np.subtract(move.end.gradient, start.gradient, out=start.gradient)
+            self.secants = [*self.secants, Secant(move.step, change, bend)][-REMEMBERED_STEPS:]
             self.scale = bend / max(dot(change, change), sys.float_info.min)
 
 
@@ -78,8 +74,8 @@ def descend(
         evaluations += 1
         return Point(place, *objective(place))
 
-    here, memory = evaluate(start), Memory(len(start))
-    while not max(here.gradient.max(), -here.gradient.min()) <= limits.flatness:
+    here, memory = evaluate(start), Memory()
+    while not _flat(here.gradient, limits.flatness):
         # Nothing is known of the scale at the start, so the very first trial is of unit length.
         scale = memory.scale if iterations else 1 / max(_length(here.gradient), 1e-10)
         move = search(evaluate, here, newton_step(here.gradient, memory.secants, scale))
@@ -87,7 +83,7 @@ def descend(
             if not memory.secants:
                 overflowed = not math.isfinite(_length(here.gradient))
                 return math.nan if overflowed else here.loss, Ending.STUCK
-            memory = Memory(len(start))
+            memory = Memory()
             continue
         there = move.end
         iterations += 1
@@ -102,6 +98,11 @@ def descend(
         memory.learn(here, move)
         here = there
     return here.loss, Ending.CONVERGED
+
+
+def _flat(gradient: Array, flatness: float) -> bool:
+    """The last elements, which are nearest to the output, nearly always settle it."""
+    return all(max(part.max(), -part.min()) <= flatness for part in (gradient[-64:], gradient))
 
 
 def _length(vector: Array) -> float:
