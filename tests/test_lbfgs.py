@@ -1,5 +1,7 @@
 """L-BFGS against SciPy's, and its direction against the BFGS matrix written out."""
 
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from deltaprop import DivergenceError, MLPRegressor
 from deltaprop.engines.native import NativeEngine
 from deltaprop.maths.curvature import Secant, newton_step
+from deltaprop.maths.layers import Parameters
 from deltaprop.training.lbfgs import Ending, Limits, descend
 
 X = np.random.default_rng(0).standard_normal((80, 100))
@@ -136,6 +139,25 @@ def test_a_callback_may_stop_it_as_it_would_scipy():
 
     with pytest.warns(ConvergenceWarning, match="StopIteration"):
         assert model(8).fit(X, X[:, 0], callback=stop).n_iter_ == 1
+
+
+def test_ctrl_c_amid_new_weights_leaves_a_whole_iteration(monkeypatch):
+    unbroken, broken = model(8, max_iter=3).fit(X, X[:, 0]), model(8)
+    assign = Parameters.assign
+
+    def interrupted(self, other):
+        if broken.n_iter_ == 2:
+            self.weights[0][...] = other.weights[0]
+            signal.raise_signal(signal.SIGINT)
+        assign(self, other)
+
+    monkeypatch.setattr(Parameters, "assign", interrupted)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        broken.fit(X, X[:, 0])
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    assert (broken.n_iter_, broken.loss_) == (3, unbroken.loss_)
+    assert_array_equal(broken.predict(X), unbroken.predict(X))
 
 
 def test_a_stuck_fit_warns_and_reports_the_loss_of_its_weights(monkeypatch):

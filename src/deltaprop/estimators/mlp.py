@@ -350,9 +350,11 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         self.engine_ = engine.name
         watcher = reporter.watcher(lambda: None)
 
-        def after_iteration(loss: float) -> bool:
+        def record(loss: float) -> None:
             self.n_iter_, self.loss_ = self.n_iter_ + 1, loss
             state.steps += 1
+
+        def watch(loss: float) -> bool:
             return watcher is not None and watcher.call(self.n_iter_ - 1, loss, True)
 
         self.loss_, ending = lbfgs.minimise(
@@ -362,7 +364,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             l2=float(self.alpha),
             loss_scale=self._loss_scale(),
             limits=lbfgs.Limits(self.max_iter, self.max_fun, self.tol),
-            after_iteration=after_iteration,
+            record=record,
+            watch=watch,
         )
         if not math.isfinite(self.loss_):
             raise DivergenceError(

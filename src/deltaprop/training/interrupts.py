@@ -31,6 +31,10 @@ class Interrupts:
         if not self.holding:
             self.deliver()
 
+    def release(self) -> None:
+        self.holding = False
+        self.deliver()
+
     def deliver(self) -> None:
         if self._waiting:
             self._waiting = False

@@ -16,6 +16,7 @@ from deltaprop.arrays import Array
 from deltaprop.engines.interface import Engine, Samples
 from deltaprop.maths.curvature import Secant, dot
 from deltaprop.maths.layers import Parameters
+from deltaprop.training.interrupts import Interrupts
 from deltaprop.training.line_search import Move, Point, search
 
 REMEMBERED_STEPS = 10
@@ -117,9 +118,14 @@ def minimise(
     l2: float,
     loss_scale: float,
     limits: Limits,
-    after_iteration: Callable[[float], bool],
+    record: Callable[[float], None],
+    watch: Callable[[float], bool],
 ) -> tuple[float, Ending]:
-    """`parameters` follow each iteration; the engine works in float64."""
+    """`parameters` follow each iteration; the engine works in float64.
+
+    Both `record` and `watch` then get its loss. Ctrl-C waits for the first, and the second may
+    stop the fit.
+    """
 
     def objective(vector: Array) -> tuple[float, Array]:
         gradient = np.empty_like(vector)
@@ -129,12 +135,16 @@ def minimise(
         return loss * loss_scale + penalty, gradient
 
     def follow(point: Point) -> bool:
+        interrupts.holding = True
         if math.isfinite(point.loss):
             parameters.assign(parameters.unflatten(point.place))
+        record(point.loss)
+        interrupts.release()
         try:
-            return after_iteration(point.loss)
+            return watch(point.loss)
         except StopIteration:  # SciPy's way for a callback to stop a fit.
             return True
 
     start = parameters.flatten().astype(np.float64)
-    return descend(objective, engine.newton_step, start, limits, follow)
+    with Interrupts() as interrupts:
+        return descend(objective, engine.newton_step, start, limits, follow)

@@ -132,7 +132,7 @@ class Loop:
             loss = self._mean(losses[:, start : start + steps], len(self.state.order))
             self.state.history.loss.append(loss)
             exhausted = self.patience.runs_out(-loss)
-        self._release()
+        self._interrupts.release()
         return Outcome.CONVERGED if exhausted and self._stall() else Outcome.FINISHED
 
     def _all_or_none(self, first: int, count: int) -> Array | None:
@@ -173,7 +173,7 @@ class Loop:
                 print(f"Validation score: {validation_score:f}")
             if self.validation.decides:
                 score = validation_score
-        self._release()
+        self._interrupts.release()
         if (self.watcher and self.watcher.call(epoch, loss, True)) or stopped:
             return Outcome.STOPPED
         return (
@@ -189,10 +189,6 @@ class Loop:
     def _poll(self) -> None:
         self._interrupts.deliver()
         self.poll()
-
-    def _release(self) -> None:
-        self._interrupts.holding = False
-        self._interrupts.deliver()
 
     def _stall(self) -> bool:
         stop, remark = self.course.schedule.stalled()
@@ -235,7 +231,7 @@ class Loop:
                 losses[:, steps], done = result, steps.stop
                 so_far = self._mean(losses[:, :done], min(done * batch, len(order)))
                 if done < losses.shape[1]:
-                    self._release()
+                    self._interrupts.release()
                     stopped = watcher.call(epoch, so_far, False)
                     self._interrupts.holding = True
             loss = so_far
