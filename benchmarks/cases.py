@@ -84,6 +84,8 @@ SWEEP = [
     replace(_BASE, name="dropout", dropout=0.2),
     replace(WORKLOADS[-1], name="mnist, 80% of the inputs 0", zeros=0.8, epochs=2),
     Case("sparse", (100_000, 100, 7), 200, 4000, 1, density=0.001),
-    replace(_BASE, name="L-BFGS", solver="lbfgs", batch=8192, epochs=20, dtype="float64"),
-    Case("L-BFGS, width 512, 256 rows", (54, 512, 512, 7), 256, 256, 20, "lbfgs", "float64"),
+    replace(_BASE, name="L-BFGS", solver="lbfgs", batch=8192, epochs=20),
+    Case("L-BFGS, width 512, 256 rows", (54, 512, 512, 7), 256, 256, 20, "lbfgs"),
+    Case("L-BFGS, width 1500, 64 rows", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs"),
+    Case("the same in float64", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs", "float64"),
 ]

@@ -1,13 +1,15 @@
 """L-BFGS against SciPy's, and its direction against the BFGS matrix written out."""
 
 import signal
+import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize
+from scipy import optimize, sparse
+from sklearn import neural_network
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -109,6 +111,40 @@ def test_a_direction_that_fails_is_replaced_by_the_gradient(factor):
     assert loss < 1e-6
 
 
+def in_float32(objective, start):
+    """Descends from a float32 start. Returns the ending, the last place and each trial's dtype."""
+    tried, taken = [], []
+
+    def logged(x):
+        tried.append(x.dtype.name)
+        loss, gradient = objective(x)
+        return float(loss), gradient.astype(x.dtype)
+
+    limits = Limits(500, 5000, 0.01)
+    _, ending = descend(logged, newton_step, start.astype(np.float32), limits, taken.append)
+    return ending, taken[-1].place, tried
+
+
+def test_float32_that_reaches_a_flat_place_needs_no_float64():
+    ending, place, tried = in_float32(lambda x: (x @ x, 2 * x), np.arange(6))
+    assert (ending, set(tried)) == (Ending.CONVERGED, {"float32"})
+    assert_allclose(place, 0, atol=0.005)
+
+
+@given(st.integers(0, 1000))
+def test_float64_goes_on_where_float32_stalls(seed):
+    def raised_bowl(x):
+        """float32 sees this loss in steps of 1/16."""
+        slopes = (x - 1) * np.array([1, 10, 100, 1000], x.dtype)
+        return (slopes @ (x - 1) / 2 + 1e6) - 1e6, slopes
+
+    ending, place, tried = in_float32(raised_bowl, np.random.default_rng(seed).normal(0, 3, 4))
+    assert ending is Ending.CONVERGED
+    assert tried == sorted(tried)
+    assert (tried[0], tried[-1]) == ("float32", "float64")
+    assert_allclose(place, 1, atol=0.02)
+
+
 @given(st.integers(0, 1000), st.integers(0, 10))
 def test_the_direction_is_that_of_the_bfgs_matrix(seed, count):
     random = np.random.default_rng(seed)
@@ -125,12 +161,49 @@ def model(units, **settings):
     return MLPRegressor(hidden_layer_sizes=(units,), solver="lbfgs", random_state=0, **settings)
 
 
-def test_neither_our_threads_nor_those_of_blas_change_a_bit():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_neither_our_threads_nor_those_of_blas_change_a_bit(dtype):
     def fit(threads):
         with threadpool_limits(threads):
-            return model(400, max_iter=12, n_threads=threads).fit(X, X[:, 0] * X[:, 1]).coefs_[0]
+            fitted = model(400, max_iter=12, n_threads=threads)
+            return fitted.fit(X.astype(dtype), X[:, 0] * X[:, 1]).coefs_[0]
 
     assert_array_equal(fit(3), fit(1))
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_float32_follows_scikit_learn(kind, engine):
+    x, y = kind(X.astype(np.float32)), np.tanh(X[:, 0]).astype(np.float32)
+    ours = model(8, activation="tanh", max_iter=6, engine=engine).fit(x, y)
+    theirs = neural_network.MLPRegressor(
+        hidden_layer_sizes=(8,), activation="tanh", solver="lbfgs", max_iter=6, random_state=0
+    ).fit(x, y)
+    assert ours.coefs_[0].dtype == np.float32
+    assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_rows_are_not_copied(dtype):
+    x = np.resize(X.astype(dtype), (40_000, 100))
+    y = x[:, 0].copy()
+    tracemalloc.start()
+    model(4, max_iter=3, engine="native").fit(x, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+
+
+@pytest.mark.filterwarnings("ignore::deltaprop.ScaleWarning")
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+@pytest.mark.parametrize("size", [1e12, 1e25])
+def test_what_overflows_float32_alone_is_fitted_in_float64(size, engine):
+    x, y = (X[:, :5] * size).astype(np.float32), (X[:, 0] * size).astype(np.float32)
+    narrow, wide = (
+        model(8, max_iter=5, engine=engine).fit(x.astype(dtype), y)
+        for dtype in (np.float32, np.float64)
+    )
+    assert narrow.loss_ == pytest.approx(wide.loss_, rel=1e-3)
 
 
 def test_a_callback_may_stop_it_as_it_would_scipy():

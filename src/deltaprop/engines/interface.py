@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class Samples(NamedTuple):
     def take(self, rows: Array | slice) -> "Samples":
         weights = None if self.weights is None else self.weights[rows]
         return Samples(self.inputs[rows], self.targets[rows], weights)
+
+    def astype(self, dtype: np.dtype[Any]) -> "Samples":
+        """Copies only what has another dtype."""
+        targets = self.targets if self.targets.ndim == 1 else np.asarray(self.targets, dtype)
+        return Samples(self.inputs.astype(dtype, copy=False), targets, self.weights)
 
     def dense_targets(self, outputs: int) -> Array:
         if self.targets.ndim == 2:

@@ -18,7 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from deltaprop import callbacks, checks
 from deltaprop.arrays import Array, Rows
 from deltaprop.engines import make_engine
-from deltaprop.engines.interface import Samples
+from deltaprop.engines.interface import Engine, Samples
 from deltaprop.errors import DivergenceError, ScaleWarning, warn
 from deltaprop.estimators import diagnosis, mlp_memory, validation
 from deltaprop.estimators.inputs import read_rows, require_target
@@ -173,7 +173,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
                 f"The network has {sizes[0]} inputs and {sizes[-1]} outputs, but this X and y need "
                 f"{samples.inputs.shape[1]} and {outputs}. Call fit with warm_start=False."
             )
-        # L-BFGS keeps 25 float64 vectors; the others, moments here and in the engine.
+        # L-BFGS may keep 25 float64 vectors; the others, moments here and in the engine.
         checks.memory(sizes, 8 * 30 if self.solver == "lbfgs" else 8 * dtype.itemsize, "training")
         hidden = old[0].activations[:-1] if old else hidden
         self._architecture = Architecture(sizes, (*hidden, named(output)), loss)
@@ -337,18 +337,14 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             self.__dict__.pop(name, None)
         state = self._memory.state
         state.moments = []
-        # The line search needs a loss that is smooth to more digits than float32 has.
-        targets = (
-            samples.targets
-            if samples.targets.ndim == 1
-            else np.asarray(samples.targets, np.float64)
-        )
-        samples = Samples(samples.inputs.astype(np.float64, copy=False), targets, samples.weights)
-        engine = make_engine(
-            self._architecture, np.dtype(np.float64), self.engine, self.n_threads, training=True
-        )
-        self.engine_ = engine.name
         watcher = reporter.watcher(lambda: None)
+
+        def engine_for(dtype: np.dtype[Any]) -> Engine:
+            engine = make_engine(
+                self._architecture, dtype, self.engine, self.n_threads, training=True
+            )
+            self.engine_ = engine.name
+            return engine
 
         def record(loss: float) -> None:
             self.n_iter_, self.loss_ = self.n_iter_ + 1, loss
@@ -358,7 +354,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             return watcher is not None and watcher.call(self.n_iter_ - 1, loss, True)
 
         self.loss_, ending = lbfgs.minimise(
-            engine,
+            engine_for,
             state.parameters,
             samples,
             l2=float(self.alpha),

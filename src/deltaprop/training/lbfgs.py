@@ -8,7 +8,8 @@ import math
 import sys
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple, final
+from functools import lru_cache
+from typing import Any, NamedTuple, final
 
 import numpy as np
 
@@ -59,6 +60,11 @@ class Memory:
             self.secants = [*self.secants, Secant(move.step, change, bend)][-REMEMBERED_STEPS:]
             self.scale = bend / max(dot(change, change), sys.float_info.min)
 
+    def widen(self) -> None:
+        """To float64, one secant at a time, so that the history is never held twice."""
+        for i, (step, change, bend) in enumerate(self.secants):
+            self.secants[i] = Secant(step.astype(np.float64), change.astype(np.float64), bend)
+
 
 def descend(
     objective: Callable[[Array], tuple[float, Array]],
@@ -67,7 +73,11 @@ def descend(
     limits: Limits,
     after_iteration: Callable[[Point], bool],
 ) -> tuple[float, Ending]:
-    """Returns the last iteration's loss (NaN if its gradient overflows), and why it is the last."""
+    """Returns the last iteration's loss (NaN if its gradient overflows), and why it is the last.
+
+    It works in the dtype of `start`. But where float32 finds no way down, its rounding may be to
+    blame, so float64 takes over from there.
+    """
     iterations = evaluations = 0
 
     def evaluate(place: Array) -> Point:
@@ -75,11 +85,19 @@ def descend(
         evaluations += 1
         return Point(place, *objective(place))
 
+    def in_float64(point: Point) -> Point:
+        memory.widen()
+        return evaluate(point.place.astype(np.float64))
+
     here, memory = evaluate(start), Memory()
     while not _flat(here.gradient, limits.flatness):
+        coarse = here.place.dtype != np.float64
         # Nothing is known of the scale at the start, so the very first trial is of unit length.
         scale = memory.scale if iterations else 1 / max(_length(here.gradient), 1e-10)
         move = search(evaluate, here, newton_step(here.gradient, memory.secants, scale))
+        if coarse and (move is None or not math.isfinite(move.end.loss)):
+            here = in_float64(here)
+            continue
         if move is None:
             if not memory.secants:
                 overflowed = not math.isfinite(_length(here.gradient))
@@ -94,16 +112,20 @@ def descend(
             return there.loss, Ending.OUT_OF_ITERATIONS
         if evaluations > limits.evaluations:
             return there.loss, Ending.OUT_OF_EVALUATIONS
-        if here.loss - there.loss <= LEAST_RELATIVE_FALL * max(abs(here.loss), abs(there.loss), 1):
+        size = max(abs(here.loss), abs(there.loss), 1)
+        stalled = here.loss - there.loss <= LEAST_RELATIVE_FALL * size
+        if stalled and not coarse:
             return there.loss, Ending.CONVERGED
         memory.learn(here, move)
-        here = there
+        here = in_float64(there) if stalled else there
     return here.loss, Ending.CONVERGED
 
 
 def _flat(gradient: Array, flatness: float) -> bool:
     """The last elements, which are nearest to the output, nearly always settle it."""
-    return all(max(part.max(), -part.min()) <= flatness for part in (gradient[-64:], gradient))
+    return all(
+        float(max(part.max(), -part.min())) <= flatness for part in (gradient[-64:], gradient)
+    )
 
 
 def _length(vector: Array) -> float:
@@ -111,7 +133,7 @@ def _length(vector: Array) -> float:
 
 
 def minimise(
-    engine: Engine,
+    make_engine: Callable[[np.dtype[Any]], Engine],
     parameters: Parameters,
     samples: Samples,
     *,
@@ -121,16 +143,24 @@ def minimise(
     record: Callable[[float], None],
     watch: Callable[[float], bool],
 ) -> tuple[float, Ending]:
-    """`parameters` follow each iteration; the engine works in float64.
+    """`parameters` follow each iteration.
 
     Both `record` and `watch` then get its loss. Ctrl-C waits for the first, and the second may
     stop the fit.
     """
 
+    @lru_cache(maxsize=1)
+    def working_in(dtype: np.dtype[Any]) -> tuple[Engine, Samples]:
+        return make_engine(dtype), samples.astype(dtype)
+
+    def newton_step(gradient: Array, secants: list[Secant], scale: float) -> Array:
+        return working_in(gradient.dtype)[0].newton_step(gradient, secants, scale)
+
     def objective(vector: Array) -> tuple[float, Array]:
+        engine, data = working_in(vector.dtype)
         gradient = np.empty_like(vector)
         loss, penalty = engine.write_gradient(
-            parameters.unflatten(vector), samples, l2, parameters.unflatten(gradient)
+            parameters.unflatten(vector), data, l2, parameters.unflatten(gradient)
         )
         return loss * loss_scale + penalty, gradient
 
@@ -145,6 +175,5 @@ def minimise(
         except StopIteration:  # SciPy's way for a callback to stop a fit.
             return True
 
-    start = parameters.flatten().astype(np.float64)
     with Interrupts() as interrupts:
-        return descend(objective, engine.newton_step, start, limits, follow)
+        return descend(objective, newton_step, parameters.flatten(), limits, follow)
