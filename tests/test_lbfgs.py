@@ -17,7 +17,8 @@ from deltaprop import DivergenceError, MLPRegressor
 from deltaprop.engines.native import NativeEngine
 from deltaprop.maths.curvature import Secant, newton_step
 from deltaprop.maths.layers import Parameters
-from deltaprop.training.lbfgs import Ending, Limits, descend
+from deltaprop.training.lbfgs import Ending, Limits, Memory, descend
+from deltaprop.training.line_search import Move, Point
 
 X = np.random.default_rng(0).standard_normal((80, 100))
 
@@ -181,6 +182,27 @@ def test_float32_follows_scikit_learn(kind, engine):
     ).fit(x, y)
     assert ours.coefs_[0].dtype == np.float32
     assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_step_that_leaves_the_gradient_as_it_was_teaches_nothing(dtype):
+    start, end = (Point(np.ones(3, dtype), 1.0, np.ones(3, dtype)) for _ in range(2))
+    memory = Memory()
+    memory.learn(start, Move(end, np.full(3, -1e-20, dtype), (-3e-20, -2.9e-20)))
+    assert (memory.secants, memory.scale) == ([], 1)
+
+
+@pytest.mark.filterwarnings("ignore::deltaprop.ScaleWarning")
+@pytest.mark.parametrize("loss", ["absolute_error", "huber", "quantile"])
+@pytest.mark.parametrize("offset", [10, 1000])
+def test_float32_does_as_well_as_float64_on_rows_far_from_0(offset, loss):
+    x, y = (X[:, :4] + offset).astype(np.float32), np.tanh(X[:, 0]) + X[:, 1]
+    fits = [model(10, loss=loss, max_iter=60).set_params(random_state=seed) for seed in range(20)]
+    narrow, wide = (
+        np.median([each.fit(x.astype(dtype), y).loss_ for each in fits])
+        for dtype in (np.float32, np.float64)
+    )
+    assert narrow < 1.5 * wide
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

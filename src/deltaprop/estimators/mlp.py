@@ -154,6 +154,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         old = None if role == "new" else self._model()
         samples, outputs = self._read(given, role, old[1].dtype if old else None)
         dtype = samples.inputs.dtype
+        # L-BFGS may move to float64, and must go on with the same loss there.
         output, loss = self._loss(
             outputs, np.dtype(np.float64) if self.solver == "lbfgs" else dtype
         )

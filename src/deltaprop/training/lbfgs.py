@@ -1,7 +1,7 @@
 """Full-batch L-BFGS.
 
-It takes the steps of SciPy's L-BFGS-B, which scikit-learn uses, and stops by the same rules. That
-one also provides for bounds, at a cost that for a wide network exceeds the gradient's.
+It takes the steps of SciPy's L-BFGS-B, which scikit-learn uses, and in float64 stops by the same
+rules. That one also provides for bounds, at a cost that for a wide network exceeds the gradient's.
 """
 
 import math
@@ -52,13 +52,15 @@ class Memory:
 
     @np.errstate(all="ignore")
     def learn(self, start: Point, move: Move) -> None:
-        """Takes over the start's gradient, since a wide network waits on every new vector."""
+        """Overwrites `start.gradient` and keeps `move.step`, to spare two copies."""
         bend = move.slopes[1] - move.slopes[0]
-        # Where the loss does not bend upward, the direction would come to point uphill.
-        if bend > sys.float_info.epsilon * abs(move.slopes[0]):
-            change = np.subtract(move.end.gradient, start.gradient, out=start.gradient)
+        change = np.subtract(move.end.gradient, start.gradient, out=start.gradient)
+        squares = dot(change, change)
+        # Where the loss does not bend upward, the direction would come to point uphill. A bend
+        # without a change of the gradient is only the slopes' rounding.
+        if bend > float(np.finfo(change.dtype).eps) * abs(move.slopes[0]) and squares > 0:
             self.secants = [*self.secants, Secant(move.step, change, bend)][-REMEMBERED_STEPS:]
-            self.scale = bend / max(dot(change, change), sys.float_info.min)
+            self.scale = bend / squares
 
     def widen(self) -> None:
         """To float64, one secant at a time, so that the history is never held twice."""
@@ -113,11 +115,13 @@ def descend(
         if evaluations > limits.evaluations:
             return there.loss, Ending.OUT_OF_EVALUATIONS
         size = max(abs(here.loss), abs(there.loss), 1)
-        stalled = here.loss - there.loss <= LEAST_RELATIVE_FALL * size
-        if stalled and not coarse:
-            return there.loss, Ending.CONVERGED
+        if here.loss - there.loss <= LEAST_RELATIVE_FALL * size:
+            if not coarse:
+                return there.loss, Ending.CONVERGED
+            here = in_float64(there)  # The step was mostly rounding, so it is not learned.
+            continue
         memory.learn(here, move)
-        here = in_float64(there) if stalled else there
+        here = there
     return here.loss, Ending.CONVERGED
 
 
