@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, sparse
+from scipy import optimize, sparse, stats
 from sklearn import neural_network
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -197,9 +197,10 @@ def test_a_step_that_leaves_the_gradient_as_it_was_teaches_nothing(dtype):
 @pytest.mark.parametrize("offset", [10, 1000])
 def test_float32_does_as_well_as_float64_on_rows_far_from_0(offset, loss):
     x, y = (X[:, :4] + offset).astype(np.float32), np.tanh(X[:, 0]) + X[:, 1]
-    fits = [model(10, loss=loss, max_iter=60).set_params(random_state=seed) for seed in range(20)]
+    fits = [model(10, loss=loss, max_iter=60).set_params(random_state=seed) for seed in range(30)]
+    # Rounding decides which of a few far-apart minima a fit finds, so a median would jump.
     narrow, wide = (
-        np.median([each.fit(x.astype(dtype), y).loss_ for each in fits])
+        stats.gmean([each.fit(x.astype(dtype), y).loss_ for each in fits])
         for dtype in (np.float32, np.float64)
     )
     assert narrow < 1.5 * wide
