@@ -107,6 +107,15 @@ template <class Columns> inline void copy_block(Columns columns, Span depth, Rea
         for (int j = 0; j < band_vectors; ++j) store(block + j * lanes, load(from[j][k]));
 }
 
+// A row's work is short and ends in a branch that the processor cannot foresee, so it does not
+// reach the next rows' factors by itself.
+ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step) {
+    constexpr Index rows_ahead = 4;
+#pragma GCC unroll 8
+    for (Index k = 0; k < block_depth; k += cache_line)
+        __builtin_prefetch(factors + rows_ahead * row_step + k);
+}
+
 // As `multiply`, for a band of columns. fill(depth, block) lays out some rows of the right operand,
 // and unfinished sums wait in `waiting`.
 template <class Fill, class Start, class Finish>
@@ -114,11 +123,14 @@ ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index
                                             Matrix waiting, Fill fill, Start start, Finish finish) {
     alignas(64) Real block[block_depth * band_width];
     const Marks* marks = nonzeros.find(left, rows, depth);
+    // Operands that outgrow a second-level cache are gone from it by the next band.
+    const bool distant = !left.transposed && (rows + band_width) * depth * sizeof(Real) > 1 << 19;
     for (Index first = 0; first < depth; first += block_depth) {
         const Index end = std::min(first + block_depth, depth);
         fill(Span{first, end}, block);
         const Real* factors = left.data + first * left.depth_step;
         for (Index row = 0; row < rows; ++row, factors += left.row_step) {
+            if (distant) prefetch_factors(factors, left.row_step);
             Vec sums[band_vectors];
             Real* const kept = waiting[row];
             const auto each = [&](auto work) ALWAYS_INLINE {
