@@ -1,4 +1,5 @@
 // Prints one core's float32 multiply-add peak in GFLOP/s: 12 independent chains in registers.
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 
@@ -17,17 +18,22 @@ constexpr int chains = 12;
 typedef float Vec __attribute__((vector_size(bytes)));
 
 int main(int count, char**) {
-    constexpr long rounds = 150'000'000;
+    // Other load can only slow a burst, and some bursts of a few milliseconds escape it.
+    constexpr long bursts = 500, rounds = 1'000'000;
     const Vec factor = Vec{} + 0.5f * float(count), term = Vec{} + float(count);
     Vec sums[chains];
     for (int i = 0; i < chains; ++i) sums[i] = Vec{} + float(i);
-    const auto start = std::chrono::steady_clock::now();
-    for (long round = 0; round < rounds; ++round) {
+    double peak = 0;
+    for (long burst = 0; burst < bursts; ++burst) {
+        const auto start = std::chrono::steady_clock::now();
+        for (long round = 0; round < rounds; ++round) {
 #pragma GCC unroll 24
-        for (int i = 0; i < chains; ++i) sums[i] = sums[i] * factor + term;
+            for (int i = 0; i < chains; ++i) sums[i] = sums[i] * factor + term;
+        }
+        const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+        peak = std::max(peak, 2.0 * chains * (bytes / 4) * rounds / time.count() / 1e9);
     }
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     Vec total{};
     for (const Vec& sum : sums) total += sum;
-    std::printf("%f %f\n", 2.0 * chains * (bytes / 4) * rounds / time.count() / 1e9, total[0]);
+    std::printf("%f %f\n", peak, total[0]);
 }

@@ -69,12 +69,12 @@ def close(workers: dict[str, list[Worker]]) -> None:
 
 
 def fma_peak() -> float:
-    """One core's float32 GFLOP/s, the best of three runs."""
+    """One core's float32 GFLOP/s."""
     with tempfile.TemporaryDirectory() as folder:
         program, source = Path(folder) / "peak", Path(__file__).with_name("peak.cpp")
         flags = ["-O3", "-march=native", "-mtune=generic", "-ffp-contract=fast"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        return max(float(subprocess.check_output([program]).split()[0]) for _ in range(3))
+        return float(subprocess.check_output([program]).split()[0])
 
 
 def fastest_peer(results: dict[str, Result]) -> str:
@@ -92,13 +92,14 @@ def single_core_workers() -> dict[str, list[Worker]]:
 
 
 def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]:
-    peak, table = fma_peak(), {}
+    peak, table = 0.0, {}
     print(
         "| workload | library | cores | µs a step | range | final loss | peak MB |\n"
         + "|---" * 7
         + "|"
     )
     for case in WORKLOADS:
+        peak = max(peak, fma_peak())  # One taken in a busy moment would flatter every share.
         workers = start_workers(libraries) | single_core_workers()  # New, for their peak memory.
         table[case.name] = measure(case, workers, rounds)
         close(workers)
