@@ -24,24 +24,6 @@ public:
 
     Index parts() const { return Index(gradients_.size()); }
 
-    // Some gradients, added up as they are read.
-    struct Sum {
-        const Real* const* terms;
-        Index count;
-
-        ALWAYS_INLINE Vec operator()(Index at) const {
-            Vec sum{};
-            for (Index term = 0; term < count; ++term) sum += load(terms[term] + at);
-            return sum;
-        }
-    };
-
-    // The parts are added in two halves, as twins would add them.
-    Sum half(int side) const {
-        const Span own = parts_of(side);
-        return {gradients_.data() + own.first, own.count()};
-    }
-
     // Adds a slice to the parts' gradients, and returns its loss.
     double add(const Slice& slice, const std::vector<Piece>& pieces, Team& team, int threads) {
         const Index shares = deal(slice);
@@ -58,16 +40,38 @@ public:
         return loss_of(side);
     }
 
+    // Adds up a stretch of one half's gradients in the first of them, and returns that one. The
+    // parts are added in two halves because twins would add them so.
+    const Real* total(int side, Span stretch) {
+        const Span own = parts_of(side);
+        Real* const sum = gradients_[side * parts() / 2];
+        if (own.count() == 0) std::fill(sum + stretch.first, sum + stretch.end, Real(0));
+        for (Index part = own.first + 1; part < own.end; ++part) {
+            const Real* const term = gradients_[part];
+            for (Index at = stretch.first; at < stretch.end; at += lanes)
+                store(sum + at, load(sum + at) + load(term + at));
+        }
+        return sum;
+    }
+
     // Equation (6). Returns the sum of the piece's squared weights.
-    template <class Update>
-    double descend(const Slice& slice, const Piece& piece, Sum one, Sum other) const {
+    template <class Update> double descend(const Slice& slice, const Piece& piece) {
+        return descend<Update>(slice, piece,
+                               [&](int side, Span some) { return total(side, some); });
+    }
+
+    // The same, where half(side, stretch) stands for `total`.
+    template <class Update, class Half>
+    double descend(const Slice& slice, const Piece& piece, Half half) const {
         const Dense& layer = layers_[piece.layer];
         const Index width = piece.width;
         const auto sweep = [&](Index start, Index count, Pace pace) {
+            const Span stretch{start, start + round_up(count, lanes)};
+            const Real *low = half(0, stretch) + start, *high = half(1, stretch) + start;
             Descent<Update> descent{Update(slice.controls, pace), state_.from(start), width,
                                     splat(pace.l2)};
             for (Index at = 0; at < count; at += lanes)
-                descent(0, at, one(start + at) + other(start + at));
+                descent(0, at, load(low + at) + load(high + at));
             return sum_lanes(descent.squares)[0];
         };
         if (piece.first == 0)

@@ -143,8 +143,7 @@ private:
             loss += split_->add(slice, pieces_, team_, threads);
             if (!slice.last) return loss;
             team_.share(threads, Index(pieces_.size()), [&](Index piece, int) {
-                squares_[piece] = split_->descend<Update>(slice, pieces_[piece], split_->half(0),
-                                                          split_->half(1));
+                squares_[piece] = split_->descend<Update>(slice, pieces_[piece]);
             });
             squares = sum_of_squares();
             return loss;

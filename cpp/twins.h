@@ -19,17 +19,18 @@ public:
     // A batch must fit in one slice.
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
         const auto open = [&](const Slice& slice, int side, Real* tray) {
-            RowSplit& split = twins_[side].split;
-            twins_[side].loss = split.add_half(slice, pieces_, side);
-            const RowSplit::Sum own = split.half(side);
-            for (Index at = 0, size = size_; at < size; at += lanes) store(tray + at, own(at));
+            Twin& twin = twins_[side];
+            twin.loss = twin.split.add_half(slice, pieces_, side);
+            twin.gradient = twin.split.total(side, {0, size_});
+            std::copy_n(twin.gradient, size_, tray);
         };
         const auto finish = [&](const Slice& slice, int side, const Real* tray) {
-            const RowSplit& split = twins_[side].split;
+            const Twin& twin = twins_[side];
+            const auto half = [&](int which, Span) { return which == side ? twin.gradient : tray; };
             double squares = 0;
             for (const Piece& piece : pieces_)
-                squares += split.descend<Update>(slice, piece, split.half(side), {&tray, 1});
-            return Record{twins_[side].loss, side ? 0 : squares, slice.weight};
+                squares += twin.split.descend<Update>(slice, piece, half);
+            return Record{twin.loss, side ? 0 : squares, slice.weight};
         };
         alternate(first, steps, team, open, finish);
     }
@@ -38,6 +39,7 @@ private:
     struct alignas(page) Twin {
         RowSplit split;
         double loss = 0;
+        const Real* gradient = nullptr; // Of its half of the batch.
     };
 
     const std::vector<Piece>& pieces_;
