@@ -112,6 +112,35 @@ def test_a_direction_that_fails_is_replaced_by_the_gradient(factor):
     assert loss < 1e-6
 
 
+@pytest.mark.parametrize("wall", [1e-6, 0.5, 4.0], ids=["near", "first trial", "a longer trial"])
+@pytest.mark.parametrize(
+    "beyond", [(np.inf, 1.0), (np.nan, np.nan), (-1.0, np.inf)], ids=["loss", "both", "gradient"]
+)
+def test_a_trial_that_overflows_is_shortened(wall, beyond):
+    def bowl(x):
+        if x[0] > wall:
+            return beyond[0], np.full(1, beyond[1])
+        # Nearly straight until it turns at 0.9 of the way to the wall.
+        turn = 50 * (x / wall - 0.9)
+        return float(np.exp(turn[0]) - turn[0]), 50 / wall * np.expm1(turn)
+
+    loss, ending = descend(bowl, newton_step, np.zeros(1), Limits(50, 500, 1e-4), lambda _: False)
+    assert ending is Ending.CONVERGED
+    assert loss == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("ignore::deltaprop.ScaleWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("size", "offset", "bound"), [(1e5, 0, 100), (10, 100, 2)])
+def test_the_poisson_loss_is_fitted_though_trials_overflow(size, offset, bound, dtype):
+    # The mean has a loss of 0.16 * size. Far from 0, a seed whose units all die gets no further.
+    x = X[:, :5]
+    counts = size * np.exp(x[:, 0] / 2)
+    for seed in range(20):
+        fitted = model(20, loss="poisson").set_params(random_state=seed)
+        assert fitted.fit((x + offset).astype(dtype), counts).loss_ < bound
+
+
 def in_float32(objective, start):
     """Descends from a float32 start. Returns the ending, the last place and each trial's dtype."""
     tried, taken = [], []

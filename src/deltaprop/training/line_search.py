@@ -1,5 +1,6 @@
 """How far L-BFGS goes along a direction: to a point that meets the strong Wolfe conditions."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple, final
@@ -56,8 +57,14 @@ def search(evaluate: Callable[[Array], Point], start: Point, trial: Array) -> Mo
     def along(multiples: Array) -> tuple[float, float]:
         if multiples[0] == 0:
             return start.loss / unit, -descent / unit
-        end, _, slopes = move(float(multiples[0]))
-        return end.loss / unit, slopes[1] / multiples[0] / unit
+        multiple = float(multiples[0])
+        end, _, slopes = move(multiple)
+        loss, slope = end.loss / unit, slopes[1] / multiple / unit
+        if math.isfinite(loss) and math.isfinite(slope):
+            return loss, slope
+        # From an overflow SciPy would fall back to a step of 0, which looks like convergence. So it
+        # is shown a parabola whose lowest point lies a tenth of the way here.
+        return (start.loss + 4 * multiple * descent) / unit, 9 * descent / unit
 
     # SciPy offers its Moré-Thuente search only inside L-BFGS-B, as whose first iteration it runs.
     result = optimize.minimize(along, [0.0], method="L-BFGS-B", jac=True, options={"maxiter": 1})
