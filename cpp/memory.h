@@ -85,18 +85,33 @@ inline Real* element(const Array& array, Index row, Index column) {
     return static_cast<Real*>(array.data) + row * array.row_step + column * array.column_step;
 }
 
-// Copies one of the caller's rows into a padded one, whose padding must already be finite.
-ALWAYS_INLINE inline void read_row(const Array& array, Index row, Real* to) {
-    const Real* from = element(array, row, 0);
+// Copies the caller's rows pick(0), pick(1)... into padded ones, whose padding must be finite.
+template <int Rows, class Pick>
+ALWAYS_INLINE inline void read_together(const Array& array, Pick pick, Matrix to) {
+    const Real* from[Rows];
+    const auto each = [](auto work) ALWAYS_INLINE {
+#pragma GCC unroll 4
+        for (int i = 0; i < Rows; ++i) work(i);
+    };
+    each([&](int i) ALWAYS_INLINE { from[i] = element(array, pick(i), 0); });
     const Index count = array.columns, step = array.column_step;
     if (step == 1 && count >= lanes) {
-        for (Index j = 0; j + lanes < count; j += lanes) store(to + j, load(from + j));
-        store(to + count - lanes, load(from + count - lanes));
+        const auto copy = [&](Index j) ALWAYS_INLINE {
+            each([&](int i) ALWAYS_INLINE { store(to[i] + j, load(from[i] + j)); });
+        };
+        for (Index j = 0; j + lanes < count; j += lanes) copy(j);
+        copy(count - lanes);
     } else if (count == 1) {
-        store(to, Vec{*from}); // A whole vector can be read back at once; a lone element stalls.
+        // A whole vector can be read back at once; a lone element stalls.
+        each([&](int i) ALWAYS_INLINE { store(to[i], Vec{*from[i]}); });
     } else {
-        for (Index j = 0; j < count; ++j) to[j] = from[j * step];
+        for (Index j = 0; j < count; ++j)
+            each([&](int i) ALWAYS_INLINE { to[i][j] = from[i][j * step]; });
     }
+}
+
+ALWAYS_INLINE inline void read_row(const Array& array, Index row, Real* to) {
+    read_together<1>(array, [=](int) ALWAYS_INLINE { return row; }, {to, 0});
 }
 
 inline void write_row(const Real* from, const Array& array, Index row) {

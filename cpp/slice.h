@@ -67,19 +67,9 @@ struct Share {
 // the compiler can keep in registers across the stores.
 
 ALWAYS_INLINE inline void read_rows(const Array array, const Picks picks, const Matrix to) {
-    if (array.column_step != 1 || array.columns < lanes) {
-        for (Index i = 0; i < picks.count; ++i) read_row(array, picks[i], to[i]);
-        return;
-    }
     by_fours(picks.count, [=]<int Rows>(Index first) ALWAYS_INLINE {
-        const Real* from[Rows];
-#pragma GCC unroll 4
-        for (int i = 0; i < Rows; ++i) from[i] = element(array, picks[first + i], 0);
-        for (Index j = 0; j < array.columns; j += lanes) {
-            const Index at = std::min(j, array.columns - lanes); // The last may overlap.
-#pragma GCC unroll 4
-            for (int i = 0; i < Rows; ++i) store(to[first + i] + at, load(from[i] + at));
-        }
+        read_together<Rows>(
+            array, [=](int i) ALWAYS_INLINE { return picks[first + i]; }, to.from(first));
     });
 }
 
