@@ -25,9 +25,6 @@ ALWAYS_INLINE inline Integers side_by_side(Integers near, Integers far) {
                                              _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302)));
 }
 
-// Takes the line from any other core that holds it. All processors with AMX heed this.
-ALWAYS_INLINE inline void prefetch_to_write(const Real* at) { asm("prefetchw (%0)" ::"r"(at)); }
-
 // Registers 0 to 3 hold the sums, 4 and 5 a digit of the left block, 6 and 7 one of the right.
 class AmxRegisters {
 public:
@@ -106,8 +103,6 @@ inline bool amx_usable() { return true; }
 inline Integers side_by_side(Integers near, Integers far) {
     return (near >> 16 & 0xffff) | (far & ~0xffff);
 }
-
-ALWAYS_INLINE inline void prefetch_to_write(const Real* at) { __builtin_prefetch(at, 1); }
 
 class AmxRegisters {
 public:

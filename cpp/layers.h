@@ -242,12 +242,7 @@ inline double descend_panel(Matrix x, Index count, Panel deltas, bool resume, Wh
             if (Update::moments > 0) prefetch_far(wanted.first);
             if (Update::moments > 1) prefetch_far(wanted.second);
         } else if (j % cache_line == 0 && where == Whereabouts::cached) {
-            // These arrive while the tile is being summed. Other threads may be reading the weights
-            // until the gradient is whole.
-            if (std::is_same_v<Update, Keep>) __builtin_prefetch(state.values + at, 1);
-            else claim_line(state.values + at);
-            if (Update::moments > 0) __builtin_prefetch(state.first + at, 1);
-            if (Update::moments > 1) __builtin_prefetch(state.second + at, 1);
+            prefetch_for<Update>(state.from(at)); // They arrive while the tile is being summed.
         }
         return resume ? load(state.gradients + at) : Vec{};
     };

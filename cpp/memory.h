@@ -132,9 +132,15 @@ ALWAYS_INLINE inline void prefetch_row(const Array& array, Index row) {
 // Into the second-level cache only.
 ALWAYS_INLINE inline void prefetch_far(const Real* at) { __builtin_prefetch(at, 0, 2); }
 
-// Takes a cache line from the other cores that hold it, by writing a value back in its place. A
-// prefetch leaves them their copies, and a burst of stores that must each wait for that stalls.
-ALWAYS_INLINE inline void claim_line(volatile Real* at) { *at = *at; }
+// Also takes the line from any other core that holds it, or a burst of stores would each wait for
+// that. The builtin asks only to read on x86. Its processors before Broadwell ignore PREFETCHW.
+ALWAYS_INLINE inline void prefetch_to_write(const Real* at) {
+#if defined(HAS_FMA)
+    asm("prefetchw %a0" ::"p"(at));
+#else
+    __builtin_prefetch(at, 1);
+#endif
+}
 
 // Reads whole vectors, so any padding counts too.
 inline bool finite(const Real* values, Index count) {

@@ -90,6 +90,15 @@ struct Keep {
     }
 };
 
+// Fetches a cache line of each array that the update reads.
+template <class Update> ALWAYS_INLINE inline void prefetch_for(State wanted) {
+    // Other threads may be reading the weights until the gradient is whole.
+    if (std::is_same_v<Update, Keep>) __builtin_prefetch(wanted.values);
+    else prefetch_to_write(wanted.values);
+    if (Update::moments > 0) prefetch_to_write(wanted.first);
+    if (Update::moments > 1) prefetch_to_write(wanted.second);
+}
+
 // Adds the L2 term to each gradient, hands it to the update, and sums the squared weights.
 template <class Update> struct Descent {
     Update update;
