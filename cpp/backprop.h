@@ -10,8 +10,16 @@ public:
     // Comes between the passes and the update. A band adds up its penalty in another order than its
     // panels do, so the choice rests on the batch's first rows, which no number of threads changes.
     void plan_descent(const Slice& slice) {
-        for (Index l = 0; l < depth_ && slice.first; ++l)
-            descends_by_bands_[l] = skips_inputs(l, {0, slice.rows});
+        for (Index l = 0; l < depth_ && slice.first; ++l) {
+            const Share all{0, slice.rows};
+            // Skipping the deltas' zeros leaves a gradient to transpose, at the cost of some 10
+            // rows. Beyond 256 rows, a slice's size may depend on the threads.
+            const double transposing = 10. / double(std::min<Index>(slice.rows, 256));
+            const double inputs = gain_on_inputs(l, all),
+                         deltas = gain_on_deltas(l, all) - transposing;
+            if (std::max(inputs, deltas) <= 0) skipped_[l] = Zeros::none;
+            else skipped_[l] = inputs >= deltas ? Zeros::of_inputs : Zeros::of_deltas;
+        }
     }
 
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
@@ -20,10 +28,22 @@ public:
     // other threads have been reading them.
     template <class Update>
     double descend(const Slice& slice, const Piece& piece, int thread = 0, bool shared = false) {
+        const Zeros skipped = skipped_[piece.layer];
+        const Index band = piece.column - piece.column % band_width;
+        if (skipped == Zeros::of_inputs && holds_band({band, layers_[piece.layer].outputs}))
+            return descend_skipping_inputs<Update>(slice, piece, thread);
+        if (skipped == Zeros::of_deltas)
+            return descend_skipping_deltas<Update>(slice, piece, thread, shared);
+        return descend_densely<Update>(slice, piece, thread, shared);
+    }
+
+private:
+    enum class Zeros { none, of_inputs, of_deltas };
+
+    template <class Update>
+    __attribute__((noinline)) double descend_densely(const Slice& slice, const Piece& piece,
+                                                     int thread, bool shared) {
         const Dense& layer = layers_[piece.layer];
-        if (descends_by_bands_[piece.layer] &&
-            holds_band({piece.column - piece.column % band_width, layer.outputs}))
-            return descend_in_band<Update>(slice, piece, thread);
         const Index width = piece.width, rows = slice.rows;
         const Matrix deltas = deltas_[piece.layer];
         const bool sparse = piece.layer == 0 && slice.samples.inputs.sparse();
@@ -33,9 +53,10 @@ public:
         Real* const copy = distant || layer.amx ? scratch_[thread] : nullptr;
         const Matrix own = deltas.from_column(piece.column);
         const Matrix panel = copy ? Matrix{copy, width} : own;
-        descend_biases<Update>(slice, piece, copy);
+        if (copy || piece.first == 0) descend_biases<Update>(slice, piece, copy);
         const Matrix x = x_[piece.layer].from_column(piece.first);
-        const Descent<Update> descent = descent_of<Update>(slice, piece);
+        const Descent<Update> descent = descent_of<Update>(
+            slice, piece, layer.panel_at(piece.column) + piece.first * (layer.lone ? 1 : width));
         if (layer.lone)
             return sum_lanes(descend_lone(x, piece.count, deltas, rows, !slice.first, descent))[0];
         if (!sparse) {
@@ -58,25 +79,52 @@ public:
         return slice.last ? descend_stored(piece.count * width, descent) : 0;
     }
 
-private:
     // Each piece has its own biases, but a band's first one takes the weights of all.
     template <class Update>
-    __attribute__((noinline)) double descend_in_band(const Slice& slice, const Piece& piece,
-                                                     int thread) {
+    __attribute__((noinline)) double descend_skipping_inputs(const Slice& slice, const Piece& piece,
+                                                             int thread) {
         if (piece.first == 0) descend_biases<Update>(slice, piece, nullptr);
         if (piece.column % band_width) return 0;
-        return skipping_[thread].descend(layers_[piece.layer],
-                                         x_[piece.layer].from_column(piece.first), piece.count,
-                                         deltas_[piece.layer].from_column(piece.column), slice.rows,
-                                         !slice.first, descent_of<Update>(slice, piece));
+        const Index l = piece.layer;
+        const Span outputs{piece.column, std::min(piece.column + band_width, layers_[l].outputs)};
+        return skipping_[thread].descend(layers_[l], {piece.first, piece.first + piece.count},
+                                         outputs, x_[l], deltas_[l], slice.rows, !slice.first,
+                                         descent_of<Update>(slice, piece, 0));
     }
 
+    // Here a band runs along the inputs, and serves a group of outputs. The group's pieces share
+    // the bands that start among their inputs, and each takes its own inputs beyond the last band.
     template <class Update>
-    ALWAYS_INLINE Descent<Update> descent_of(const Slice& slice, const Piece& piece) const {
+    __attribute__((noinline)) double descend_skipping_deltas(const Slice& slice, const Piece& piece,
+                                                             int thread, bool shared) {
+        if (piece.first == 0) descend_biases<Update>(slice, piece, nullptr);
         const Dense& layer = layers_[piece.layer];
+        // A larger group repays the copying of a band better, and is harder to share evenly.
+        const Index group = layer.outputs > 256 ? 128 : 64;
+        const Index start = piece.column - piece.column % group, end = piece.first + piece.count;
+        const Span outputs{start, std::min(start + group, layer.outputs)};
+        const Index turn = (piece.column - start) / layer.panel;
+        const Index pieces = round_up(outputs.count(), layer.panel) / layer.panel;
+        const Index banded = in_bands(layer.inputs);
+        double squares = 0;
+        for (Index first = round_up(piece.first, band_width) + turn * band_width;
+             first < std::min(end, banded); first += pieces * band_width)
+            squares += skipping_[thread].descend_transposed(
+                layer, {first, std::min(first + band_width, layer.inputs)}, outputs,
+                x_[piece.layer], deltas_[piece.layer], slice.rows, !slice.first,
+                descent_of<Update>(slice, piece, 0));
+        if (end <= banded) return squares;
+        Piece rest = piece;
+        rest.first = std::max(piece.first, banded);
+        rest.count = end - rest.first;
+        return squares + descend_densely<Update>(slice, rest, thread, shared);
+    }
+
+    // For the parameters from `at` on.
+    template <class Update>
+    ALWAYS_INLINE Descent<Update> descent_of(const Slice& slice, const Piece& piece,
+                                             Index at) const {
         const Pace pace = slice.pace(piece.layer, true);
-        const Index at =
-            layer.panel_at(piece.column) + piece.first * (layer.lone ? 1 : piece.width);
         return {Update(slice.controls, pace), state_.from(at), piece.width, splat(pace.l2)};
     }
 
@@ -112,5 +160,5 @@ private:
         }
     }
 
-    bool* descends_by_bands_ = arena_.take<bool>(depth_); // For each layer, in this batch.
+    Zeros* skipped_ = arena_.take<Zeros>(depth_); // For each layer, in this batch.
 };

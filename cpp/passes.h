@@ -47,13 +47,13 @@ public:
         for (SkippingLayers& skipping : skipping_) skipping.forget();
     }
 
-    // Whether the products over layer l's inputs, or over its deltas, should skip their zeros.
-    bool skips_inputs(Index l, Share share) const {
-        return x_[l].data && skips(l, x_[l], share, layers_[l].inputs, layers_[l].outputs);
+    // What a product over layer l's inputs, or over its deltas, would gain by skipping their zeros.
+    double gain_on_inputs(Index l, Share share) const {
+        return gain(l, x_[l], share, layers_[l].inputs, layers_[l].outputs);
     }
 
-    bool skips_deltas(Index l, Share share) const {
-        return skips(l, deltas_[l], share, layers_[l].outputs, layers_[l].inputs);
+    double gain_on_deltas(Index l, Share share) const {
+        return gain(l, deltas_[l], share, layers_[l].outputs, layers_[l].inputs);
     }
 
     double add_losses(double total, Index rows) const {
@@ -130,7 +130,7 @@ public:
                                        lookahead);
         else {
             Span rest = outputs;
-            if (skips_inputs(l, share))
+            if (gain_on_inputs(l, share) > 0)
                 rest = skipping_[share.thread].forward(layer, outputs, state_.values,
                                                        x_[l].from(share.begin), share.rows, relu, z,
                                                        lookahead);
@@ -200,9 +200,9 @@ private:
                !(l == 0 && slice.samples.inputs.sparse());
     }
 
-    bool skips(Index l, Matrix left, Share share, Index depth, Index columns) const {
-        return !skipping_.empty() && !layers_[l].amx &&
-               skipping_pays(left.from(share.begin), share.rows, depth, columns);
+    double gain(Index l, Matrix left, Share share, Index depth, Index columns) const {
+        if (skipping_.empty() || layers_[l].amx || !x_[l].data) return 0;
+        return gain_from_skipping(left.from(share.begin), share.rows, depth, columns);
     }
 
     Span units(Index l) const { return l == 0 ? own_ : Span{0, layers_[l].outputs}; }
@@ -298,7 +298,7 @@ private:
             return amx_[share.thread].backward(layers_[l], inputs, state_.values,
                                                {deltas, share.rows, layers_[l].outputs}, below,
                                                finish);
-        if (skips_deltas(l, share))
+        if (gain_on_deltas(l, share) > 0)
             inputs = skipping_[share.thread].backward(layers_[l], inputs, state_.values, deltas,
                                                       share.rows, below, finish);
         const bool few = slice.first && slice.last && slice.rows <= 2;

@@ -62,7 +62,7 @@ private:
             const auto pack = [&](Span inputs, Real* block) {
                 pack_piece(weights, {l, column, band_width, inputs.first, inputs.count()}, block);
             };
-            if (skipping_pays(x_, rows, weights.columns, outputs))
+            if (gain_from_skipping(x_, rows, weights.columns, outputs) > 0)
                 for (nonzeros_->forget(); holds_band({column, outputs}); column += band_width)
                     forward_band(*nonzeros_, x_, rows, weights.columns, pack, biases_ + column,
                                  relu, z_.from_column(column));

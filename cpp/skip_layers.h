@@ -22,7 +22,8 @@ class alignas(page) SkippingLayers {
 public:
     SkippingLayers(Arena& arena, Index rows, Index columns)
         : nonzeros_(arena, rows, columns),
-          waiting_{arena.take(std::min(columns, most_inputs_a_piece) * band_width), band_width} {}
+          sums_{arena.take(std::min(round_up(columns, lanes), most_inputs_a_piece) * band_width),
+                band_width} {}
 
     // The operands' values have changed.
     void forget() { nonzeros_.forget(); }
@@ -64,25 +65,75 @@ public:
         return inputs;
     }
 
-    // (5) and (6), as `descend_panel`, for the band that starts with that panel.
+    // (5) and (6) for some inputs and a band of outputs, skipping the zeros of x. With `resume`,
+    // sums go on from the stored gradient. `descent` spans the whole State. Returns the sum of the
+    // squared weights before the update.
     template <class Update>
-    double descend(const Dense& layer, Matrix x, Index count, Matrix deltas, Index rows,
-                   bool resume, Descent<Update> descent) {
-        // Where a column of the band lies, from the start of its first panel.
-        const auto place = [panel = layer.panel, inputs = layer.inputs](Index j)
-                               ALWAYS_INLINE { return (j & -panel) * inputs + (j & (panel - 1)); };
-        const auto columns = [=](Index j) { return deltas.from_column(j); };
-        const Matrix earlier{descent.state.gradients, layer.panel};
-        multiply_skipping(
-            {x.data, 1, x.stride, true}, nonzeros_, count, rows, waiting_,
-            [=](Span some, Real* block) { copy_block(columns, some, block); },
-            [=](Index row, Index j)
-                ALWAYS_INLINE { return resume ? load(earlier[row] + place(j)) : Vec{}; },
-            [&](Index row, Index j, Vec sum) ALWAYS_INLINE { descent(row, place(j), sum); });
-        return sum_lanes(descent.squares)[0];
+    double descend(const Dense& layer, Span inputs, Span outputs, Matrix x, Matrix deltas,
+                   Index rows, bool resume, Descent<Update> descent) {
+        const auto earlier = [&](Index j) {
+            return layer.from_output(descent.state.gradients, outputs.first + j);
+        };
+        if (resume) copy_block(earlier, inputs, sums_.data);
+        sum_gradient(x, inputs, deltas.from_column(outputs.first), rows, resume);
+        return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index) {
+            return sums_.from(input).from_column(output);
+        });
+    }
+
+    // The same for a band of inputs and some outputs, skipping the zeros of the deltas. The sums
+    // are then those of the transposed gradient.
+    template <class Update>
+    double descend_transposed(const Dense& layer, Span inputs, Span outputs, Matrix x,
+                              Matrix deltas, Index rows, bool resume, Descent<Update> descent) {
+        if (resume)
+            transposed_panel(layer, descent.state.gradients, inputs.first, band_width, outputs,
+                             sums_.data);
+        sum_gradient(deltas, {outputs.first, round_up(outputs.end, lanes)},
+                     x.from_column(inputs.first), rows, resume);
+        alignas(64) Real strip[lanes * wide_panel];
+        return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index width) {
+            transpose_strip(sums_.from(output).from_column(input), width, 0, {strip, width});
+            return Matrix{strip, width};
+        });
     }
 
 private:
+    // Each row of `sums_` gets the product of one of the units of `left` with a band of `right`.
+    __attribute__((noinline)) void sum_gradient(Matrix left, Span units, Matrix right, Index rows,
+                                                bool resume) {
+        const Matrix sums = sums_;
+        const auto columns = [=](Index j) { return right.from_column(j); };
+        multiply_skipping(
+            {left.data + units.first, 1, left.stride, true}, nonzeros_, units.count(), rows, sums,
+            [=](Span some, Real* block) { copy_block(columns, some, block); },
+            [=](Index row, Index j) ALWAYS_INLINE { return resume ? load(sums[row] + j) : Vec{}; },
+            [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(sums[row] + j, sum); });
+    }
+
+    // Goes through the weights as they lie, which is faster than by rows of sums. strip(input,
+    // output, width) gives `lanes` rows of a panel's gradient, counting from the spans' starts.
+    template <class Update, class Strip>
+    __attribute__((noinline)) static double update(const Dense& layer, Span inputs, Span outputs,
+                                                   Descent<Update> descent, Strip strip) {
+        for (Index column = outputs.first; column < outputs.end; column += layer.panel) {
+            const Index width = layer.width(column);
+            // The hardware does not foresee the jump from one panel to the next.
+            const Index ahead = column + width < layer.outputs ? width * layer.inputs : 0;
+            Index at = layer.panel_at(column) + inputs.first * width;
+            for (Index k = 0; k < inputs.count(); k += lanes) {
+                const Matrix gradient = strip(k, column - outputs.first, width);
+                for (Index i = 0; i < std::min(lanes, inputs.count() - k); ++i)
+                    for (Index j = 0; j < width; j += lanes, at += lanes) {
+                        if (j % cache_line == 0)
+                            prefetch_for<Update>(descent.state.from(at + ahead));
+                        descent(0, at, load(gradient[i] + j));
+                    }
+            }
+        }
+        return sum_lanes(descent.squares)[0];
+    }
+
     Nonzeros nonzeros_;
-    Matrix waiting_;
+    Matrix sums_; // Of a gradient.
 };

@@ -12,6 +12,9 @@ constexpr Index band_width = band_vectors * lanes;
 // Whether a band that starts with the first of these units lies within them and their padding.
 inline bool holds_band(Span units) { return round_up(units.count(), lanes) >= band_width; }
 
+// How many of so many units and their padding lie in whole bands.
+inline Index in_bands(Index units) { return round_up(units, lanes) / band_width * band_width; }
+
 // A block takes at most 16 KB, and a row has a bit for each of its elements in one.
 using Marks = std::conditional_t<VECTOR_BYTES == 64, std::uint32_t, std::uint64_t>;
 constexpr Index block_depth = std::numeric_limits<Marks>::digits;
@@ -30,16 +33,18 @@ inline double densest_to_skip() {
 }
 
 // Judges a product with so many rows, depth and columns by the first rows of its left operand.
-inline bool skipping_pays(Matrix left, Index rows, Index depth, Index columns) {
+// Skipping pays if this is positive, and saves time in proportion to it.
+inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns) {
     if (rows < least_rows_to_skip || depth < least_depth_to_skip || !holds_band({0, columns}))
-        return false;
+        return 0;
     // The sample must cost little beside the product.
     const Index sampled = std::min<Index>(rows / 8, 8), whole = depth / lanes * lanes;
     Integers count{};
     for (Index row = 0; row < sampled; ++row)
         for (Index j = 0; j < whole; j += lanes) count -= load(left[row] + j) != 0;
     const double nonzeros = sum_lanes(__builtin_convertvector(count, Vec))[0];
-    return nonzeros < densest_to_skip() * double(sampled * whole);
+    const double banded = double(in_bands(columns)) / double(round_up(columns, lanes));
+    return (densest_to_skip() - nonzeros / double(sampled * whole)) * banded;
 }
 
 // Finds the elements of a left operand that are not zero. Neighbouring bands have the same one, so

@@ -49,13 +49,13 @@ inline void passes_by_units(Backprop& backprop, const std::vector<Dense>& layers
     const bool few_outputs = too_narrow(layers[last], threads);
     by_rows([&](Share share) { backprop.gather(slice, share); });
     for (Index l = 0; l <= last - few_outputs; ++l)
-        by_units(l, backprop.skips_inputs(l, all),
+        by_units(l, backprop.gain_on_inputs(l, all) > 0,
                  [&](Span units, Share share) { forward(l, units, share); });
     by_rows([&](Share share) {
         if (few_outputs) forward(last, {0, layers[last].outputs}, share);
         backprop.judge(share);
     });
     for (Index l = last; l > 0; --l)
-        by_units(l - 1, backprop.skips_deltas(l, all),
+        by_units(l - 1, backprop.gain_on_deltas(l, all) > 0,
                  [&](Span units, Share share) { backprop.pass_back(slice, l, units, share); });
 }

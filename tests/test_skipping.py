@@ -12,6 +12,7 @@ from test_engines import OPTIMIZERS, problem, trajectory
 
 from deltaprop.engines.native import NativeEngine
 from deltaprop.engines.numpy import NumpyEngine
+from deltaprop.maths.activations import named
 from deltaprop.maths.embedding import Embedding
 from deltaprop.maths.optimizers import SGD, Adam
 
@@ -24,12 +25,13 @@ def thin_out(x, seed=0):
     x *= np.random.RandomState(seed).uniform(size=x.shape) < 1 / 6
 
 
-def largely_zeros(sizes, dtype, hidden="relu", seed=0):
-    """About a sixth of the inputs, and of the hidden units, are not zero."""
+def largely_zeros(sizes, dtype, hidden="relu", seed=0, dense_inputs=False):
+    """About a sixth of the hidden units, and by default of the inputs, are not zero."""
     layers = [hidden] * (len(sizes) - 2)
     net, start, samples = problem(sizes, layers, "linear", "huber", 400, dtype, seed, weighted=True)
     x = samples.inputs
-    thin_out(x, seed)
+    if not dense_inputs:
+        thin_out(x, seed)
     x[7] = 0
     for weights, biases in zip(start.weights[:-1], start.biases[:-1], strict=True):
         z = x @ weights.T
@@ -69,6 +71,17 @@ def assert_agreement(net, start, samples, tolerance, *training, **options):
 def test_relu_agrees_on_any_threads(instruction_set, sizes, seed, batch, optimizer, dropout):
     case = largely_zeros(sizes, np.float64, seed=seed)
     assert_agreement(*case, 1e-10, batch, optimizer, dropout, steps=3)
+
+
+@settings(max_examples=25)
+@given(
+    sizes=st.tuples(WIDTHS | st.sampled_from([290, 577]), WIDTHS, st.sampled_from([1, 3])),
+    batch=st.sampled_from([130, 301, 700]),
+    optimizer=OPTIMIZERS,
+)
+def test_zeros_in_the_deltas_alone_agree_on_any_threads(instruction_set, sizes, batch, optimizer):
+    case = largely_zeros(sizes, np.float64, dense_inputs=True)
+    assert_agreement(*case, 1e-10, batch, optimizer, steps=3)
 
 
 @settings(max_examples=25)
@@ -124,6 +137,21 @@ def test_skipping_gives_the_same_numbers_as_multiplying(instruction_set, dtype):
             *trajectory(engine, start, each, 50, SGD(), steps=3)[1:],
         ]
         for each in (samples, specks)
+    )
+    for got, expected in zip(skipped, multiplied, strict=True):
+        assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("sizes", "batch"), [([150, 140, 3], 200), ([700, 125, 3], 700)])
+def test_skipping_deltas_gives_the_same_numbers(instruction_set, dtype, sizes, batch):
+    net, start, samples = largely_zeros(sizes, dtype, dense_inputs=True)
+    # Such a leak leaves no zeros, and is far too small to change a sum.
+    leaky = replace(net, activations=(named("leaky_relu", 1e-25), net.activations[1]))
+    samples.inputs[7] = 1
+    skipped, multiplied = (
+        trajectory(NativeEngine(each, start.dtype, 1), start, samples, batch, SGD(), steps=3)[1:]
+        for each in (net, leaky)
     )
     for got, expected in zip(skipped, multiplied, strict=True):
         assert_array_equal(got, expected)
