@@ -26,10 +26,10 @@ constexpr Index least_rows_to_skip = 16, least_depth_to_skip = 32;
 inline double densest_to_skip() {
 #if defined(TARGET_avx512)
     // Zen 4 works on 512 bits in two halves, so its costs are those of AVX2.
-    if (__builtin_cpu_is("amdfam19h")) return 2. / 3;
+    if (__builtin_cpu_is("amdfam19h")) return 0.7;
 #endif
     // Full 512-bit units finish a row sooner, so its setup and its loads weigh more.
-    return VECTOR_BYTES == 64 ? 1. / 4 : 2. / 3;
+    return VECTOR_BYTES == 64 ? 0.25 : 0.7;
 }
 
 // Judges a product with so many rows, depth and columns by the first rows of its left operand.
