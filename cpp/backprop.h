@@ -1,7 +1,7 @@
 // The twin of maths/backprop.py: the passes of passes.h, and the update that follows them.
 //
 // Threads share the rows for the passes, then the weights for the update. units.h shares the
-// passes in another way. So do split.h and halves.h, with a Backprop for each thread.
+// passes in another way. So do split.h, halves.h and relay.h, with a Backprop for each thread.
 
 class Backprop : public Passes {
 public:
@@ -22,6 +22,8 @@ public:
         }
     }
 
+    void plan_as(const Backprop& other) { std::copy_n(other.skipped_, depth_, skipped_); }
+
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
 
     // Equations (5) and (6). Returns the sum of the piece's squared weights, which are `shared` if
@@ -40,12 +42,20 @@ public:
 private:
     enum class Zeros { none, of_inputs, of_deltas };
 
+    Matrix inputs_of(const Slice& slice, const Piece& piece) const {
+        return piece.in_order(x_[piece.layer], slice.rows);
+    }
+
+    Matrix deltas_of(const Slice& slice, const Piece& piece) const {
+        return piece.in_order(deltas_[piece.layer], slice.rows);
+    }
+
     template <class Update>
     __attribute__((noinline)) double descend_densely(const Slice& slice, const Piece& piece,
                                                      int thread, bool shared) {
         const Dense& layer = layers_[piece.layer];
         const Index width = piece.width, rows = slice.rows;
-        const Matrix deltas = deltas_[piece.layer];
+        const Matrix deltas = deltas_of(slice, piece);
         const bool sparse = piece.layer == 0 && slice.samples.inputs.sparse();
         const bool distant = shared || large();
         const Index rest = layer.outputs - piece.column;
@@ -54,7 +64,7 @@ private:
         const Matrix own = deltas.from_column(piece.column);
         const Matrix panel = copy ? Matrix{copy, width} : own;
         if (copy || piece.first == 0) descend_biases<Update>(slice, piece, copy);
-        const Matrix x = x_[piece.layer].from_column(piece.first);
+        const Matrix x = inputs_of(slice, piece).from_column(piece.first);
         const Descent<Update> descent = descent_of<Update>(
             slice, piece, layer.panel_at(piece.column) + piece.first * (layer.lone ? 1 : width));
         if (layer.lone)
@@ -87,9 +97,9 @@ private:
         if (piece.column % band_width) return 0;
         const Index l = piece.layer;
         const Span outputs{piece.column, std::min(piece.column + band_width, layers_[l].outputs)};
-        return skipping_[thread].descend(layers_[l], {piece.first, piece.first + piece.count},
-                                         outputs, x_[l], deltas_[l], slice.rows, !slice.first,
-                                         descent_of<Update>(slice, piece, 0));
+        return skipping_[thread].descend(
+            layers_[l], {piece.first, piece.first + piece.count}, outputs, inputs_of(slice, piece),
+            deltas_of(slice, piece), slice.rows, !slice.first, descent_of<Update>(slice, piece, 0));
     }
 
     // Here a band runs along the inputs, and serves a group of outputs. The group's pieces share
@@ -99,8 +109,7 @@ private:
                                                              int thread, bool shared) {
         if (piece.first == 0) descend_biases<Update>(slice, piece, nullptr);
         const Dense& layer = layers_[piece.layer];
-        // A larger group repays the copying of a band better, and is harder to share evenly.
-        const Index group = layer.outputs > 256 ? 128 : 64;
+        const Index group = outputs_a_group(layer);
         const Index start = piece.column - piece.column % group, end = piece.first + piece.count;
         const Span outputs{start, std::min(start + group, layer.outputs)};
         const Index turn = (piece.column - start) / layer.panel;
@@ -111,7 +120,7 @@ private:
              first < std::min(end, banded); first += pieces * band_width)
             squares += skipping_[thread].descend_transposed(
                 layer, {first, std::min(first + band_width, layer.inputs)}, outputs,
-                x_[piece.layer], deltas_[piece.layer], slice.rows, !slice.first,
+                inputs_of(slice, piece), deltas_of(slice, piece), slice.rows, !slice.first,
                 descent_of<Update>(slice, piece, 0));
         if (end <= banded) return squares;
         Piece rest = piece;
@@ -134,7 +143,7 @@ private:
     ALWAYS_INLINE void descend_biases(const Slice& slice, const Piece& piece, Real* copy) {
         const Index width = piece.width, rows = slice.rows;
         const State biases = state_.from(layers_[piece.layer].biases + piece.column);
-        const Matrix own = deltas_[piece.layer].from_column(piece.column);
+        const Matrix own = deltas_of(slice, piece).from_column(piece.column);
         const Real* earlier = !slice.first && piece.first == 0 ? biases.gradients : nullptr;
         alignas(Vec) Real sums[wide_panel];
         with_vectors(width, [&]<int Vectors>() ALWAYS_INLINE {

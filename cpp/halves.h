@@ -19,52 +19,55 @@ public:
         return 5 * std::max(seam, units - seam) <= 3 * units ? seam : 0;
     }
 
+    static std::vector<Piece> pieces_for(const std::vector<Dense>& layers, Index seam) {
+        std::vector<Corner> corners = no_corners(layers);
+        corners[0] = {0, seam};
+        corners[1] = {seam, 0};
+        return cut_into_pieces(layers, false, corners);
+    }
+
     Halves(const Architecture& architecture, const std::vector<Dense>& layers,
            const std::vector<Index>& extras, const std::vector<Piece>& pieces, State state,
            Index batch, Index seam)
-        : Pair(state, extras.back(), batch * round_up(layers[1].outputs, lanes)), layers_(layers),
-          pieces_(pieces) {
+        : Pair(layers, pieces, state, extras.back(), batch * round_up(layers[1].outputs, lanes)),
+          width_(round_up(layers[1].outputs, lanes)) {
         const Span units[] = {{0, seam}, {seam, layers[0].outputs}};
         for (const int side : {0, 1})
             halves_[side].emplace(architecture, layers, extras, side ? away_ : home_, batch, 1,
                                   false, seam, units[side]);
     }
 
-    // Brings the second half's parameters back into the caller's State.
-    void reunite() {
-        for (const Piece& piece : pieces_) {
-            if (!piece.beyond_seam) continue;
-            const Dense& layer = layers_[piece.layer];
-            const Index width = layer.lone ? 1 : piece.width;
-            copy(away_, home_, layer.panel_at(piece.column) + piece.first * width,
-                 piece.count * width);
-            if (piece.first == 0) copy(away_, home_, layer.biases + piece.column, width);
-        }
-    }
-
+    // Takes `steps` whole batches, from `first` on.
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
-        const Index width = round_up(layers_[1].outputs, lanes);
-        const auto open = [&, width](const Slice& slice, int side, Real* tray) {
-            const Matrix share = halves_[side]->open(slice);
-            each_vector(slice.rows, width, [=](Index row, Index j) ALWAYS_INLINE {
-                store(tray + row * width + j, load(share[row] + j));
-            });
-        };
-        const auto finish = [&, width](const Slice& slice, int side, Real* tray) {
-            Backprop& backprop = *halves_[side];
-            backprop.close(slice, {tray, width});
-            double squares = 0;
-            for (const Piece& piece : pieces_) {
-                if (piece.beyond_seam == side) squares += backprop.descend<Update>(slice, piece);
-                else if (piece.layer > 1) backprop.descend<Update>(slice, piece);
-            }
-            return Record{side ? 0 : backprop.add_losses(0, slice.rows), squares, slice.weight};
-        };
-        alternate(first, steps, team, open, finish);
+        team.in_step(steps + 1, [&, steps](Index round, int side) {
+            // The trays change hands every round, so a side writes to the cache lines that it has
+            // just read, and need not win them back from the other core.
+            const Matrix tray{trays_[(round + side) % 2], width_};
+            if (round > 0) sides_[side].records[round - 1] = finish<Update>(side, tray);
+            if (round < steps) start(sides_[side].begin(round, first), side, tray);
+        });
     }
 
 private:
-    const std::vector<Dense>& layers_;
-    const std::vector<Piece>& pieces_;
+    void start(const Slice& slice, int side, Matrix tray) {
+        const Matrix share = halves_[side]->open(slice);
+        each_vector(slice.rows, width_, [=](Index row, Index j) ALWAYS_INLINE {
+            store(tray[row] + j, load(share[row] + j));
+        });
+    }
+
+    template <class Update> Record finish(int side, Matrix tray) {
+        const Slice& slice = *sides_[side].slice;
+        Backprop& backprop = *halves_[side];
+        backprop.close(slice, tray);
+        double squares = 0;
+        for (const Piece& piece : pieces_) {
+            if (piece.side == side) squares += backprop.descend<Update>(slice, piece);
+            else if (piece.layer > 1) backprop.descend<Update>(slice, piece);
+        }
+        return {side ? 0 : backprop.add_losses(0, slice.rows), squares, slice.weight};
+    }
+
+    const Index width_; // Of the second layer's z.
     std::optional<Backprop> halves_[2];
 };

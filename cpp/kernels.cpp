@@ -20,6 +20,7 @@
 #include <utility>
 
 #include "amx_permit.h"
+#include "balance.h"
 #include "governor.h"
 #include "interface.h"
 #include "team.h"
@@ -98,6 +99,7 @@ using Real = REAL;
 #include "curvature.h"
 #include "lone.h"
 #include "layers.h"
+#include "pieces.h"
 #include "skip_product.h"
 #include "skip_layers.h"
 #include "amx_registers.h"
@@ -114,7 +116,7 @@ using Real = REAL;
 #include "split.h"
 #include "pair.h"
 #include "halves.h"
-#include "twins.h"
+#include "relay.h"
 #include "trainer.h"
 #include "predict.h"
 // clang-format on

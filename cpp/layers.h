@@ -27,54 +27,6 @@ inline bool any_amx(const std::vector<Dense>& layers) {
     return std::any_of(layers.begin(), layers.end(), [](const Dense& layer) { return layer.amx; });
 }
 
-constexpr Index most_inputs_a_piece = 288;
-
-// One panel's weights from inputs `first` to `first + count`.
-struct Piece {
-    Index layer, column, width, first, count;
-    bool beyond_seam = false; // It belongs to the second half; see halves.h.
-};
-
-// Pieces do not depend on the threads, so neither does the sum of their penalties. Neighbours read
-// the same inputs, few enough to stay in the second-level cache.
-inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool sparse,
-                                          Index seam) {
-    std::vector<Piece> pieces;
-    const auto cut = [&](Index l, Span inputs) {
-        const bool whole = (sparse && l == 0) || layers[l].lone;
-        // A run is whole tiles, and starts with a whole vector of x.
-        const Index grain =
-            layers[l].amx ? panel_width : std::lcm(tile_rows(layers[l].width(0)), lanes);
-        const Index runs = whole ? 1 : (inputs.count() - 1) / most_inputs_a_piece + 1;
-        const Index count = round_up(inputs.count(), runs * grain) / runs;
-        for (Index first = inputs.first; first < inputs.end; first += count)
-            for (Index column = 0; column < layers[l].outputs; column += layers[l].panel)
-                pieces.push_back({l, column, layers[l].width(column), first,
-                                  std::min(count, inputs.end - first),
-                                  seam && l < 2 && (l ? first : column) >= seam});
-    };
-    for (Index l = 0; l < Index(layers.size()); ++l) {
-        if (l == 1 && seam) cut(l, {0, seam});
-        cut(l, {l == 1 ? seam : 0, layers[l].inputs});
-    }
-    return pieces;
-}
-
-// Moves a piece out of, or into, the caller's (outputs, inputs) array. `panel` starts at the piece.
-inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
-    const Index width = piece.width;
-    for (Index k = piece.first; k < piece.first + piece.count; ++k)
-        for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
-            store(panel, load_some(element(weights, j, k), weights.row_step, weights.rows - j));
-}
-
-inline void unpack_piece(const Real* panel, const Array& weights, const Piece& piece) {
-    const Index width = piece.width;
-    for (Index k = piece.first; k < piece.first + piece.count; ++k)
-        for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
-            store_some(element(weights, j, k), weights.row_step, weights.rows - j, load(panel));
-}
-
 // Shuffled rows come from main memory, and asking for them all at once would stall. So each panel
 // of the forward pass, as it starts on a row, fetches its share of that row's successor.
 class Lookahead {

@@ -12,6 +12,7 @@
 
 #include "amx_permit.h"
 #include "arguments.h"
+#include "balance.h"
 #include "governor.h"
 #include "interface.h"
 #include "shuffle.h"
@@ -256,10 +257,15 @@ NB_MODULE(_core, module) {
         .def("run", &BoundTrainer::run)
         .def("gradient", &BoundTrainer::gradient)
         .def("newton_step", &BoundTrainer::newton_step);
-    // For the tests, which give it made-up times.
+    // For the tests, which give these made-up times.
     nb::class_<Governor>(module, "Governor")
         .def(nb::init<int, bool>())
         .def("threads", &Governor::threads)
         .def("start_at_top", &Governor::start_at_top)
         .def("record", &Governor::record);
+    nb::class_<Balance>(module, "Balance")
+        .def(nb::init<int>())
+        .def("start", &Balance::start)
+        .def("record", &Balance::record)
+        .def("adjust", &Balance::adjust);
 }

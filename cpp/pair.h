@@ -1,5 +1,6 @@
-// Steps on two threads that exchange one message a step. Each keeps its parameters in a State of
-// its own, and leaves what the other needs in a tray. halves.h and twins.h say what that is.
+// Steps on two threads, each of which updates the pieces of its own side. Each keeps its parameters
+// in a State of its own, and leaves what the other needs in a tray. halves.h and relay.h say what
+// that is.
 
 class Pair {
 public:
@@ -17,7 +18,12 @@ public:
 
     // Comes before the first step. Within one State, each core's prefetcher would keep taking the
     // other's cache lines.
-    void part() { copy(home_, away_, 0, size_); }
+    void part() { copy(home_, away_, {0, size_}); }
+
+    // Brings side 1's parameters back into the caller's State.
+    void reunite() {
+        for (const Span stretch : owned_[1]) copy(away_, home_, stretch);
+    }
 
     // Of a step in the last call of `take`.
     Record record(Index step) const {
@@ -26,44 +32,48 @@ public:
     }
 
 protected:
-    Pair(State state, Index size, Index tray_size)
-        : size_(size), home_(state), away_(State::take(arena_, size)),
-          trays_{arena_.take(tray_size), arena_.take(tray_size)} {}
-
-    // Takes `steps` whole batches, from `first` on. open(slice, side, tray) fills a tray, and
-    // finish(slice, side, the other's tray) returns the side's share of the Record.
-    template <class Open, class Finish>
-    void alternate(const Slice& first, Index steps, Team& team, Open open, Finish finish) {
-        team.in_step(steps + 1, [&, steps](Index round, int side) {
-            std::optional<Slice>& slice = sides_[side].slice;
-            // The trays change hands every round, so a side writes to the cache lines that it has
-            // just read, and need not win them back from the other core.
-            Real* tray = trays_[(round + side) % 2];
-            if (round > 0) sides_[side].records[round - 1] = finish(*slice, side, tray);
-            if (round == steps) return;
-            slice.emplace(round ? slice->next() : first);
-            open(*slice, side, tray);
-        });
-    }
-
-    static void copy(State from, State to, Index start, Index count) {
-        std::copy_n(from.values + start, count, to.values + start);
-        std::copy_n(from.first + start, count, to.first + start);
-        std::copy_n(from.second + start, count, to.second + start);
-    }
-
-    const Index size_;
-    Arena arena_;
-    const State home_, away_;
-
-private:
     static constexpr Index most_records = 64;
 
     struct alignas(page) Side {
         std::optional<Slice> slice;
         Record records[most_records];
+
+        // Moves on to the batch of a step in a call of `take` that began with `first`.
+        const Slice& begin(Index step, const Slice& first) {
+            return slice.emplace(step ? slice->next() : first);
+        }
     };
 
+    Pair(const std::vector<Dense>& layers, const std::vector<Piece>& pieces, State state,
+         Index size, Index tray_size)
+        : pieces_(pieces), size_(size), home_(state), away_(State::take(arena_, size)),
+          trays_{arena_.take(tray_size), arena_.take(tray_size)} {
+        for (const Piece& piece : pieces) {
+            const Dense& layer = layers[piece.layer];
+            const Index width = layer.lone ? 1 : piece.width;
+            const Index weights = layer.panel_at(piece.column) + piece.first * width;
+            const Index biases = layer.biases + piece.column;
+            owned_[piece.side].push_back({weights, weights + piece.count * width});
+            if (piece.first == 0) owned_[piece.side].push_back({biases, biases + width});
+        }
+    }
+
+    static void copy(const Real* from, Real* to, Span stretch) {
+        std::copy_n(from + stretch.first, stretch.count(), to + stretch.first);
+    }
+
+    const std::vector<Piece>& pieces_;
+    const Index size_;
+    Arena arena_;
+    const State home_, away_;
     Real* const trays_[2];
+    std::vector<Span> owned_[2]; // Where each side's parameters lie in a State.
     Side sides_[2];
+
+private:
+    static void copy(State from, State to, Span stretch) {
+        copy(from.values, to.values, stretch);
+        copy(from.first, to.first, stretch);
+        copy(from.second, to.second, stretch);
+    }
 };

@@ -301,7 +301,7 @@ private:
         if (gain_on_deltas(l, share) > 0)
             inputs = skipping_[share.thread].backward(layers_[l], inputs, state_.values, deltas,
                                                       share.rows, below, finish);
-        const bool few = slice.first && slice.last && slice.rows <= 2;
+        const bool few = slice.batch_rows <= 2;
         backward(layers_[l], inputs, state_.values, deltas, share.rows, few, scratch_[share.thread],
                  finish);
     }

@@ -17,6 +17,10 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index 
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
+// The outputs that share a band of inputs, in a gradient that skips the deltas' zeros. A larger
+// group repays the copying of the band better, and is harder to share evenly.
+inline Index outputs_a_group(const Dense& layer) { return layer.outputs > 256 ? 128 : 64; }
+
 // One thread's workspace. No operand has more than so many rows and columns.
 class alignas(page) SkippingLayers {
 public:

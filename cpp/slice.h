@@ -17,7 +17,8 @@ struct Slice {
     Index step, start, rows;
     double weight; // Of the whole batch.
     bool first, last;
-    Index stride = 0; // From these rows to those that the same thread will take next.
+    Index stride = 0;              // From these rows to those that the same thread will take next.
+    const Index batch_rows = rows; // Of the whole batch; `rows` may be cut down later.
 
     static Slice whole_batch(const Samples& samples, const Controls& controls,
                              const std::int64_t* order, Index epoch_end, Index step, Index start,

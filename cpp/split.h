@@ -26,52 +26,29 @@ public:
 
     // Adds a slice to the parts' gradients, and returns its loss.
     double add(const Slice& slice, const std::vector<Piece>& pieces, Team& team, int threads) {
-        const Index shares = deal(slice);
+        // A short slice leaves the last parts without rows.
+        const Index shares = round_up(slice.rows, rows_a_part(slice)) / rows_a_part(slice);
+        if (slice.first) used_ = shares;
         team.share(int(std::min<Index>(threads, shares)), shares,
                    [&](Index part, int thread) { add_part(slice, pieces, part, thread); });
-        return loss_of(0) + loss_of(1);
-    }
-
-    // The same for one half of a whole batch, on the caller's thread.
-    double add_half(const Slice& slice, const std::vector<Piece>& pieces, int side) {
-        deal(slice);
-        const Span own = parts_of(side);
-        for (Index part = own.first; part < own.end; ++part) add_part(slice, pieces, part, 0);
-        return loss_of(side);
-    }
-
-    // Adds up a stretch of one half's gradients in the first of them, and returns that one. The
-    // parts are added in two halves because twins would add them so.
-    const Real* total(int side, Span stretch) {
-        const Span own = parts_of(side);
-        Real* const sum = gradients_[side * parts() / 2];
-        if (own.count() == 0) std::fill(sum + stretch.first, sum + stretch.end, Real(0));
-        for (Index part = own.first + 1; part < own.end; ++part) {
-            const Real* const term = gradients_[part];
-            for (Index at = stretch.first; at < stretch.end; at += lanes)
-                store(sum + at, load(sum + at) + load(term + at));
-        }
-        return sum;
+        return std::accumulate(losses_, losses_ + shares, 0.0);
     }
 
     // Equation (6). Returns the sum of the piece's squared weights.
     template <class Update> double descend(const Slice& slice, const Piece& piece) {
-        return descend<Update>(slice, piece,
-                               [&](int side, Span some) { return total(side, some); });
-    }
-
-    // The same, where half(side, stretch) stands for `total`.
-    template <class Update, class Half>
-    double descend(const Slice& slice, const Piece& piece, Half half) const {
         const Dense& layer = layers_[piece.layer];
         const Index width = piece.width;
         const auto sweep = [&](Index start, Index count, Pace pace) {
-            const Span stretch{start, start + round_up(count, lanes)};
-            const Real *low = half(0, stretch) + start, *high = half(1, stretch) + start;
+            // A plain sweep for each part is faster than one that reads them all.
+            Real* const sum = gradients_[0] + start;
+            for (Index part = 1; part < used_; ++part) {
+                const Real* const term = gradients_[part] + start;
+                for (Index at = 0; at < count; at += lanes)
+                    store(sum + at, load(sum + at) + load(term + at));
+            }
             Descent<Update> descent{Update(slice.controls, pace), state_.from(start), width,
                                     splat(pace.l2)};
-            for (Index at = 0; at < count; at += lanes)
-                descent(0, at, load(low + at) + load(high + at));
+            for (Index at = 0; at < count; at += lanes) descent(0, at, load(sum + at));
             return sum_lanes(descent.squares)[0];
         };
         if (piece.first == 0)
@@ -87,19 +64,6 @@ private:
         return round_up(slice.rows, 2 * parts()) / parts();
     }
 
-    // Returns how many parts get rows. A short slice leaves the last ones without.
-    Index deal(const Slice& slice) {
-        const Index shares = round_up(slice.rows, rows_a_part(slice)) / rows_a_part(slice);
-        if (slice.first) used_ = shares;
-        std::fill(losses_ + shares, losses_ + parts(), 0);
-        return shares;
-    }
-
-    Span parts_of(int side) const {
-        const Index middle = std::min(parts() / 2, used_);
-        return side ? Span{middle, used_} : Span{0, middle};
-    }
-
     void add_part(const Slice& slice, const std::vector<Piece>& pieces, Index part, int thread) {
         Backprop& worker = workers_[thread];
         worker.keep_gradients_in(gradients_[part]);
@@ -113,11 +77,6 @@ private:
         worker.plan_descent(own);
         for (const Piece& piece : pieces) worker.descend<Keep>(own, piece);
         losses_[part] = worker.add_losses(0, own.rows);
-    }
-
-    double loss_of(int side) const {
-        const Span own = parts_of(side);
-        return std::accumulate(losses_ + own.first, losses_ + own.end, 0.0);
     }
 
     const std::vector<Dense>& layers_;

@@ -4,7 +4,7 @@ class SlicedTrainer final : public Trainer {
 public:
     SlicedTrainer(const Architecture& architecture, int threads, bool adaptive, bool amx)
         : architecture_(architecture), most_threads_(threads), amx_allowed_(amx && amx_built),
-          team_(threads), governor_(threads, adaptive) {
+          team_(threads), governor_(threads, adaptive), balance_(threads) {
         for (Index l = 0; l < architecture.depth(); ++l) {
             const Index inputs = architecture.sizes[l], outputs = architecture.sizes[l + 1];
             const bool lone = outputs == 1 && l > 0 && l + 1 == architecture.depth();
@@ -64,6 +64,14 @@ private:
     static constexpr Index rows_a_thread = 96;
     static_assert(least_rows_a_slice % block_size == 0 && rows_a_thread % block_size == 0);
 
+    // What the buffers and the pieces were made for.
+    struct Scheme {
+        bool sparse, amx, relayed;
+        Index seam;
+
+        bool operator==(const Scheme&) const = default;
+    };
+
     bool suits_online(Index batch) const { return batch == 1 && size_ <= Online::most_parameters; }
 
     // A large batch goes through in slices that stay in cache. Their sums carry on from one to the
@@ -94,9 +102,9 @@ private:
             losses.penalty[step] = controls.l2 > 0 ? controls.l2 * squares / (2 * weight) : 0;
             sound = sound && std::isfinite(loss + losses.penalty[step]);
         };
-        const auto with_pair = [&](auto work) { halves_ ? work(*halves_) : work(*twins_); };
+        const auto with_pair = [&](auto work) { halves_ ? work(*halves_) : work(*relay_); };
         const bool can_pair =
-            (halves_ || twins_) && !online && order.rows >= Pair::least_steps * batch;
+            (halves_ || relay_) && !online && order.rows >= Pair::least_steps * batch;
         const Index total = order.epochs * order.rows;
         for (Index step = 0, start = 0, epoch_end = 0; start < total && sound;) {
             if (start == epoch_end) epoch_end += order.rows;
@@ -149,14 +157,10 @@ private:
             return loss;
         }
         backprop_->begin_slice();
-        const Index grain = any_amx(layers_) ? block_size : 2;
-        if (!architecture_.embedding && units_pay(layers_, slice.rows, threads))
+        if (threads == 1) backprop_->passes(slice, {0, slice.rows});
+        else if (!architecture_.embedding && units_pay(layers_, slice.rows, threads))
             passes_by_units(*backprop_, layers_, slice, team_, threads);
-        else
-            team_.cover(threads, slice.rows, threads, grain,
-                        [&](Index begin, Index end, int thread) {
-                            backprop_->passes(slice, {begin, end - begin, thread});
-                        });
+        else passes_by_rows(slice, threads);
         backprop_->plan_descent(slice);
         const Index embeddings = architecture_.embedding ? 1 : 0;
         team_.share(threads, embeddings + Index(pieces_.size()), [&](Index part, int thread) {
@@ -170,11 +174,23 @@ private:
         return backprop_->add_losses(loss, slice.rows);
     }
 
-    // In the order in which two halves would add them.
+    void passes_by_rows(const Slice& slice, int threads) {
+        const Index grain = any_amx(layers_) ? block_size : 2;
+        const int parts = int(std::min<Index>(threads, round_up(slice.rows, grain) / grain));
+        team_.share(parts, parts, [&](Index part, int thread) {
+            const Index begin = balance_.start(int(part), parts, slice.rows, grain);
+            const Index rows = balance_.start(int(part) + 1, parts, slice.rows, grain) - begin;
+            if (rows == 0) return;
+            balance_.time(int(part), rows,
+                          [&] { backprop_->passes(slice, {begin, rows, thread}); });
+        });
+        balance_.adjust(parts);
+    }
+
+    // In the order in which a pair would add them.
     double sum_of_squares() const {
         double sums[2] = {};
-        for (std::size_t i = 0; i < pieces_.size(); ++i)
-            sums[pieces_[i].beyond_seam] += squares_[i];
+        for (std::size_t i = 0; i < pieces_.size(); ++i) sums[pieces_[i].side] += squares_[i];
         return sums[0] + sums[1];
     }
 
@@ -208,36 +224,37 @@ private:
             !sparse && !amx && !architecture_.embedding && batch <= least_rows_a_slice;
         const Index seam = plain ? Halves::seam_for(layers_, size_, batch) : 0;
         if (choose_panels(batch, sparse, seam)) capacity_ = 0; // So the pieces are cut anew.
-        const Index parts =
+        const Index useful_parts =
             sparse || amx || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
+        const bool relayed = useful_parts > 1 && plain && size_ <= Relay::most_parameters;
+        const Index parts = relayed ? 1 : useful_parts;
         if (parts != (split_ ? split_->parts() : 1)) {
             split_.reset();
-            twins_.reset();
             if (parts > 1)
                 split_.emplace(architecture_, layers_, extras_, state_, parts, most_threads_);
         }
-        if (!split_ || !plain || size_ > Twins::most_parameters || most_threads_ == 1)
-            twins_.reset();
-        else if (!twins_) twins_.emplace(architecture_, layers_, extras_, pieces_, state_, parts);
         const Index rows = split_ ? 1 : rows_a_slice(batch);
         // Fetching a very large network from main memory takes as long as some 64 rows do.
         if ((rows + 64) * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
-        if (backprop_ && rows <= capacity_ && sparse == sparse_ && seam == seam_ && amx == amx_)
-            return;
+        const Scheme scheme{sparse, amx, relayed, seam};
+        if (backprop_ && rows <= capacity_ && scheme == scheme_) return;
         capacity_ = 0; // Until all has been allocated.
         backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse,
                           seam);
-        pieces_ = cut_into_pieces(layers_, sparse, seam);
+        pieces_ = seam      ? Halves::pieces_for(layers_, seam)
+                  : relayed ? Relay::pieces_for(layers_)
+                            : cut_into_pieces(layers_, sparse, no_corners(layers_));
         squares_.assign(pieces_.size(), 0);
         halves_.reset();
+        relay_.reset();
         if (seam && most_threads_ > 1)
             halves_.emplace(architecture_, layers_, extras_, pieces_, state_, rows, seam);
+        if (relayed && most_threads_ > 1)
+            relay_.emplace(architecture_, layers_, extras_, pieces_, state_, rows);
         capacity_ = rows;
-        sparse_ = sparse;
-        amx_ = amx;
-        seam_ = seam;
+        scheme_ = scheme;
     }
 
     // Calls move(piece, its offset) for all the panels. It goes by thin strips of inputs,
@@ -296,6 +313,7 @@ private:
     const bool amx_allowed_;
     Team team_;
     Governor governor_;
+    Balance balance_;
     Arena arena_;
     std::vector<Dense> layers_;
     std::vector<Index> extras_; // Where each starts in the State, and where the last ends.
@@ -305,9 +323,9 @@ private:
     std::optional<Online> online_;
     std::optional<RowSplit> split_;
     std::optional<Halves> halves_;
-    std::optional<Twins> twins_;
-    Index capacity_ = 0, seam_ = 0;
-    bool sparse_ = false, amx_ = false;
+    std::optional<Relay> relay_;
+    Index capacity_ = 0;
+    Scheme scheme_{};
     std::vector<Piece> pieces_;
     std::vector<double> squares_;
 };

@@ -449,11 +449,20 @@ HALVED = [
     ([31, 250, 37, 9, 2], 5),
     ([40, 190, 180, 4], 1),
 ]
-# Narrow networks and large batches, which two threads take as twins: in two parts or four.
-TWINNED = [([54, 100, 7], 200), ([7, 33, 18, 1], 259), ([5, 9, 3], 288)]
+# Narrow networks and large batches, which two threads take as a relay. The sides' weights meet
+# between panels, between inputs, between layers, in a lone unit's inputs, or not at all.
+RELAYED = [
+    ([54, 100, 7], 200),
+    ([7, 33, 18, 1], 259),
+    ([70, 9, 3], 131),
+    ([2, 40, 30, 30, 2], 150),
+    ([1, 200, 1], 129),
+    ([3, 4], 288),
+    ([300, 70, 3], 200),
+]
 
 
-@pytest.mark.parametrize(("sizes", "batch"), HALVED + TWINNED)
+@pytest.mark.parametrize(("sizes", "batch"), HALVED + RELAYED)
 @pytest.mark.parametrize(
     ("hidden", "optimizer", "dropout"),
     [("relu", Adam(0.8, 0.95, 1e-3), 0.0), ("sigmoid", SGD(0.8), 0.3), ("relu", SGD(), 0.3)],
@@ -474,7 +483,7 @@ def test_two_threads_as_a_pair_agree(instruction_set, sizes, batch, hidden, opti
         assert_allclose(got, expected, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize(("sizes", "batch"), [*HALVED[:2], *TWINNED[:2], ([9, 70, 3], 700)])
+@pytest.mark.parametrize(("sizes", "batch"), [*HALVED[:2], *RELAYED[:2], ([9, 70, 3], 700)])
 @pytest.mark.parametrize("threads", [1, 2])
 def test_several_epochs_in_one_run_equal_a_run_for_each(instruction_set, sizes, batch, threads):
     hidden = ["relu"] * (len(sizes) - 2)
@@ -503,13 +512,13 @@ def test_several_epochs_in_one_run_equal_a_run_for_each(instruction_set, sizes, 
         assert_array_equal(got, expected)
 
 
-def test_twins_on_two_threads_follow_changing_batches_and_short_last_ones(instruction_set):
+def test_a_relay_on_two_threads_follows_changing_batches_and_short_last_ones(instruction_set):
     net, start, samples = problem([20, 30, 3], ["tanh"], "softmax", "cross_entropy", 99, np.float64)
     controls = Controls(Adam(), Pace(0.01), [1.0] * 4, [0.0] * 4, l2=0.01)
 
     def run(engine):
         parameters, moments = start.copy(), [start.zeros(), start.zeros()]
-        # A last batch of one row leaves the second twin without any.
+        # A last batch of one row leaves one side without any.
         for batch, last in [(128, 1), (256, 1), (256, 3), (700, 9), (32, 1), (200, 5), (288, 288)]:
             order = np.arange(9 * batch + last) % 99
             yield engine.run(parameters, moments, samples, order, batch, controls)
@@ -544,23 +553,24 @@ def test_a_secant_that_does_not_fit_the_gradient_is_refused(change):
         )
 
 
-@pytest.fixture
-def halved():
-    return problem([16, 64, 64, 1], ["relu"] * 2, "linear", "squared_error", 99, np.float32)
+@pytest.fixture(params=[HALVED[0], ([16, 40, 24, 1], 130)], ids=["halves", "relay"])
+def paired(request):
+    sizes, batch = request.param
+    return *problem(sizes, ["relu"] * 2, "linear", "squared_error", 99, np.float32), batch
 
 
 @pytest.mark.parametrize("threads", [2, None])
 @pytest.mark.parametrize("crowded", [False, True])
-def test_halves_change_no_bit_as_the_second_thread_comes_and_goes(halved, threads, crowded):
-    net, start, samples = halved
+def test_a_pair_changes_no_bit_as_the_second_thread_comes_and_goes(paired, threads, crowded):
+    net, start, samples, batch = paired
     if crowded and not hasattr(os, "sched_setaffinity"):
         pytest.skip("needs CPU affinity")
 
     def run(engine):
-        return trajectory(engine, start, samples, 32, Adam(), steps=3000)
+        return trajectory(engine, start, samples, batch, Adam(), steps=3000)
 
     def run_on_one_core(engine):
-        engine._trainer_for(100_000, 32)  # So that it counts on every core.
+        engine._trainer_for(100_000, batch)  # So that it counts on every core.
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         return run(engine)
 
@@ -571,23 +581,23 @@ def test_halves_change_no_bit_as_the_second_thread_comes_and_goes(halved, thread
         assert_array_equal(got, expected)
 
 
-def test_two_threads_start_afresh_after_halves_diverge_or_are_abandoned(halved):
-    net, start, samples = halved
+def test_two_threads_start_afresh_after_a_pair_diverges_or_is_abandoned(paired):
+    net, start, samples, batch = paired
     engine, parameters = NativeEngine(net, start.dtype, 2), start.copy()
-    expected = trajectory(engine, start, samples, 32, Adam())
+    expected = trajectory(engine, start, samples, batch, Adam())
 
     def run(rate, rows, **options):
         controls = Controls(SGD(), Pace(rate), [1.0] * 6, [0.0] * 6)
-        return engine.run(parameters, [], samples, np.arange(rows) % 99, 32, controls, **options)
+        return engine.run(parameters, [], samples, np.arange(rows) % 99, batch, controls, **options)
 
     def poll():
         raise TimeoutError
 
-    assert run(1e20, 1000) is None
+    assert run(1e20, 30 * batch) is None
     with pytest.raises(TimeoutError):
         run(0.001, 5_000_000, poll=poll)
     assert_array_equal(parameters.flatten(), start.flatten())
-    for got, first in zip(trajectory(engine, start, samples, 32, Adam()), expected, strict=True):
+    for got, first in zip(trajectory(engine, start, samples, batch, Adam()), expected, strict=True):
         assert_array_equal(got, first)
 
 

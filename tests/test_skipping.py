@@ -92,6 +92,17 @@ def test_dropout_in_float32_agrees_on_any_threads(instruction_set, sizes, batch,
     assert_agreement(*case, 2e-4, batch, optimizer, 0.85, steps=3)
 
 
+@pytest.mark.parametrize(
+    "sizes",
+    [[54, 100, 7], [130, 200, 3], [200, 64, 3], [33, 64, 1], [20, 137, 70, 3], [330, 40, 3]],
+)
+@pytest.mark.parametrize("dense_inputs", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_relay_agrees_wherever_its_sides_meet(instruction_set, sizes, dense_inputs, dtype):
+    case = largely_zeros(sizes, dtype, dense_inputs=dense_inputs)
+    assert_agreement(*case, 1e-10 if dtype == np.float64 else 2e-3, 270, SGD(0.8), steps=10)
+
+
 @pytest.mark.parametrize("sizes", [[600, 500, 3], [40, 571, 500, 1], [70, 330, 939]])
 @pytest.mark.parametrize("compressed", [False, True])
 def test_threads_that_split_the_units_agree(instruction_set, sizes, compressed):
