@@ -117,7 +117,7 @@ def growth() -> None:
     few, many = (replace(WORKLOADS[2], rows=rows, epochs=3) for rows in (200_000, 2_000_000))
     # Ten short fits last as long as the long one, so they meet as much of the machine's other load.
     short = fit(few)
-    factor = 10 * ratio(fit(many), lambda: [short() for _ in range(10)])
+    factor = 10 * ratio(fit(many), lambda: [short() for _ in range(10)], rounds=21)
     print(f"| time for 2,000,000 rows over 200,000 | {factor:.1f} |")
     added = Worker(len(cores()))(memory_of_a_fit, many)
     print(
