@@ -17,7 +17,7 @@ public:
     explicit Balance(int most) : speeds_(most, 1), tallies_(most) {}
 
     // Where a thread's rows begin, at a whole grain. With `thread == threads`, where the last end.
-    Index start(int thread, int threads, Index rows, Index grain) const {
+    Index first_row(int thread, int threads, Index rows, Index grain) const {
         if (thread == 0 || thread == threads) return thread ? rows : 0;
         const auto sum = [&](int count) {
             return std::accumulate(speeds_.begin(), speeds_.begin() + count, 0.0);
@@ -51,6 +51,7 @@ public:
             // A thread that had no rows drifts back to an equal share.
             const double speed = tallies_[t].rows > 0 ? tallies_[t].speed() / all.speed() : 1;
             // A thread that the system set aside seems very slow, and will not be so next time.
+            // relay.h also counts on the first of two threads getting over an eighth of the rows.
             speeds_[t] = (speeds_[t] + std::clamp(speed, 0.6, 1.4)) / 2;
         }
         std::fill(tallies_.begin(), tallies_.end(), Tally{});

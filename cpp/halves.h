@@ -37,7 +37,7 @@ public:
                                   false, seam, units[side]);
     }
 
-    // Takes `steps` whole batches, from `first` on.
+    // Takes `steps` batches, from `first` on.
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
         team.in_step(steps + 1, [&, steps](Index round, int side) {
             // The trays change hands every round, so a side writes to the cache lines that it has

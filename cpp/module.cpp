@@ -265,7 +265,7 @@ NB_MODULE(_core, module) {
         .def("record", &Governor::record);
     nb::class_<Balance>(module, "Balance")
         .def(nb::init<int>())
-        .def("start", &Balance::start)
+        .def("first_row", &Balance::first_row)
         .def("record", &Balance::record)
         .def("adjust", &Balance::adjust);
 }

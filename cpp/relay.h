@@ -31,11 +31,11 @@ public:
           runners_{{{architecture, layers, extras, home_, batch, 1, false}},
                    {{architecture, layers, extras, away_, batch, 1, false}}} {}
 
-    // Takes `steps` whole batches, from `first` on. A batch must fit in one slice.
+    // Takes `steps` batches, from `first` on. A batch must fit in one slice.
     template <class Update> void take(const Slice& first, Index steps, Team& team) {
         team.in_step(2 * steps + 1, [&, steps](Index round, int side) {
             if (round % 2) return finish<Update>(round / 2, side);
-            if (round > 0) move(1 - side, trays_[1 - side], values_of(side));
+            if (round > 0) copy_owned(1 - side, trays_[1 - side], values_of(side));
             if (round < 2 * steps) start(sides_[side].begin(round / 2, first), side);
         });
         balance_.adjust(2);
@@ -69,13 +69,13 @@ private:
 
     Real* values_of(int side) const { return (side ? away_ : home_).values; }
 
-    void move(int owner, const Real* from, Real* to) const {
+    void copy_owned(int owner, const Real* from, Real* to) const {
         for (const Span stretch : owned_[owner]) copy(from, to, stretch);
     }
 
     Slice rows_of(int side) const {
         Slice own = *sides_[side].slice;
-        const Index divide = balance_.start(1, 2, own.rows, 2);
+        const Index divide = balance_.first_row(1, 2, own.rows, 2);
         own.start += side ? divide : 0;
         own.rows = side ? own.rows - divide : divide;
         return own;
@@ -89,7 +89,8 @@ private:
             backprop.begin_slice();
             backprop.passes(own, {0, own.rows});
         });
-        // Side 0 has the rows from which one thread would plan the whole batch.
+        // Side 0 has the rows from which one thread would plan. Side 1 follows that plan only for
+        // its own pieces, whose penalty it would otherwise add up in another order.
         backprop.plan_descent(side ? own : whole);
         backprop.keep_gradients_in(trays_[1 - side]);
         for (const Piece& piece : pieces_)
@@ -110,7 +111,7 @@ private:
         for (const Piece& piece : pieces_)
             if (piece.side == side) record.squares += backprop.descend<Update>(own, piece);
         // The weights go back in the cache lines that the sums came in, which this core now holds.
-        move(side, values_of(side), trays_[side]);
+        copy_owned(side, values_of(side), trays_[side]);
         sides_[side].records[step] = record;
     }
 

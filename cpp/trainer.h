@@ -178,8 +178,8 @@ private:
         const Index grain = any_amx(layers_) ? block_size : 2;
         const int parts = int(std::min<Index>(threads, round_up(slice.rows, grain) / grain));
         team_.share(parts, parts, [&](Index part, int thread) {
-            const Index begin = balance_.start(int(part), parts, slice.rows, grain);
-            const Index rows = balance_.start(int(part) + 1, parts, slice.rows, grain) - begin;
+            const Index begin = balance_.first_row(int(part), parts, slice.rows, grain);
+            const Index rows = balance_.first_row(int(part) + 1, parts, slice.rows, grain) - begin;
             if (rows == 0) return;
             balance_.time(int(part), rows,
                           [&] { backprop_->passes(slice, {begin, rows, thread}); });

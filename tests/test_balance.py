@@ -11,7 +11,7 @@ def deal(balance, seconds_a_row, rows=240, grain=2, steps=200):
     """Each thread's rows in the last of some steps."""
     threads = len(seconds_a_row)
     for _ in range(steps):
-        shares = np.diff([balance.start(t, threads, rows, grain) for t in range(threads + 1)])
+        shares = np.diff([balance.first_row(t, threads, rows, grain) for t in range(threads + 1)])
         for thread, share in enumerate(shares):
             balance.record(thread, share, share * seconds_a_row[thread])
         balance.adjust(threads)
