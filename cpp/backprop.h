@@ -15,8 +15,8 @@ public:
             // Skipping the deltas' zeros leaves a gradient to transpose, at the cost of some 10
             // rows. Beyond 256 rows, a slice's size may depend on the threads.
             const double transposing = 10. / double(std::min<Index>(slice.rows, 256));
-            const double inputs = gain_on_inputs(l, all),
-                         deltas = gain_on_deltas(l, all) - transposing;
+            const double inputs = gain_on_inputs(l, all);
+            const double deltas = layers_[l].torn ? 0 : gain_on_deltas(l, all) - transposing;
             if (std::max(inputs, deltas) <= 0) skipped_[l] = Zeros::none;
             else skipped_[l] = inputs >= deltas ? Zeros::of_inputs : Zeros::of_deltas;
         }

@@ -19,11 +19,11 @@ public:
         return 5 * std::max(seam, units - seam) <= 3 * units ? seam : 0;
     }
 
-    static std::vector<Piece> pieces_for(const std::vector<Dense>& layers, Index seam) {
+    static std::vector<Corner> corners_for(const std::vector<Dense>& layers, Index seam) {
         std::vector<Corner> corners = no_corners(layers);
         corners[0] = {0, seam};
         corners[1] = {seam, 0};
-        return cut_into_pieces(layers, false, corners);
+        return corners;
     }
 
     Halves(const Architecture& architecture, const std::vector<Dense>& layers,

@@ -18,6 +18,10 @@ struct Piece {
 // Of one layer, side 1 has the weights that are from this input on, and also from this output on.
 struct Corner {
     Index input, output;
+
+    bool tears_a_band(const Dense& layer) const {
+        return input % band_width && input < std::min(layer.inputs, in_bands(layer.inputs));
+    }
 };
 
 // Leaves every layer to side 0.

@@ -11,17 +11,15 @@ public:
     static constexpr Index most_parameters = 1 << 17;
 
     // The sides take turns with each other's pieces, so they should have as many weights each.
-    static std::vector<Piece> pieces_for(const std::vector<Dense>& layers) {
+    static std::vector<Corner> corners_for(const std::vector<Dense>& layers) {
         const auto size = [](const Dense& layer) { return layer.biases - layer.weights; };
         Index total = 0, before = 0, l = 0;
         for (const Dense& layer : layers) total += size(layer);
         while (2 * (before + size(layers[l])) < total) before += size(layers[l++]);
         std::vector<Corner> corners = no_corners(layers);
-        corners[l] = corner_near(layers[l], (total / 2. - before) / size(layers[l]));
+        corners[l] = corner_near(layers[l], l == 0, (total / 2. - before) / size(layers[l]));
         std::fill(corners.begin() + l + 1, corners.end(), Corner{0, 0});
-        std::vector<Piece> pieces = cut_into_pieces(layers, false, corners);
-        for (Piece& piece : pieces) piece.backwards = piece.side == 0;
-        return pieces;
+        return corners;
     }
 
     Relay(const Architecture& architecture, const std::vector<Dense>& layers,
@@ -48,8 +46,8 @@ private:
     };
 
     // A corner that leaves side 0 about this share of a layer. The pieces that make up a product
-    // that skips zeros must stay on one side.
-    static Corner corner_near(const Dense& layer, double share) {
+    // that skips zeros must stay on one side. The `first` layer reads the caller's data.
+    static Corner corner_near(const Dense& layer, bool first, double share) {
         const auto nearest = [=](Index count, Index grain) {
             return std::min(count, Index(share * double(count) / double(grain) + 0.5) * grain);
         };
@@ -61,7 +59,10 @@ private:
         const bool deep = holds_band({0, layer.inputs}) && layer.outputs >= least_depth_to_skip;
         const Index output = nearest(layer.outputs, std::max({layer.panel, wide ? band_width : 1,
                                                               deep ? outputs_a_group(layer) : 1}));
-        const Index input = nearest(layer.inputs, deep ? band_width : lanes);
+        Index input = nearest(layer.inputs, deep ? band_width : lanes);
+        // A torn band of inputs rules out skipping the deltas' zeros. An even share is worth that
+        // where the inputs are hidden units, whose zeros can be skipped instead.
+        if (wide && !first && miss(input, layer.inputs) > 0.1) input = nearest(layer.inputs, lanes);
         // A cut between panels leaves the tiles whole.
         const bool by_inputs = miss(input, layer.inputs) + 0.1 < miss(output, layer.outputs);
         return by_inputs ? Corner{input, 0} : Corner{0, output};

@@ -243,9 +243,13 @@ private:
         capacity_ = 0; // Until all has been allocated.
         backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse,
                           seam);
-        pieces_ = seam      ? Halves::pieces_for(layers_, seam)
-                  : relayed ? Relay::pieces_for(layers_)
-                            : cut_into_pieces(layers_, sparse, no_corners(layers_));
+        const std::vector<Corner> corners = seam      ? Halves::corners_for(layers_, seam)
+                                            : relayed ? Relay::corners_for(layers_)
+                                                      : no_corners(layers_);
+        for (std::size_t l = 0; l < layers_.size(); ++l)
+            layers_[l].torn = corners[l].tears_a_band(layers_[l]);
+        pieces_ = cut_into_pieces(layers_, sparse, corners);
+        for (Piece& piece : pieces_) piece.backwards = relayed && piece.side == 0;
         squares_.assign(pieces_.size(), 0);
         halves_.reset();
         relay_.reset();

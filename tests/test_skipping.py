@@ -94,7 +94,11 @@ def test_dropout_in_float32_agrees_on_any_threads(instruction_set, sizes, batch,
 
 @pytest.mark.parametrize(
     "sizes",
-    [[54, 100, 7], [130, 200, 3], [200, 64, 3], [33, 64, 1], [20, 137, 70, 3], [330, 40, 3]],
+    [
+        *([54, 100, 7], [130, 200, 3], [200, 64, 3], [33, 64, 1], [330, 40, 3]),
+        # Between hidden layers, the sides may meet within a band.
+        *([20, 137, 70, 3], [16, 64, 64, 1], [10, 100, 64, 3], [8, 32, 32, 3], [16, 128, 128, 1]),
+    ],
 )
 @pytest.mark.parametrize("dense_inputs", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
