@@ -77,6 +77,7 @@ SWEEP = [
     Case("width 2048, batch 1", (54, 2048, 2048, 7), 1, 32, 2),
     Case("width 2048, batch 4096", (54, 2048, 2048, 7), 4096, 4096, 1),
     Case("2000-2000-10, batch 32", (2000, 2000, 10), 32, 640, 2),
+    Case("16-64-64-1, batch 200", (16, 64, 64, 1), 200, 20_000, 10),
     replace(_BASE, name="float64", dtype="float64"),
     replace(_BASE, name="tanh", activation="tanh"),
     replace(_BASE, name="sigmoid", activation="logistic"),
