@@ -1,5 +1,6 @@
 import os
 import shlex
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -32,6 +33,14 @@ def pytest_sessionstart():
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("DELTAPROP_ISA", request.param)
     return request.param
+
+
+@pytest.fixture
+def ctrl_c():
+    """Lets Ctrl-C through, which a shell's background job ignores. A fit must leave it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 @pytest.fixture

@@ -266,6 +266,7 @@ def test_a_callback_may_stop_it_as_it_would_scipy():
         assert model(8).fit(X, X[:, 0], callback=stop).n_iter_ == 1
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_amid_new_weights_leaves_a_whole_iteration(monkeypatch):
     unbroken, broken = model(8, max_iter=3).fit(X, X[:, 0]), model(8)
     assign = Parameters.assign
@@ -277,10 +278,8 @@ def test_ctrl_c_amid_new_weights_leaves_a_whole_iteration(monkeypatch):
         assign(self, other)
 
     monkeypatch.setattr(Parameters, "assign", interrupted)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         broken.fit(X, X[:, 0])
-    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     assert (broken.n_iter_, broken.loss_) == (3, unbroken.loss_)
     assert_array_equal(broken.predict(X), unbroken.predict(X))
 

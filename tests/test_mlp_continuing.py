@@ -136,6 +136,7 @@ def test_a_refused_fit_leaves_the_model_as_it_was():
 
 
 @pytest.mark.parametrize("rows", [60, 200_000])
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_comes_through_and_leaves_a_whole_epoch(rows):
     x, y = np.resize(X, (rows, 3)), np.resize(Y, rows)
     model = small(
@@ -146,10 +147,8 @@ def test_ctrl_c_comes_through_and_leaves_a_whole_epoch(rows):
         if progress.epoch == 1:
             threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y, callback=interrupt_soon)
-    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
     unbroken = clone(model).set_params(max_iter=model.n_iter_).fit(x, y)
     assert_array_equal(model.coefs_[0], unbroken.coefs_[0])
     assert model.loss_curve_ == unbroken.loss_curve_
@@ -228,6 +227,7 @@ def test_a_numpy_integer_at_its_limit_is_patience_too():
 
 
 @pytest.mark.parametrize("abandoned", [False, True])
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_in_a_shared_call_leaves_a_whole_epoch(monkeypatch, abandoned):
     model, run, calls = small(tol=0, n_iter_no_change=3), NativeEngine.run, []
     unbroken = clone(model).set_params(max_iter=4 if abandoned else 8).fit(X, Y)
@@ -241,10 +241,8 @@ def test_ctrl_c_in_a_shared_call_leaves_a_whole_epoch(monkeypatch, abandoned):
         return run(*arguments)
 
     monkeypatch.setattr(NativeEngine, "run", interrupted)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
-    signal.signal(signal.SIGINT, previous)
     assert_same_course(model, unbroken)
     assert_same_course(model.partial_fit(X, Y), unbroken.partial_fit(X, Y))
 

@@ -212,6 +212,7 @@ def test_time_limits():
     assert_array_equal(free, generous)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_every_thread():
     model, before = TabularRegressor(epochs=10**6, n_jobs=2), set(threading.enumerate())
     reports = count()
