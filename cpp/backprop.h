@@ -160,13 +160,15 @@ private:
     template <class Update>
     void descend_blends(const Slice& slice, const Piece& piece, Index width) {
         const Update update(slice.controls, slice.pace(2 * depth_ + piece.layer, false));
-        const State blends = state_.from(extras_[piece.layer]);
-        const Matrix bends = bends_[piece.layer];
-        for (Index j = piece.column; j < piece.column + width; j += lanes) {
-            Vec sum = slice.first ? Vec{} : load(blends.gradients + j);
-            for (Index row = 0; row < slice.rows; ++row) sum += load(bends[row] + j);
-            update(blends, j, load(blends.values + j), sum);
-        }
+        const State blends = state_.from(extras_[piece.layer] + piece.column);
+        const Matrix bends = bends_[piece.layer].from_column(piece.column);
+        alignas(Vec) Real sums[wide_panel];
+        with_vectors(width, [&]<int Vectors>() ALWAYS_INLINE {
+            sum_columns<Vectors>(bends, slice.rows, slice.first ? nullptr : blends.gradients,
+                                 nullptr, sums);
+        });
+        for (Index j = 0; j < width; j += lanes)
+            update(blends, j, load(blends.values + j), load(sums + j));
     }
 
     Zeros* skipped_ = arena_.take<Zeros>(depth_); // For each layer, in this batch.

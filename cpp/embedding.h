@@ -29,8 +29,9 @@ struct Segment {
     Real along;
 
     ALWAYS_INLINE Segment(Real position, Index knots) {
-        // Written so that not even a NaN can lead out of the table.
-        const Real place = (position > 0 ? std::min(position, Real(1)) : 0) * Real(knots - 1);
+        // In this order not even a NaN can lead out of the table. A scalar would get a branch,
+        // which a column with many zeros defeats.
+        const Real place = at_most(at_least(Vec{}, splat(position)), splat(1))[0] * Real(knots - 1);
         knot = std::min(Index(place), knots - 2);
         along = place - Real(knot);
     }
@@ -50,26 +51,37 @@ inline void sum_rises(const Embedding& embedding, Real* rises, Real* heights) {
     }
 }
 
-// One row's e, before the scales. `tables.rises` must hold the heights.
-inline void embed(const Embedding& embedding, Tables tables, const Real* cells, Real* e) {
+// Some rows of e, before the scales. `tables.rises` must hold the heights. It goes column by
+// column, so that a column's table stays in the first-level cache.
+inline void embed(const Embedding& embedding, Tables tables, Matrix cells, Index rows, Matrix e) {
+    for (Index row = 0; row < rows; ++row) std::copy_n(cells[row], embedding.direct, e[row]);
+    cells = cells.from_column(embedding.direct);
+    e = e.from_column(embedding.direct);
     const Index curves = Index(embedding.curves.size());
-    e = std::copy_n(cells, embedding.direct, e);
-    cells += embedding.direct;
-    for (Index c = 0; c < curves; tables.rises += quad * embedding.curves[c++]) {
-        const Segment at(cells[curves + c], embedding.curves[c]);
-        const Quad low = quad_at(tables.rises, at.knot), high = quad_at(tables.rises, at.knot + 1);
-        set_quad(e, c, quad_at(tables.slopes, c) * cells[c] + low + (high - low) * at.along);
+    Index c = 0;
+    for (const Index knots : embedding.curves) {
+        const Quad slope = quad_at(tables.slopes, c);
+        for (Index row = 0; row < rows; ++row) {
+            const Segment at(cells[row][curves + c], knots);
+            const Quad low = quad_at(tables.rises, at.knot);
+            const Quad high = quad_at(tables.rises, at.knot + 1);
+            set_quad(e[row], c, slope * cells[row][c] + low + (high - low) * at.along);
+        }
+        tables.rises += quad * knots;
+        ++c;
     }
-    Index c = curves;
     for (const Index levels : embedding.categories) {
-        set_quad(e, c, quad_at(tables.levels, level_of(cells[curves + c], levels)));
+        for (Index row = 0; row < rows; ++row)
+            set_quad(e[row], c, quad_at(tables.levels, level_of(cells[row][curves + c], levels)));
         tables.levels += quad * levels;
         ++c;
     }
 }
 
-inline void scale_row(const Real* e, const Real* scales, Index count, Real* x) {
-    for (Index j = 0; j < count; j += lanes) store(x + j, load(e + j) * load(scales + j));
+inline void scale_rows(Matrix e, Index rows, Index columns, const Real* scales, Matrix x) {
+    each_vector(rows, columns, [=](Index row, Index j) ALWAYS_INLINE {
+        store(x[row] + j, load(e[row] + j) * load(scales + j));
+    });
 }
 
 // The embedding's share of a training step. `offsets` are those of its arrays in the State.
@@ -89,18 +101,19 @@ public:
     // To be called whenever the parameters have changed.
     void refresh() { sum_rises(embedding_, state_.values + offsets_[2], heights_); }
 
-    void forward(const Array& inputs, Index sample, Index row, Real* x) {
+    // For the slice's rows from `first` on.
+    void forward(const Array& inputs, Picks picks, Index first, Matrix x) {
         Tables tables = tables_in(state_.values + offsets_[0]);
         tables.rises = heights_;
-        read_row(inputs, sample, cells_[row]);
-        embed(embedding_, tables, cells_[row], e_[row]);
-        scale_row(e_[row], tables.scales, outputs_, x);
+        read_rows(inputs, picks, cells_.from(first));
+        embed(embedding_, tables, cells_.from(first), picks.count, e_.from(first));
+        scale_rows(e_.from(first), picks.count, outputs_, tables.scales, x.from(first));
     }
 
     template <class Update> void descend(const Slice& slice) {
         const Tables sums = tables_in(sums_);
         if (slice.first) std::fill_n(sums_, offsets_[4] - offsets_[0], Real(0));
-        for (Index row = 0; row < slice.rows; ++row) add_gradient(row, sums);
+        add_gradient(slice.rows, sums);
         if (!slice.last) return;
         // A rise lifts its own knot and all those after it.
         Real* curve = sums.rises;
@@ -122,26 +135,34 @@ private:
         return {array(0), array(1), array(2), array(3)};
     }
 
-    void add_gradient(Index row, Tables sums) {
-        Real* blame = blame_[row];
+    void add_gradient(Index rows, Tables sums) {
+        const Matrix e = e_, cells = cells_.from_column(embedding_.direct);
+        Matrix blame = blame_;
         const Real* scales = state_.values + offsets_[0];
-        for (Index j = 0; j < outputs_; j += lanes) {
-            store(sums.scales + j, fma(load(blame + j), load(e_[row] + j), load(sums.scales + j)));
-            store(blame + j, load(blame + j) * load(scales + j));
-        }
-        blame += embedding_.direct;
-        const Real* cells = cells_[row] + embedding_.direct;
+        each_vector(rows, outputs_, [=](Index row, Index j) ALWAYS_INLINE {
+            const Vec own = load(blame[row] + j);
+            store(sums.scales + j, fma(own, load(e[row] + j), load(sums.scales + j)));
+            store(blame[row] + j, own * load(scales + j));
+        });
+        blame = blame.from_column(embedding_.direct);
         const Index curves = Index(embedding_.curves.size());
-        for (Index c = 0; c < curves; sums.rises += quad * embedding_.curves[c++]) {
-            const Segment at(cells[curves + c], embedding_.curves[c]);
-            const Quad whole = quad_at(blame, c), upper = whole * at.along;
-            add_quad(sums.slopes, c, whole * cells[c]);
-            add_quad(sums.rises, at.knot, whole - upper);
-            add_quad(sums.rises, at.knot + 1, upper);
+        Index c = 0;
+        for (const Index knots : embedding_.curves) {
+            Quad slope = quad_at(sums.slopes, c);
+            for (Index row = 0; row < rows; ++row) {
+                const Segment at(cells[row][curves + c], knots);
+                const Quad whole = quad_at(blame[row], c), upper = whole * at.along;
+                slope += whole * cells[row][c];
+                add_quad(sums.rises, at.knot, whole - upper);
+                add_quad(sums.rises, at.knot + 1, upper);
+            }
+            set_quad(sums.slopes, c++, slope);
+            sums.rises += quad * knots;
         }
-        Index c = curves;
         for (const Index levels : embedding_.categories) {
-            add_quad(sums.levels, level_of(cells[curves + c], levels), quad_at(blame, c));
+            for (Index row = 0; row < rows; ++row)
+                add_quad(sums.levels, level_of(cells[row][curves + c], levels),
+                         quad_at(blame[row], c));
             sums.levels += quad * levels;
             ++c;
         }

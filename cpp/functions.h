@@ -1,5 +1,5 @@
 // Elementary functions on vectors. Each is within 4 units in the last place of 1 or of its result,
-// whichever is larger; exp and tanh are within 4 of their result.
+// whichever is larger; exp, and the tanh made from expm1, are within 4 of their result.
 
 // e^x = 2^n (1 + fraction), where n is the integer nearest to x / ln 2.
 struct Exponential {
@@ -15,7 +15,7 @@ struct Exponential {
         const Vec shifter = splat(Real(Integer(3) << (mantissa - 1)) + bias);
         const Vec shifted = fma(x, splat(std::numbers::log2e_v<Real>), shifter);
         const Vec n = shifted - shifter;
-        power = Vec((Integers(shifted) & (2 * bias + 1)) << mantissa);
+        power = Vec(Words(shifted) << mantissa);
         // ln 2 in two parts. The first, 355/512, has so few bits that its product is exact.
         const Vec r = fma(n, splat(Real(2.121944400546905828e-4)), fma(n, splat(-0.693359375), x));
         constexpr int degree = single ? 7 : 13;
@@ -32,13 +32,10 @@ ALWAYS_INLINE inline Vec exp(Vec x) {
     return parts.power * (1 + parts.fraction);
 }
 
-ALWAYS_INLINE inline Vec sigmoid(Vec z) { return 1 / (1 + exp(-z)); }
-
-ALWAYS_INLINE inline Vec tanh(Vec z) {
-    const Exponential parts(-2 * abs(z));
-    const Vec less_one = fma(parts.power, parts.fraction, parts.power - 1); // No cancellation.
-    const Vec size = less_one / (-2 - less_one);
-    return z < 0 ? -size : size;
+// e^x - 1, without cancellation.
+ALWAYS_INLINE inline Vec expm1(Vec x) {
+    const Exponential parts(x);
+    return fma(parts.power, parts.fraction, parts.power - 1);
 }
 
 // ln(1 + x) for x from 0 to 1, as 2 artanh(x / (2 + x)).

@@ -100,9 +100,7 @@ public:
         const Picks picks = slice.picks(begin, share.rows);
         const Picks next = slice.picks(begin + ahead, share.rows);
         slice.prefetch_order(begin + 2 * slice.stride, end + 2 * slice.stride);
-        if (embedding)
-            for (Index row = begin; row < end; ++row)
-                embedding->forward(inputs, slice.sample(row), row, x[row]);
+        if (embedding) embedding->forward(inputs, picks, begin, x);
         else if (dense) read_rows(inputs, picks, x.from(begin));
         read_targets(samples, picks, layers_.back().outputs, targets_.from(begin));
         read_scales(samples, picks, slice.weight, scales_ + begin);
@@ -268,10 +266,9 @@ private:
         const Index begin = share.begin, rows = share.rows;
         const Matrix z = x_[l + 1].from(begin), slopes = slopes_[l].from(begin);
         const Activation& h = architecture_.activations[l];
-        for (Index row = 0; row < rows && embedding; ++row)
-            blend(h, state_.values + extras_[l], own.end, z[row], slopes[row],
-                  bends_[l][begin + row]);
-        if (!embedding)
+        if (embedding)
+            blend(h, state_.values + extras_[l], z, rows, own.end, slopes, bends_[l].from(begin));
+        else
             activate(h, z.from_column(own.first), slopes.from_column(own.first), rows, own.count());
         const Dropout dropout = slice.dropout(l + 1);
         for (Index row = 0; row < rows && dropout.active(); ++row)

@@ -29,17 +29,19 @@ public:
             store(x_[row] + (inputs_.values.columns - 1) / lanes * lanes, Vec{});
             read_row(inputs_.values, start + row, x_[row]);
             if (!finite(x_[row], inputs_.values.columns)) return false;
-            if (!architecture_.embedding) continue;
-            embed(*architecture_.embedding, tables_, x_[row], z_[row]);
-            scale_row(z_[row], tables_.scales, architecture_.sizes[0], x_[row]);
+        }
+        if (architecture_.embedding) {
+            embed(*architecture_.embedding, tables_, x_, rows, z_);
+            scale_rows(z_, rows, architecture_.sizes[0], tables_.scales, x_);
         }
         for (Index l = 0; l < architecture_.depth(); ++l) {
             const bool blended = architecture_.embedding && l + 1 < architecture_.depth();
             const Activation& activation = architecture_.activations[l];
             layer(l, blended ? Activation{Function::linear, 0} : activation, start, rows);
-            if (blended) read_row(parameters_[2 * architecture_.depth() + l], 0, biases_);
-            for (Index row = 0; row < rows && blended; ++row)
-                blend(activation, biases_, architecture_.sizes[l + 1], z_[row], nullptr, nullptr);
+            if (blended) {
+                read_row(parameters_[2 * architecture_.depth() + l], 0, biases_);
+                blend(activation, biases_, z_, rows, architecture_.sizes[l + 1]);
+            }
             std::swap(x_, z_);
         }
         for (Index row = 0; row < rows; ++row) write_row(x_[row], out, start + row);

@@ -70,8 +70,13 @@ inline Vec sqrt(Vec value) {
 }
 
 // A NaN in `value` comes through, so that a diverged fit is noticed.
+#if defined(INTRINSIC) // With a constant bound, GCC would compare and blend.
+inline Vec at_least(Vec value, Vec low) { return INTRINSIC(max)(low, value); }
+inline Vec at_most(Vec value, Vec high) { return INTRINSIC(min)(high, value); }
+#else
 inline Vec at_least(Vec value, Vec low) { return low > value ? low : value; }
 inline Vec at_most(Vec value, Vec high) { return high < value ? high : value; }
+#endif
 inline Vec abs(Vec value) { return Vec(Integers(value) & std::numeric_limits<Integer>::max()); }
 
 // a / b for a positive b, to about a unit in the last place. The divider also takes square roots,

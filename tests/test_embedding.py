@@ -103,3 +103,19 @@ def test_threads_change_no_bit(problem, batch):
     )
     for got, expected in zip(three, one, strict=True):
         assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("wild", "end"), [(np.nan, 0), (-np.inf, 0), (np.inf, 1)])
+def test_no_position_leads_out_of_its_curve(instruction_set, dtype, wild, end):
+    embedding, random = Embedding(0, (7,), ()), np.random.RandomState(0)
+    net = Architecture((4, 2), (named("linear"),), Loss("squared_error"), embedding)
+    start = textbook(net, random)
+    start.embedding = [random.normal(size=shape) for shape in embedding.shapes]
+    engine = NativeEngine(net, np.dtype(dtype), 1)
+
+    def gradient(position):
+        samples = Samples(np.array([[0.5, position]], dtype), np.ones((1, 2), dtype))
+        return engine.loss_and_gradient(start.copy(dtype), samples, 0)[2].flatten()
+
+    assert_array_equal(gradient(wild), gradient(end))

@@ -282,6 +282,30 @@ def test_vector_functions_keep_their_error_bounds(instruction_set, dtype, name):
     assert_allclose(got, named(name).value(z.astype(np.float64)), bound, bound * (name == "gelu"))
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
+@pytest.mark.parametrize("name", SMOOTH)
+def test_a_row_longer_than_a_run_of_exponentials_agrees(instruction_set, dtype, tolerance, name):
+    net, start, samples = problem([5, 531, 3], [name], "linear", "squared_error", 9, dtype)
+    ours, reference = (
+        [
+            engine.predict(start, samples.inputs),
+            engine.loss_and_gradient(start, samples, 0)[2].flatten(),
+        ]
+        for engine in (NativeEngine(net, np.dtype(dtype), 1), NumpyEngine(net))
+    )
+    for got, expected in zip(ours, reference, strict=True):
+        assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_nan_comes_through_every_activation(instruction_set, dtype, name):
+    net = Architecture((1, 2), (named(name),))
+    broken = Parameters([np.ones((2, 1), dtype)], [np.array([np.nan, -np.nan], dtype)])
+    got = NativeEngine(net, np.dtype(dtype), 1).predict(broken, np.ones((5, 1), dtype))
+    assert np.isnan(got).all()
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("epsilon", [0, 1e-8, 1e3])
 def test_adams_step_keeps_its_digits_and_is_zero_once_a_square_overflows(
