@@ -41,6 +41,22 @@ ALWAYS_INLINE inline Index level_of(Real code, Index levels) {
     return code > 0 && code < Real(levels) ? std::min(Index(code), levels - 1) : 0;
 }
 
+// Calls use(row, quad of e, row of the levels' table) for each categorical cell. `cells` starts
+// after the direct inputs.
+template <class Use>
+ALWAYS_INLINE inline void each_level(const Embedding& embedding, Matrix cells, Index rows,
+                                     Use use) {
+    const Index curves = Index(embedding.curves.size());
+    for (Index row = 0; row < rows; ++row) {
+        Index c = curves, first = 0;
+        for (const Index levels : embedding.categories) {
+            use(row, c, first + level_of(cells[row][curves + c], levels));
+            first += levels;
+            ++c;
+        }
+    }
+}
+
 // Each knot's height is the sum of its curve's rises so far.
 inline void sum_rises(const Embedding& embedding, Real* rises, Real* heights) {
     Index row = 0;
@@ -51,8 +67,8 @@ inline void sum_rises(const Embedding& embedding, Real* rises, Real* heights) {
     }
 }
 
-// Some rows of e, before the scales. `tables.rises` must hold the heights. It goes column by
-// column, so that a column's table stays in the first-level cache.
+// Some rows of e, before the scales. `tables.rises` must hold the heights. A curve serves all
+// the rows at once, while it is in the first-level cache.
 inline void embed(const Embedding& embedding, Tables tables, Matrix cells, Index rows, Matrix e) {
     for (Index row = 0; row < rows; ++row) std::copy_n(cells[row], embedding.direct, e[row]);
     cells = cells.from_column(embedding.direct);
@@ -70,12 +86,9 @@ inline void embed(const Embedding& embedding, Tables tables, Matrix cells, Index
         tables.rises += quad * knots;
         ++c;
     }
-    for (const Index levels : embedding.categories) {
-        for (Index row = 0; row < rows; ++row)
-            set_quad(e[row], c, quad_at(tables.levels, level_of(cells[row][curves + c], levels)));
-        tables.levels += quad * levels;
-        ++c;
-    }
+    each_level(embedding, cells, rows, [=](Index row, Index column, Index level) ALWAYS_INLINE {
+        set_quad(e[row], column, quad_at(tables.levels, level));
+    });
 }
 
 inline void scale_rows(Matrix e, Index rows, Index columns, const Real* scales, Matrix x) {
@@ -159,13 +172,10 @@ private:
             set_quad(sums.slopes, c++, slope);
             sums.rises += quad * knots;
         }
-        for (const Index levels : embedding_.categories) {
-            for (Index row = 0; row < rows; ++row)
-                add_quad(sums.levels, level_of(cells[row][curves + c], levels),
-                         quad_at(blame[row], c));
-            sums.levels += quad * levels;
-            ++c;
-        }
+        each_level(embedding_, cells, rows,
+                   [=](Index row, Index column, Index level) ALWAYS_INLINE {
+                       add_quad(sums.levels, level, quad_at(blame[row], column));
+                   });
     }
 
     const Embedding& embedding_;
