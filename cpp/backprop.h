@@ -146,9 +146,7 @@ private:
         const Matrix own = deltas_of(slice, piece).from_column(piece.column);
         const Real* earlier = !slice.first && piece.first == 0 ? biases.gradients : nullptr;
         alignas(Vec) Real sums[wide_panel];
-        with_vectors(width, [&]<int Vectors>() ALWAYS_INLINE {
-            sum_columns<Vectors>(own, rows, earlier, copy, sums);
-        });
+        sum_columns(own, rows, width, earlier, copy, sums);
         if (piece.first == 0) {
             const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
             for (Index j = 0; j < width; j += lanes)
@@ -163,10 +161,8 @@ private:
         const State blends = state_.from(extras_[piece.layer] + piece.column);
         const Matrix bends = bends_[piece.layer].from_column(piece.column);
         alignas(Vec) Real sums[wide_panel];
-        with_vectors(width, [&]<int Vectors>() ALWAYS_INLINE {
-            sum_columns<Vectors>(bends, slice.rows, slice.first ? nullptr : blends.gradients,
-                                 nullptr, sums);
-        });
+        const Real* earlier = slice.first ? nullptr : blends.gradients;
+        sum_columns(bends, slice.rows, width, earlier, nullptr, sums);
         for (Index j = 0; j < width; j += lanes)
             update(blends, j, load(blends.values + j), load(sums + j));
     }

@@ -177,6 +177,13 @@ __attribute__((noinline)) void sum_columns(Matrix panel, Index rows, const Real*
     for (int j = 0; j < Vectors; ++j) store(totals + j * lanes, sums[j]);
 }
 
+ALWAYS_INLINE inline void sum_columns(Matrix panel, Index rows, Index width, const Real* earlier,
+                                      Real* copy, Real* totals) {
+    with_vectors(width, [&]<int Vectors>() ALWAYS_INLINE {
+        sum_columns<Vectors>(panel, rows, earlier, copy, totals);
+    });
+}
+
 // Where an update finds the parameters: in this core's caches alone, in others, or in main memory.
 enum class Whereabouts { near, cached, far };
 
