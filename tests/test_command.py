@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -42,6 +43,28 @@ def test_train_says_what_it_read_and_how_good_it_is(trained):
         assert said in trained.err
     assert "RMSE" in trained.out
     assert "baseline" in trained.out
+
+
+@pytest.mark.parametrize("name", ["codes.csv", "codes.parquet"])
+@pytest.mark.parametrize("flag", ["", "--stream"])
+def test_long_labels_keep_their_last_digits(run, name, flag):
+    level = np.arange(300) % 3
+    labels = (2**60 + level).tolist()
+    frame = pd.DataFrame({"level": level, "label": [Decimal(label) for label in labels]})
+    frame.to_csv("codes.csv", index=False)
+    frame.to_parquet("codes.parquet")
+    run(f"train {name} --target label {QUICK} {flag}")
+    assert table(run("predict codes.model codes.csv").out).prediction.tolist() == labels
+    for scored in ("codes.csv", "codes.parquet"):
+        assert json.loads(run(f"evaluate codes.model {scored} --json").out)["accuracy"] == 1
+
+
+@pytest.mark.filterwarnings("default:Column 'code'")
+@pytest.mark.parametrize("first", [2**60, 10**25])
+def test_long_codes_in_a_file_are_pointed_out(run, first):
+    X.assign(code=[first + k % 3 for k in range(len(X))], price=PRICE).to_csv("h.csv", index=False)
+    assert "16 digits" in run(f"train h.csv --target price {QUICK}").err
+    assert "16 digits" not in run(f"train h.csv --target price {QUICK} --categorical code").err
 
 
 def test_the_command_and_python_make_one_model(run, trained):

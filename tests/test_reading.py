@@ -269,3 +269,16 @@ def test_a_number_that_means_a_gap_does_so_in_any_spelling():
     parquet = pd.DataFrame({"x": [-999, 1], "y": [1, 2]}).to_parquet()
     for content in ("x,y\n-999.0,1\n1,2", parquet):
         assert read(content, "y", missing="-999") == [[None, 1], [1, 2]]
+
+
+@given(st.lists(st.integers(-(2**63) + 1024, 2**63 - 1024) | st.none(), min_size=1, max_size=20))
+def test_whole_numbers_keep_every_digit(numbers):
+    cells = ["NA" if number is None else number for number in numbers]
+    content = "code,price\n7,1\n" + "".join(f"{cell},1\n" for cell in cells)
+    assert [code for code, _ in read(content)] == [7, *numbers]
+
+
+def test_a_long_number_late_in_a_file_with_gaps_keeps_every_digit():
+    content = "code,price\n" + "5,1\n-999,1\n,1\n" * 3000 + f"{2**53 + 1},1\n"
+    codes = [code for code, _ in read(content, missing="-999.0")]
+    assert codes == [5, None, None] * 3000 + [2**53 + 1]

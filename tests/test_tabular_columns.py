@@ -126,6 +126,25 @@ def test_one_word_among_numbers_is_not_passed_over():
         TabularRegressor(**QUICK).fit(X.assign(area=["big", *X.area[1:]]), Y)
 
 
+@pytest.mark.parametrize("first", [2**60, -(2**62), 10**25])
+@pytest.mark.parametrize("written", [int, str, Decimal])
+def test_long_codes_are_not_merged_in_silence(first, written):
+    level = np.arange(300) % 3
+    frame = pd.DataFrame({"code": [written(first + k) for k in level.tolist()], "area": X.area})
+    with pytest.warns(UserWarning, match=r"'code' is read as numbers of 16 digits"):
+        TabularRegressor(**QUICK).fit(frame, level)
+    model = TabularRegressor(**QUICK, categorical=["code"]).fit(frame, level)
+    assert model.score(frame, level) > 0.9
+
+
+@pytest.mark.parametrize("written", [int, str])
+def test_times_in_nanoseconds_are_numbers_without_a_warning(written):
+    times = 1_700_000_000 * 10**9 + np.arange(1000) * 10**6
+    times[1] = times[0] + 1
+    table, _ = as_table({"time": [written(time) for time in times.tolist()]})
+    assert Census.of(table).tallies["time"].kind == "number"
+
+
 def test_outliers_do_no_harm():
     wild = X.copy()
     wild.loc[:3, "area"] = 1e30, -1e30, np.inf, 1e308

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import final
 
@@ -25,6 +26,9 @@ def target_values(name: str, column: pa.ChunkedArray, piece: Piece) -> tuple[Arr
             f"The target {quoted(name)} holds dates. "
             "It must hold numbers, or labels (--categorical)."
         )
+    if pa.types.is_decimal(column.type) and column.type.scale == 0:
+        with suppress(pa.ArrowInvalid):  # As floats, long labels would lose their last digits.
+            column = column.cast(pa.int64())
     if pa.types.is_boolean(column.type) or pa.types.is_integer(column.type):
         return column.is_valid().to_numpy(), column.drop_null().to_numpy()
     if pa.types.is_dictionary(column.type) or "binary" in str(column.type):

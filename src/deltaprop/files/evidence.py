@@ -12,7 +12,7 @@ from deltaprop.arrays import Array
 from deltaprop.files import spellings
 from deltaprop.files.reading import Piece, quoted
 from deltaprop.files.spellings import DECIMALS, NUMBER_FORMS, ORDERS
-from deltaprop.tabular.cells import GAPS
+from deltaprop.tabular.cells import EXACT, GAPS
 
 FORMS = (*NUMBER_FORMS, *ORDERS)
 
@@ -59,6 +59,8 @@ class Evidence:
     """A few of the cells that no form reads, and of those that one does."""
     symbols: dict[str, Example] = field(default_factory=dict)
     starts_with_digit: int = 0
+    whole: int = 0
+    """Cells of nothing but digits, after any minus sign."""
 
     def add(self, piece: Piece, missing: tuple[str, ...]) -> None:
         column = piece.table[self.name].combine_chunks()
@@ -85,6 +87,10 @@ class Evidence:
                 text.as_py(),
             )
 
+        def matching(pattern: str) -> int:
+            found = pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+            return int(counts[found].sum())
+
         read = _readings(cells)
         fit = {form: ~np.isnan(values) for form, values in read.items()}
         self.filled += int(counts.sum())
@@ -102,11 +108,8 @@ class Evidence:
         known = np.any(list(fit.values()), axis=0)
         for few, chosen in ((self.words, ~known), (self.values, known)):
             few.update(cells.filter(chosen)[: max(30 - len(few), 0)].to_pylist())
-        self.starts_with_digit += int(
-            counts[
-                pc.match_substring_regex(cells, r"^\W{0,2}\d").to_numpy(zero_copy_only=False)
-            ].sum()
-        )
+        self.starts_with_digit += matching(r"^\W{0,2}\d")
+        self.whole += matching(r"^-?\d+$")
         for symbol in spellings.SYMBOLS:
             if (
                 marked := known & pc.match_substring(cells, symbol).to_numpy(zero_copy_only=False)
@@ -118,6 +121,11 @@ class Evidence:
             & ~pc.match_substring(cells, "%").to_numpy(zero_copy_only=False)
         ).any():
             self.symbols.setdefault("", example(bare))
+
+    def largest_rounded(self) -> float:
+        """The size of the largest cell, if all are whole and floats may round them; or else 0."""
+        size = max(map(abs, self.spans.get(".", (0, 0))))
+        return size if self.whole == self.filled and size >= EXACT else 0
 
     def clean(self, forms: tuple[str, ...]) -> list[str]:
         return [form for form in forms if self.fits[form] == self.filled]

@@ -56,6 +56,7 @@ class Survey:
         self._forms = {name: self._form(evidence) for name, evidence in self._evidence.items()}
         if self._forms.get(target or "") == "boolean":  # Labels keep their spelling.
             del self._forms[target or ""]
+        self._integers = {name for name in self._forms if self._needs_integers(name)}
         for name, (dtype, where) in self._typed.items():
             if name in self._evidence and self._evidence[name].filled and not self._forms.get(name):
                 raise ValueError(
@@ -137,6 +138,17 @@ class Survey:
         if len(clean) == 1 or evidence.doubt(clean) or (form in ORDERS and len(clean) < 3):
             self.settled[name] = form
         return form
+
+    def _needs_integers(self, name: str) -> bool:
+        """Long codes and labels must keep their last digits, as they do in Parquet."""
+        size = self._evidence[name].largest_rounded() if self._forms[name] in DECIMALS else 0
+        fits = size < 2**63 and name not in self._typed
+        if size and not fits and self._kinds[name] is None:
+            self.notes.append(
+                f"The numbers of column {quoted(name)} are rounded to 16 digits. "
+                f"If they are codes or labels, use --categorical {_argument(name)}."
+            )
+        return size > 0 and fits
 
     def _note_unit(self, evidence: Evidence, form: str) -> None:
         name = evidence.name
@@ -242,6 +254,9 @@ class Survey:
             if self.missing:
                 column = pc.if_else(pc.is_in(column, pa.array(self.missing)), None, column)
             return column.dictionary_encode()
+        if name in self._integers:
+            digits = pc.if_else(gaps_among(column, self.missing), None, column)
+            return self._converted(name, digits.cast(pa.int64()))
         values = plain_numbers(column) if form == "." and not self.missing else None
         if values is None:
             encoded = column.dictionary_encode()

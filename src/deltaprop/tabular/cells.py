@@ -38,6 +38,9 @@ GAPS = frozenset(
 """In lower case. These are missing values among numbers and dates, but levels among words."""
 
 HUGE = 1e300
+EXACT = 2**53
+"""From here on, neighbouring whole numbers can be one float."""
+
 _NUMBER = re.compile(
     r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE
 )
@@ -91,12 +94,17 @@ def kind_of(name: str, column: pa.ChunkedArray) -> Kind:
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return "date"
     if not _is_text(column.type):
+        _warn_if_codes_merge(name, column)
         return "number"
     levels = [level.strip() for level in levels_of(column)[0] if level is not None]
     filled = [level for level in levels if level.lower() not in GAPS]
     words = [level for level in filled if not _NUMBER.fullmatch(level)]
     if filled and not words:  # With a leading zero they are codes, as postcodes are.
-        return "category" if any(re.fullmatch(r"0\d+", level) for level in filled) else "number"
+        if any(re.fullmatch(r"0\d+", level) for level in filled):
+            return "category"
+        long = {level for level in filled if len(level) > 15 and level.lstrip("+-").isdecimal()}
+        _warn_if_fewer(name, len(set(map(float, long))), len(long))
+        return "number"
     if filled and all(_iso_seconds(level) is not None for level in filled):
         return "date"
     if len(filled) > 20 and len(words) < len(filled) / 20:
@@ -106,6 +114,22 @@ def kind_of(name: str, column: pa.ChunkedArray) -> Kind:
             "Mend such cells, or list the column in `categorical`."
         )
     return "category"
+
+
+def _warn_if_codes_merge(name: str, column: pa.ChunkedArray) -> None:
+    if not pa.types.is_integer(column.type) and not pa.types.is_decimal(column.type):
+        return
+    if any(abs(end or 0) >= EXACT for end in pc.min_max(column).as_py().values()):
+        distinct = pc.unique(column)
+        _warn_if_fewer(name, len(pc.unique(distinct.cast(pa.float64(), safe=False))), len(distinct))
+
+
+def _warn_if_fewer(name: str, floats: int, values: int) -> None:
+    if floats < 0.99 * values:  # Times in nanoseconds lose a few by chance, and are no codes.
+        warn(
+            f"Column {name!r} is read as numbers of 16 digits, which cannot tell its longer values "
+            "apart. If those are codes, list the column in `categorical`."
+        )
 
 
 def numbers_of(

@@ -8,6 +8,7 @@ from scipy import special
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
+from deltaprop.tabular.cells import EXACT
 
 LEAST_PROBABILITY = 1e-7
 MOST_CLASSES = 2_000
@@ -89,7 +90,7 @@ Target: TypeAlias = Classes | Quantities
 
 def whole_if_possible(labels: Array) -> Array:
     """A file's numbers are read as floats, but its labels 2 and 4 should stay 2 and 4."""
-    whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and np.abs(labels).max() < 2**53
+    whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and np.abs(labels).max() < EXACT
     return labels.astype(np.int64) if whole else labels
 
 
