@@ -271,14 +271,34 @@ def test_a_number_that_means_a_gap_does_so_in_any_spelling():
         assert read(content, "y", missing="-999") == [[None, 1], [1, 2]]
 
 
-@given(st.lists(st.integers(-(2**63) + 1024, 2**63 - 1024) | st.none(), min_size=1, max_size=20))
-def test_whole_numbers_keep_every_digit(numbers):
-    cells = ["NA" if number is None else number for number in numbers]
-    content = "code,price\n7,1\n" + "".join(f"{cell},1\n" for cell in cells)
-    assert [code for code, _ in read(content)] == [7, *numbers]
+@pytest.mark.parametrize(
+    "written",
+    [
+        str,
+        "{}.0".format,
+        "{:,}".format,
+        "${:,}.00".format,
+        lambda n: f"{n:,}".replace(",", ".") + ",0",
+    ],
+)
+@given(
+    numbers=st.lists(
+        st.integers(-(2**63) + 1024, 2**63 - 1024) | st.none(), min_size=1, max_size=20
+    )
+)
+def test_whole_numbers_keep_every_digit(written, numbers):
+    cells = ["NA" if number is None else written(number) for number in [10**6, *numbers]]
+    content = "code,price\n" + "".join(f'"{cell}",1\n' for cell in cells)
+    assert [code for code, _ in read(content)] == [10**6, *numbers]
 
 
 def test_a_long_number_late_in_a_file_with_gaps_keeps_every_digit():
-    content = "code,price\n" + "5,1\n-999,1\n,1\n" * 3000 + f"{2**53 + 1},1\n"
+    content = "code,price\n" + "5.0,1\n-999,1\n,1\n" * 3000 + f"{2**53 + 1},1\n"
     codes = [code for code, _ in read(content, missing="-999.0")]
     assert codes == [5, None, None] * 3000 + [2**53 + 1]
+
+
+@pytest.mark.parametrize("last", ["0.5", "1.5e17", "inf", "12345678901234567.5"])
+def test_long_numbers_do_not_make_the_others_whole(last):
+    content = f"code,price\n{2**60},1\n" + "5.0,1\n" * 3000 + f"{last},1\n"
+    assert [code for code, _ in read(content)] == [2**60, *[5] * 3000, float(last)]

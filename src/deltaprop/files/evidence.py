@@ -59,8 +59,8 @@ class Evidence:
     """A few of the cells that no form reads, and of those that one does."""
     symbols: dict[str, Example] = field(default_factory=dict)
     starts_with_digit: int = 0
-    whole: int = 0
-    """Cells of nothing but digits, after any minus sign."""
+    fractional: set[str] = field(default_factory=set)
+    """The decimal marks under which some cell is not a whole number, written out."""
 
     def add(self, piece: Piece, missing: tuple[str, ...]) -> None:
         column = piece.table[self.name].combine_chunks()
@@ -68,6 +68,7 @@ class Evidence:
             "," in self.misfits
             and "" in self.symbols
             and (numbers := plain_numbers(column)) is not None
+            and ("." in self.fractional or _are_short_and_whole(numbers))
         ):
             self.filled += (count := int(np.count_nonzero(~np.isnan(numbers))))
             self.fits["."] += count
@@ -87,10 +88,6 @@ class Evidence:
                 text.as_py(),
             )
 
-        def matching(pattern: str) -> int:
-            found = pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
-            return int(counts[found].sum())
-
         read = _readings(cells)
         fit = {form: ~np.isnan(values) for form, values in read.items()}
         self.filled += int(counts.sum())
@@ -105,11 +102,19 @@ class Evidence:
             differ = fit[first] & fit[second] & (read[first] != read[second])
             if differ.any():
                 self.doubts.setdefault(frozenset((first, second)), example(differ))
+        for mark in set(DECIMALS) - self.fractional:
+            long = np.abs(read[mark]) >= EXACT
+            digits = spellings.bare_digits(cells.filter(long), mark)
+            if digits.null_count or not _are_short_and_whole(read[mark][~long]):
+                self.fractional.add(mark)
         known = np.any(list(fit.values()), axis=0)
         for few, chosen in ((self.words, ~known), (self.values, known)):
             few.update(cells.filter(chosen)[: max(30 - len(few), 0)].to_pylist())
-        self.starts_with_digit += matching(r"^\W{0,2}\d")
-        self.whole += matching(r"^-?\d+$")
+        self.starts_with_digit += int(
+            counts[
+                pc.match_substring_regex(cells, r"^\W{0,2}\d").to_numpy(zero_copy_only=False)
+            ].sum()
+        )
         for symbol in spellings.SYMBOLS:
             if (
                 marked := known & pc.match_substring(cells, symbol).to_numpy(zero_copy_only=False)
@@ -122,16 +127,21 @@ class Evidence:
         ).any():
             self.symbols.setdefault("", example(bare))
 
-    def largest_rounded(self) -> float:
+    def largest_rounded(self, mark: str) -> float:
         """The size of the largest cell, if all are whole and floats may round them; or else 0."""
-        size = max(map(abs, self.spans.get(".", (0, 0))))
-        return size if self.whole == self.filled and size >= EXACT else 0
+        size = max(map(abs, self.spans.get(mark, (0, 0))))
+        return size if size >= EXACT and mark not in self.fractional else 0
 
     def clean(self, forms: tuple[str, ...]) -> list[str]:
         return [form for form in forms if self.fits[form] == self.filled]
 
     def doubt(self, forms: list[str]) -> Example | None:
         return next((example for pair, example in self.doubts.items() if pair <= set(forms)), None)
+
+
+def _are_short_and_whole(numbers: Array) -> bool:
+    """NaN, a gap, counts as both."""
+    return not ((np.abs(numbers) >= EXACT) | (numbers > np.floor(numbers))).any()
 
 
 def _readings(cells: pa.Array) -> dict[str, Array]:

@@ -90,6 +90,14 @@ def _numbers(cells: pa.Array, mark: str) -> Array:
     return np.where(negative, -1, 1) * np.where(percent, (values / 100).round(14), values)
 
 
+def bare_digits(cells: pa.Array, mark: str) -> pa.Array:
+    """Of numbers with this decimal mark, the digits of each one that is whole and written out."""
+    whole = pc.match_substring_regex(
+        cells, rf"^[^\d{mark}]*\d[^eE%{mark}]*(?:[{mark}]0*[^\deE%]*)?$"
+    )
+    return pc.replace_substring_regex(pc.if_else(whole, cells, None), rf"[{mark}].*|\D", "")
+
+
 def _iso_moments(cells: pa.Array) -> Array | None:
     """The common case, at Arrow's speed."""
     try:

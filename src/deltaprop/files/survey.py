@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deltaprop.arrays import Array
 from deltaprop.files import spellings
 from deltaprop.files.evidence import FORMS, Evidence, gaps_among, plain_numbers
 from deltaprop.files.reading import Piece, Reading, quoted
 from deltaprop.files.sources import Source
 from deltaprop.files.spellings import DECIMALS, NUMBER_FORMS, ORDERS
-from deltaprop.tabular.cells import Kind
+from deltaprop.tabular.cells import EXACT, Kind
 from deltaprop.text import printable
 
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -141,7 +142,8 @@ class Survey:
 
     def _needs_integers(self, name: str) -> bool:
         """Long codes and labels must keep their last digits, as they do in Parquet."""
-        size = self._evidence[name].largest_rounded() if self._forms[name] in DECIMALS else 0
+        form = self._forms[name]
+        size = self._evidence[name].largest_rounded(form) if form in DECIMALS else 0
         fits = size < 2**63 and name not in self._typed
         if size and not fits and self._kinds[name] is None:
             self.notes.append(
@@ -254,9 +256,6 @@ class Survey:
             if self.missing:
                 column = pc.if_else(pc.is_in(column, pa.array(self.missing)), None, column)
             return column.dictionary_encode()
-        if name in self._integers:
-            digits = pc.if_else(gaps_among(column, self.missing), None, column)
-            return self._converted(name, digits.cast(pa.int64()))
         values = plain_numbers(column) if form == "." and not self.missing else None
         if values is None:
             encoded = column.dictionary_encode()
@@ -270,9 +269,18 @@ class Survey:
                 .cast(pa.int64(), safe=False)
                 .cast(pa.timestamp("us"))
             )
-        return pa.array(
-            np.where(np.isin(values, self._missing_numbers), np.nan, values), from_pandas=True
-        )
+        values = np.where(np.isin(values, self._missing_numbers), np.nan, values)
+        if name in self._integers:
+            return _as_integers(values, column, form)
+        return pa.array(values, from_pandas=True)
+
+
+def _as_integers(values: Array, cells: pa.Array, mark: str) -> pa.Array:
+    """`values` are the cells as floats, which have lost the last digits of the long ones."""
+    whole, long = np.nan_to_num(values).astype(np.int64), np.abs(values) >= EXACT
+    sizes = spellings.bare_digits(cells.filter(long), mark).cast(pa.int64()).to_numpy()
+    whole[long] = np.sign(whole[long]) * sizes
+    return pa.array(whole, mask=np.isnan(values))
 
 
 def _family(dtype: pa.DataType) -> str:
