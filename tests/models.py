@@ -25,9 +25,9 @@ def new_houses():
 REPEATS = np.arange(450.0)[:, None] % 40
 
 
-def with_common_values():
+def with_common_values(rows=REPEATS):
     with mock.patch.object(plans, "SHARP", plans.EXACT):
-        return TabularRegressor(**TINY).fit(REPEATS, REPEATS[:, 0] % 7 + 1)
+        return TabularRegressor(**TINY).fit(rows, REPEATS[:, 0] % 7 + 1)
 
 
 MODELS = {

@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from models import MODELS, outputs
+from models import MODELS, REPEATS, outputs, with_common_values
 from numpy.testing import assert_allclose
 from tables import QUICK
 
@@ -40,6 +40,13 @@ def assert_agrees(model, rows, path):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_kind_of_model(name, tmp_path):
     assert_agrees(*MODELS[name](), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("trained", [np.float32, np.float64])
+@pytest.mark.parametrize("given", [np.float32, np.float64])
+def test_common_values_in_either_precision(trained, given, tmp_path):
+    model = with_common_values((REPEATS / 10).astype(trained))
+    assert_agrees(model, (REPEATS / 10).astype(given), tmp_path / "m.onnx")
 
 
 @pytest.mark.parametrize("kept", [slice(None), *(slice(i, i + 1) for i in range(6))])

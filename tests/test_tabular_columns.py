@@ -10,12 +10,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from models import REPEATS, with_common_values
 from numpy.testing import assert_allclose, assert_array_equal
 from tables import QUICK, houses
 
 from deltaprop import TabularRegressor
 from deltaprop.tabular.census import Census, Distribution
 from deltaprop.tabular.encoder import Encoder
+from deltaprop.tabular.features import Number
 from deltaprop.tabular.table import as_table
 
 X, Y = houses()
@@ -143,6 +145,28 @@ def test_times_in_nanoseconds_are_numbers_without_a_warning(written):
     times[1] = times[0] + 1
     table, _ = as_table({"time": [written(time) for time in times.tolist()]})
     assert Census.of(table).tallies["time"].kind == "number"
+
+
+@pytest.mark.parametrize("trained", [np.float32, np.float64])
+def test_common_values_are_known_in_either_precision(trained):
+    rows = REPEATS / 10
+    model = with_common_values(rows.astype(trained))
+    assert_allclose(model.predict(rows.astype(np.float32)), model.predict(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("common", "others"),
+    [
+        ([0.3, 0.1 + 0.2, 40.712776], [0.31, 40.712777, 1e300]),
+        ([2**24 + 1, 1_700_000_001, 1e300], [2**24, 1_700_000_000]),
+        ([5, 2**24], [5.0000001, 2**24 + 1]),
+        ([0.5, 2], [0.5001, 1e300]),
+    ],
+)
+def test_common_values_stay_apart_from_their_neighbours(common, others):
+    number = Number("value", 0, 1, np.array([0.0, 1.0]), False, np.array(common, float))
+    codes = number.code(np.array([*common, *others], float))
+    assert codes.tolist() == [*range(1, len(common) + 1), *[0] * len(others)]
 
 
 def test_outliers_do_no_harm():

@@ -83,8 +83,10 @@ def _cell(graph: Graph, cell: Cell, codes: dict[str, str]) -> str:
         "Where", gaps, number.median, _part(graph, graph("Clip", name, -HUGE, HUGE), number)
     )
     if cell.role == "common":
-        matches = graph.cast(graph("Equal", values, number.common), np.float64)
-        return graph("MatMul", matches, np.arange(1.0, len(number.common) + 1)[:, None])
+        keys, numbers = number.lookup
+        rounded = graph.cast(graph.cast(values, number.precision), np.float64)
+        matches = graph.cast(graph("Equal", rounded, keys), np.float64)
+        return graph("MatMul", matches, numbers[:, None].astype(np.float64))
     if cell.role == "p":
         passed = graph("Div", graph("Sub", values, number.edges[:-1]), np.diff(number.edges))
         return graph("ReduceMean", graph("Clip", passed, 0.0, 1.0), [1])

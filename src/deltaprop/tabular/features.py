@@ -43,8 +43,29 @@ class Number:
         return np.asarray(np.interp(values, self.edges, np.linspace(0, 1, len(self.edges))))
 
     def code(self, values: Array) -> Array:
-        place = np.searchsorted(self.common, values).clip(max=len(self.common) - 1)
-        return np.where(self.common[place] == values, place + 1, 0)
+        """0.1 is the same common value in float32 and in float64, whichever training had."""
+        keys, codes = self.lookup
+        with np.errstate(over="ignore"):
+            values = values.astype(self.precision, copy=False)
+        place = np.searchsorted(keys, values).clip(max=len(keys) - 1)
+        return np.where(keys[place] == values, codes[place], 0)
+
+    @cached_property
+    def lookup(self) -> tuple[Array, Array]:
+        """The common values and their float32 forms, sorted, and the code of each."""
+        forms = self.common.copy()
+        # A large whole number would round to another date or identifier.
+        fractional = forms % 1 != 0
+        forms[fractional] = forms[fractional].astype(np.float32)
+        keys, first = np.unique(np.append(self.common, forms), return_index=True)
+        return keys, first % len(self.common) + 1
+
+    @cached_property
+    def precision(self) -> type:
+        """float32, if the common values may have come from it."""
+        with np.errstate(over="ignore"):
+            narrow = (self.common.astype(np.float32) == self.common).all()
+        return np.float32 if narrow and (self.common % 1).any() else np.float64
 
 
 @final
