@@ -67,6 +67,74 @@ def test_long_codes_in_a_file_are_pointed_out(run, first):
     assert "16 digits" not in run(f"train h.csv --target price {QUICK} --categorical code").err
 
 
+@pytest.mark.parametrize("flag", ["", "--stream"])
+def test_unsigned_labels_keep_their_last_digits(run, flag):
+    level = np.arange(300) % 3
+    labels = np.array([5, 2**63 + 1, 2**63 + 2], np.uint64)[level]
+    pd.DataFrame({"level": level, "label": labels}).to_parquet("codes.parquet")
+    run(f"train codes.parquet --target label --task classification {QUICK} {flag}")
+    run("predict codes.model codes.parquet -o out.parquet")
+    assert pd.read_parquet("out.parquet").prediction.tolist() == labels.tolist()
+
+
+def test_long_labels_in_a_folder_of_text_and_parquet(run, tmp_path):
+    level = np.arange(300) % 3
+    frame = pd.DataFrame({"level": level, "label": 2**60 + level})
+    (tmp_path / "parts").mkdir()
+    frame.to_csv("parts/a.csv", index=False)
+    frame.to_parquet("parts/b.parquet")
+    run(f"train parts --target label -o codes.model {QUICK}")
+    assert json.loads(run("evaluate codes.model parts --json").out)["accuracy"] == 1
+    (tmp_path / "beyond.csv").write_text(f"level,label\n0,{2**60}\n1,{2**64}\n")
+    assert "rounded to 16 digits" in run("evaluate codes.model beyond.csv").err
+
+
+def test_labels_that_are_floats_match_the_whole_numbers_that_round_to_them(run):
+    level = np.arange(300) % 3
+    frame = pd.DataFrame({"level": level, "label": 2**60 + 1 + level * 10**6})
+    frame.to_csv("codes.csv", index=False)
+    model = deltaprop.TabularClassifier(hidden_layer_sizes=(16,), epochs=20, random_state=0)
+    model.fit(frame[["level"]], frame.label.astype(float)).save("codes.model")
+    scores = run("evaluate codes.model codes.csv --target label --json").out
+    assert json.loads(scores)["accuracy"] == 1
+
+
+def test_times_keep_their_spelling_as_labels(run):
+    shifts = ["06:00", "14:00", "22:00"] * 100
+    pd.DataFrame({"level": np.arange(300) % 3, "shift": shifts}).to_csv("s.csv", index=False)
+    run(f"train s.csv --target shift --task classification {QUICK}")
+    assert table(run("predict s.model s.csv").out).prediction.tolist() == shifts
+    assert json.loads(run("evaluate s.model s.csv --json").out)["accuracy"] == 1
+
+
+def test_true_and_false_are_scored_as_numbers_by_a_regression(run):
+    frame = pd.DataFrame({"x": np.arange(300) % 2, "y": np.arange(300) % 2})
+    frame.to_csv("d.csv", index=False)
+    frame.astype({"y": bool}).to_csv("truths.csv", index=False)
+    run(f"train d.csv --target y --task regression {QUICK}")
+    assert run("evaluate d.model truths.csv").out == run("evaluate d.model d.csv").out
+
+
+def test_a_known_level_in_the_last_row_is_no_total(run, tmp_path):
+    frame = pd.DataFrame({"quality": ["Average", "Good", "Poor"] * 100, "y": [2.5, 3.5, 1.5] * 100})
+    frame.to_csv("d.csv", index=False)
+    run(f"train d.csv --target y {QUICK}")
+    (tmp_path / "new.csv").write_text("quality,id\nGood,1\nAverage,2\n")
+    assert len(table(run("predict d.model new.csv").out)) == 2
+    (tmp_path / "new.csv").write_text("quality,id\nGood,1\nTotal,2\n")
+    assert "'Total' row" in run("predict d.model new.csv", status=1).err
+
+
+def test_blank_rows_among_a_sheets_data_are_counted(run, trained):
+    X[:3].reindex([0, -1, 1, 2, -2, -3]).to_excel("new.xlsx", index=False)
+    assert "Blank rows passed over: 1." in run("predict houses.model new.xlsx").err
+
+
+def test_a_wide_range_of_whole_numbers_is_a_quantity():
+    census = TargetCensus.of(np.array([-6 * 10**18, 0, 6 * 10**18] * 100))
+    assert training.inferred_task(census)[0] == "regression"
+
+
 def test_the_command_and_python_make_one_model(run, trained):
     model = deltaprop.TabularRegressor(
         hidden_layer_sizes=(16,), epochs=20, n_members=2, random_state=0

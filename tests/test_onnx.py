@@ -69,3 +69,8 @@ def test_awkward_columns(kept, tmp_path):
     ).iloc[:, kept]
     model = TabularClassifier(**QUICK | {"epochs": 3}).fit(frame, random.integers(5, 8, 2000))
     assert_agrees(model, frame, tmp_path / "m.onnx")
+
+
+def test_unsigned_labels_keep_their_last_digits(tmp_path):
+    labels = np.array([5, 2**63 + 1, 2**63 + 2], np.uint64)[np.arange(450) % 40 % 3]
+    assert_agrees(TabularClassifier(**QUICK).fit(REPEATS, labels), REPEATS, tmp_path / "m.onnx")

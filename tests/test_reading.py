@@ -5,10 +5,12 @@ import gzip
 import io
 import tempfile
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -302,3 +304,35 @@ def test_a_long_number_late_in_a_file_with_gaps_keeps_every_digit():
 def test_long_numbers_do_not_make_the_others_whole(last):
     content = f"code,price\n{2**60},1\n" + "5.0,1\n" * 3000 + f"{last},1\n"
     assert [code for code, _ in read(content)] == [2**60, *[5] * 3000, float(last)]
+
+
+def parquet(**columns):
+    pyarrow.parquet.write_table(pa.table(columns), file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([2, -999, None]),
+        pa.array([2, -999.9, None]),
+        pa.array([2, -999.9, None], pa.float32()),
+        pa.array([Decimal(2), Decimal("-999.90"), None]),
+        pa.array(["a", "unknown", None]).dictionary_encode(),
+    ],
+)
+def test_missing_applies_to_every_type_of_parquet(column):
+    content = parquet(x=column, price=[1.0, 2.0, 2.5])
+    rows = read(content, name="d.parquet", missing=("-999", "-999.9", "unknown"))
+    assert [x for x, _ in rows] == [column[0].as_py(), None, None]
+
+
+@pytest.mark.parametrize("written", [int, float, Decimal])
+@pytest.mark.parametrize("first", [100, 10**15])
+def test_a_row_of_totals_of_any_type_is_refused(written, first):
+    prices = [first + k for k in range(300)]
+    prices = [written(price) for price in (*prices, sum(prices))]
+    with pytest.raises(ValueError, match="row 301 is a row of totals"):
+        read(parquet(x=range(301), price=prices), name="d.parquet")
+    with pytest.raises(ValueError, match="line 302 is a row of totals"):
+        read("x,price\n" + "".join(f"1,{price}\n" for price in prices))

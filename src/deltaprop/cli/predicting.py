@@ -16,7 +16,7 @@ from deltaprop.files.survey import Survey
 from deltaprop.tabular.cells import levels_of, spelled
 from deltaprop.tabular.features import Category
 from deltaprop.tabular.scores import Scorer, Scores
-from deltaprop.tabular.target import Classes
+from deltaprop.tabular.target import Classes, label_array
 
 
 @final
@@ -65,11 +65,12 @@ class Predictions:
             )
         name = self._source.column(name, "the true values (--target)")
         worded = isinstance(target, Classes) and target.labels.dtype.kind not in "iuf"
+        rounded = isinstance(target, Classes) and target.labels.dtype == np.float64
         survey = survey_for_model(
             self._source,
             self._model.encoder,
             self._reading,
-            {name: "category" if worded else "number"},
+            (name, "category" if worded else "number"),
         )
         labels = (
             Category(tuple(map(spelled, target.labels.tolist())), 0)
@@ -80,6 +81,8 @@ class Predictions:
         for outputs, table, piece in self._outputs(survey):
             present, y = target_values(name, table[name], piece)
             if labels:
+                if rounded and y.dtype.kind in "iu":  # As the model's own labels are.
+                    y = y.astype(np.float64)
                 levels, places = levels_of(pa.chunked_array([pa.array(y)]))
                 y = labels.codes(levels)[places] - 1
                 strangers += int((y < 0).sum())
@@ -133,7 +136,8 @@ class Predictions:
                 f"probability_{spelled(label)}": pa.array(outputs[:, i])
                 for i, label in enumerate(labels)
             }
-            return {"prediction": pa.array(labels).take(outputs.argmax(axis=1))} | shares
+            likeliest = pa.array(label_array(labels)).take(outputs.argmax(axis=1))
+            return {"prediction": likeliest} | shares
         parts = {"prediction": outputs}
         if interval is not None:
             limits = self._model.interval(outputs, interval)

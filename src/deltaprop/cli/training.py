@@ -137,9 +137,8 @@ def inferred_task(target: TargetCensus) -> tuple[str, str]:
             )
         return "classification", f"since it has {len(values):,} labels"
     whole = bool((values % 1 == 0).all())
-    if len(values) > 2 and (
-        not whole or len(values) > min(20, target.rows / 3) or np.ptp(values) > 100
-    ):
+    span = values[-1].item() - values[0].item()  # In int64 it could overflow.
+    if len(values) > 2 and (not whole or len(values) > min(20, target.rows / 3) or span > 100):
         return "regression", "since it holds quantities"
     rising, falling = np.split(np.diff(counts), [counts.argmax()])
     humped = len(rising) > 0 and len(falling) > 0 and (rising >= 0).all() and (falling <= 0).all()

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 import deltaprop
 from deltaprop.arrays import Array
+from deltaprop.errors import warn
 from deltaprop.estimators.tabular_model import FittedTabular
 from deltaprop.files.atomic import PathLike
 from deltaprop.files.datasets import TrainingFile
@@ -71,6 +72,8 @@ class LargeTabular(FittedTabular, ABC):
             self._listed_categorical(),
             labelled=is_classifier(self),
         )
+        for caution in data.survey.cautions:
+            warn(caution)
         saved = self._checkpoint(data, checkpoint)
         self._fit_file(
             data, overview_of(data.pieces(), data.categorical), saved, deadline, self._reporter()

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from deltaprop.arrays import Array
 from deltaprop.engines import native
+from deltaprop.errors import warn
 from deltaprop.estimators.settings_format import restore_values, store_values
 from deltaprop.estimators.tabular_settings import TabularSettings
 from deltaprop.files import container
@@ -40,6 +41,10 @@ class FittedTabular(TabularSettings, BaseEstimator):
             encoder,
             self._reading,
         )
+        for caution in survey.cautions:
+            warn(caution)
+        if blank := survey.source.left_out()["blank"]:
+            warn(f"Blank rows, which get no prediction: {blank:,}.")
         return (self.predict(table) for table, _ in survey.pieces())
 
     def save(self, path: PathLike) -> None:

@@ -81,7 +81,7 @@ class TrainingFile:
                 f"{source.name} has no column besides the target. "
                 "If its cells were not told apart, give --delimiter."
             )
-        self.survey = Survey(source, kinds, Reading(), self.target, most_bytes)
+        self.survey = Survey(source, kinds, Reading(), self.target, most_bytes, labelled)
         if not self.survey.rows:
             raise ValueError(f"{source.name} has a header but no rows.")
         self.reading = Reading(
@@ -101,12 +101,11 @@ class TrainingFile:
         total, largest, last, place = 0.0, 0.0, 0.0, ""
         for table, piece in self.survey.pieces():
             present, y = target_values(self.target, table[self.target], piece)
-            if len(y) and y.dtype.kind == "f":
-                total, largest = (
-                    total + last + y[:-1].sum(),
-                    np.abs(y[:-1]).max(initial=max(largest, abs(last))),
-                )
-                last, place = y[-1], piece.place(int(np.flatnonzero(present)[-1]))
+            if len(y) and y.dtype.kind in "iuf":
+                above = y[:-1].astype(np.float64)
+                total += last + above.sum()
+                largest = np.abs(above).max(initial=max(largest, abs(last)))
+                last, place = float(y[-1]), piece.place(int(np.flatnonzero(present)[-1]))
             if len(y):
                 yield table.drop_columns(self.target).filter(present), y
         if abs(last) > 3 * largest > 0 and abs(total - last) < 1e-3 * abs(last):
@@ -129,7 +128,9 @@ def source_for_model(
     """New data, opened as the training file was."""
     if not reading.names:  # The model was trained in Python.
         reading = replace(reading, names=tuple(column.name for column in encoder.columns))
-    source = Source(path, options, reading, frozenset(reading.names))
+    categories = (column.category for column in encoder.columns if column.category)
+    levels = (level for category in categories for level in category.levels if level)
+    source = Source(path, options, reading, frozenset(reading.names), frozenset(levels))
     if absent := [name for name in encoder.places if name not in source.names]:
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         hint = checks.suggestion(absent[0], set(source.names) - encoder.places.keys())
@@ -146,10 +147,9 @@ def source_for_model(
 
 
 def survey_for_model(
-    source: Source, encoder: Encoder, reading: Reading, extra: dict[str, Kind] | None = None
+    source: Source, encoder: Encoder, reading: Reading, target: tuple[str, Kind] | None = None
 ) -> Survey:
-    return Survey(
-        source,
-        (extra or {}) | {column.name: column.kind for column in encoder.columns if column.used},
-        reading,
-    )
+    kinds = {column.name: column.kind for column in encoder.columns if column.used}
+    if target is None:
+        return Survey(source, kinds, reading)
+    return Survey(source, dict([target]) | kinds, reading, target[0])

@@ -127,11 +127,6 @@ class Evidence:
         ).any():
             self.symbols.setdefault("", example(bare))
 
-    def largest_rounded(self, mark: str) -> float:
-        """The size of the largest cell, if all are whole and floats may round them; or else 0."""
-        size = max(map(abs, self.spans.get(mark, (0, 0))))
-        return size if size >= EXACT and mark not in self.fractional else 0
-
     def clean(self, forms: tuple[str, ...]) -> list[str]:
         return [form for form in forms if self.fits[form] == self.filled]
 

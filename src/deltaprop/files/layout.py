@@ -141,6 +141,8 @@ class Body:
     """None for a column that is not read."""
     ragged: bool
     skip_bad_rows: bool
+    levels: frozenset[str]
+    """Words that are known to be data."""
     left_out: Counter[str] = field(default_factory=Counter)
     _suspect: Record | None = None
 
@@ -168,7 +170,7 @@ class Body:
         yield from self._of_records(last)
 
     def __post_init__(self) -> None:
-        self._labels: set[str] = set()
+        self._labels, self._blank = set(self.levels), 0
         header = self.layout.header or []
         self._key = next((i for i, name in enumerate(header) if name), 0)
         self._least = max(
@@ -197,9 +199,14 @@ class Body:
             if line < self.layout.first_line or not (
                 any(map(str.strip, cells)) or len(cells) == width == 1
             ):
-                counts = (len(cells) > 1 or width == 1) and not self.ragged
-                self.left_out["blank"] += line >= self.layout.first_line and counts
+                if self.ragged:  # A sheet often ends in blank rows, so they count only before data.
+                    self._blank += line >= self.layout.first_line
+                else:
+                    counts = len(cells) > 1 or width == 1
+                    self.left_out["blank"] += line >= self.layout.first_line and counts
                 continue
+            self.left_out["blank"] += self._blank
+            self._blank = 0
             if (
                 header
                 and len(cells) > self._key

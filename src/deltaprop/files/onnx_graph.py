@@ -10,6 +10,7 @@ from deltaprop.files.atomic import PathLike, replacing
 from deltaprop.files.network_format import built_in, store_labels
 from deltaprop.maths.activations import BuiltIn
 from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.tabular.target import label_array
 
 try:
     from onnx import helper, numpy_helper
@@ -60,8 +61,7 @@ class Graph:
             self.output("prediction", values, dtype, outputs)
 
     def classes(self, probabilities: str, dtype: Any, labels: Array) -> None:
-        table = np.array(store_labels(labels)["values"])
-        table = table.astype(object) if table.dtype.kind == "U" else table
+        table = label_array(store_labels(labels)["values"])
         self.output(
             "prediction",
             self("Gather", table, self("ArgMax", probabilities, axis=1, keepdims=0)),

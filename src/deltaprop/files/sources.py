@@ -105,9 +105,14 @@ class _TextOrSheet:
         with delimited.opened(self._path, self._source, self._encoding) as text:
             yield from delimited.blocks(text, self._source, self.delimiter)
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, levels: frozenset[str]) -> Iterator[Piece]:
         body = Body(
-            self._source, self._layout, self._names, self._is_sheet, self._options.skip_bad_rows
+            self._source,
+            self._layout,
+            self._names,
+            self._is_sheet,
+            self._options.skip_bad_rows,
+            levels,
         )
         yield from body.pieces(self._blocks())
         self.left_out = body.left_out + Counter(title=self._layout.titles)
@@ -142,7 +147,7 @@ class _Parquet:
                 f"{self._source} is a damaged Parquet file: {printable(error, 200)}"
             ) from None
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, levels: frozenset[str]) -> Iterator[Piece]:
         done = 0
         with self._opened() as file:
             for batch in file.iter_batches(
@@ -164,12 +169,21 @@ class _Parquet:
 
 @final
 class Source:
-    """The path "-" is standard input. `wanted` names help to find the header."""
+    """The path "-" is standard input. `wanted` names help to find the header.
+
+    A last row that begins with one of the `levels`, such as "Average", is data and no total.
+    """
 
     def __init__(
-        self, path: PathLike, options: Options, earlier: Reading, wanted: frozenset[str]
+        self,
+        path: PathLike,
+        options: Options,
+        earlier: Reading,
+        wanted: frozenset[str],
+        levels: frozenset[str] = frozenset(),
     ) -> None:
         _check(options)
+        self._levels = levels
         self.name = "standard input" if str(path) == "-" else printable(path)
         self._ignored: list[str] = []
         self.options, self.paths = options, self._paths(Path(path))
@@ -201,11 +215,15 @@ class Source:
 
     def pieces(self) -> Iterator[Piece]:
         for file in self._files:
-            yield from file.pieces()
+            yield from file.pieces(self._levels)
+
+    def left_out(self) -> Counter[str]:
+        """In the last pass."""
+        return sum((file.left_out for file in self._files), Counter[str]())
 
     def notes(self) -> list[str]:
         """What the last pass left out."""
-        counts = sum((file.left_out for file in self._files), Counter[str]())
+        counts = self.left_out()
         ignored = [
             f"Files that are not read: {len(self._ignored):,}, such as {quoted(name)}."
             for name in self._ignored[:1]

@@ -35,6 +35,7 @@ class Survey:
         earlier: Reading,
         target: str | None = None,
         most_bytes: float = np.inf,
+        labelled: bool = False,
     ) -> None:
         self.source, self._kinds, self._earlier = source, kinds, earlier
         self.missing = (*earlier.missing, *source.options.missing)
@@ -51,13 +52,17 @@ class Survey:
                     f"{source.name} does not fit in memory. Train on it in pieces, with --stream."
                 )
         self.notes = source.notes()
+        self.cautions: list[str] = []
+        """Notes of what may have been misread, which no caller should keep to itself."""
         self.settled: dict[str, str] = {}
         """The forms that mattered, for new data to follow."""
         self.units: dict[str, str] = {}
         self._forms = {name: self._form(evidence) for name, evidence in self._evidence.items()}
-        if self._forms.get(target or "") == "boolean":  # Labels keep their spelling.
-            del self._forms[target or ""]
-        self._integers = {name for name in self._forms if self._needs_integers(name)}
+        as_typed = ("boolean", "time") if labelled else ("boolean",)  # Labels keep their spelling.
+        if target is not None and kinds[target] is None and self._forms[target] in as_typed:
+            del self._forms[target]
+        self._integers = {name for name in self._forms if self._needs_integers(name, target)}
+        self.notes += self.cautions
         for name, (dtype, where) in self._typed.items():
             if name in self._evidence and self._evidence[name].filled and not self._forms.get(name):
                 raise ValueError(
@@ -140,17 +145,21 @@ class Survey:
             self.settled[name] = form
         return form
 
-    def _needs_integers(self, name: str) -> bool:
+    def _needs_integers(self, name: str, target: str | None) -> bool:
         """Long codes and labels must keep their last digits, as they do in Parquet."""
         form = self._forms[name]
-        size = self._evidence[name].largest_rounded(form) if form in DECIMALS else 0
-        fits = size < 2**63 and name not in self._typed
-        if size and not fits and self._kinds[name] is None:
-            self.notes.append(
+        if form not in DECIMALS or form in self._evidence[name].fractional:
+            return False
+        size = max(map(abs, self._evidence[name].spans.get(form, (0, 0))))
+        typed = self._typed[name][0] if name in self._typed else None
+        if size < 2**63 and (typed is None or typed == pa.int64()):
+            return size >= EXACT or typed is not None
+        if size >= EXACT and (self._kinds[name] is None or name == target):
+            self.cautions.append(
                 f"The numbers of column {quoted(name)} are rounded to 16 digits. "
                 f"If they are codes or labels, use --categorical {_argument(name)}."
             )
-        return size > 0 and fits
+        return False
 
     def _note_unit(self, evidence: Evidence, form: str) -> None:
         name = evidence.name
@@ -162,7 +171,7 @@ class Survey:
             and unit != (trained := self._earlier.units.get(name, ""))
         ):
             now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained))
-            self.notes.append(
+            self.cautions.append(
                 f"Check column {quoted(name)}: it has {now}, where training had {then}."
                 + " 12% is read as 0.12." * ("%" in (unit, trained))
             )
@@ -245,13 +254,30 @@ class Survey:
         )
         raise ValueError(f"{misfit} in a column of {noun}{written}. {cure}.")
 
-    def _converted(self, name: str, column: pa.Array) -> pa.Array:
-        if self.missing and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            return pc.if_else(
-                np.isin(column.to_numpy(zero_copy_only=False), self._missing_numbers), None, column
+    def _without_missing(self, column: pa.Array) -> pa.Array:
+        """For a column that has a type of its own, as in Parquet."""
+        dtype, numbers = column.type, self._missing_numbers
+        if pa.types.is_dictionary(dtype):
+            gaps = self._without_missing(column.dictionary).is_null().take(column.indices)
+            return pa.DictionaryArray.from_arrays(
+                pc.if_else(gaps, None, column.indices), column.dictionary
             )
-        if column.type != pa.string():
+        if pa.types.is_string(dtype) or pa.types.is_large_string(dtype):
+            return pc.if_else(pc.is_in(column, pa.array(self.missing, dtype)), None, column)
+        if pa.types.is_decimal(dtype):  # By way of text, it rounds as the flag's number did.
+            values = column.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        elif pa.types.is_integer(dtype) or pa.types.is_floating(dtype):
+            values = column.to_numpy(zero_copy_only=False)
+        else:
             return column
+        if pa.types.is_floating(dtype):
+            with np.errstate(over="ignore"):
+                numbers = numbers.astype(values.dtype)
+        return pc.if_else(np.isin(values, numbers), None, column)
+
+    def _converted(self, name: str, column: pa.Array) -> pa.Array:
+        if column.type != pa.string():
+            return self._without_missing(column) if self.missing else column
         if (form := self._forms.get(name)) is None:
             if self.missing:
                 column = pc.if_else(pc.is_in(column, pa.array(self.missing)), None, column)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deltaprop.arrays import Array
 from deltaprop.tabular.census import Census
-from deltaprop.tabular.target import MOST_CLASSES, Quantities
+from deltaprop.tabular.target import MOST_CLASSES, Quantities, label_array
 
 
 @final
@@ -41,8 +41,7 @@ class TargetCensus:
     def classes(self) -> tuple[Array, Array]:
         """The sorted labels, and the rows of each."""
         labels = sorted(self.counts)
-        dtype = object if isinstance(labels[0], str) else None
-        return np.array(labels, dtype), np.array([self.counts[label] for label in labels], float)
+        return label_array(labels), np.array([self.counts[label] for label in labels], float)
 
 
 @final

@@ -1,7 +1,7 @@
 """What is predicted: classes, or quantities in their own units."""
 
 from dataclasses import dataclass
-from typing import TypeAlias, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from scipy import special
@@ -92,6 +92,14 @@ def whole_if_possible(labels: Array) -> Array:
     """A file's numbers are read as floats, but its labels 2 and 4 should stay 2 and 4."""
     whole = labels.dtype.kind == "f" and (labels % 1 == 0).all() and np.abs(labels).max() < EXACT
     return labels.astype(np.int64) if whole else labels
+
+
+def label_array(labels: list[Any]) -> Array:
+    """Text stays objects. NumPy would make floats of whole numbers on both sides of 2⁶³."""
+    if isinstance(labels[0], str):
+        return np.array(labels, object)
+    unsigned = isinstance(labels[0], int) and min(labels) >= 0 and 2**63 <= max(labels) < 2**64
+    return np.array(labels, np.uint64 if unsigned else None)
 
 
 def row_losses(targets: Array, outputs: Array) -> Array:
