@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -121,8 +122,29 @@ def test_a_known_level_in_the_last_row_is_no_total(run, tmp_path):
     run(f"train d.csv --target y {QUICK}")
     (tmp_path / "new.csv").write_text("quality,id\nGood,1\nAverage,2\n")
     assert len(table(run("predict d.model new.csv").out)) == 2
-    (tmp_path / "new.csv").write_text("quality,id\nGood,1\nTotal,2\n")
-    assert "'Total' row" in run("predict d.model new.csv", status=1).err
+    (tmp_path / "new.csv").write_text("id,quality\n1,Good\nAverage,\n")
+    assert "'Average' row" in run("predict d.model new.csv", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("cells", "word"),
+    [
+        (pd.Categorical(["a", "b", "unknown"]), "unknown"),
+        (np.array([1, 2, -999.9], np.float32), "-999.9"),
+        (np.array([Decimal(1), Decimal(2), Decimal(-999)]), "-999"),
+    ],
+)
+def test_a_model_that_learned_a_missing_word_as_a_value_still_gets_it(run, cells, word):
+    level = np.arange(300) % 3
+    pd.DataFrame({"x": cells[level], "y": level * 1.5}).to_parquet("d.parquet")
+    run(f"train d.parquet --target y {QUICK}")
+    expected = run("predict d.model d.parquet").out
+    model = deltaprop.load("d.model")
+    model._reading = replace(model._reading, missing=(word,), missing_in_all_types=False)
+    model.save("d.model")
+    assert run("predict d.model d.parquet").out == expected
+    run(f"train d.parquet --target y {QUICK} --missing={word}")
+    assert json.loads(run("evaluate d.model d.parquet --json").out)["r2"] > 0.9
 
 
 def test_blank_rows_among_a_sheets_data_are_counted(run, trained):

@@ -154,12 +154,20 @@ def test_common_values_are_known_in_either_precision(trained):
     assert_allclose(model.predict(rows.astype(np.float32)), model.predict(rows), atol=1e-3)
 
 
+def test_common_values_are_known_whatever_their_last_bits():
+    model = with_common_values(REPEATS / 7.3)
+    expected = model.predict(REPEATS / 7.3)
+    for rows in (REPEATS * (1 / 7.3), (REPEATS / 7.3).round(10)):
+        assert_allclose(model.predict(rows), expected, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("common", "others"),
     [
-        ([0.3, 0.1 + 0.2, 40.712776], [0.31, 40.712777, 1e300]),
+        ([0.3, 0.1 + 0.2, 40.712776], [0.31, 40.71279, 1e300]),
         ([2**24 + 1, 1_700_000_001, 1e300], [2**24, 1_700_000_000]),
-        ([5, 2**24], [5.0000001, 2**24 + 1]),
+        ([5, 10**6, 2**24], [5.00001, 10**6 + 0.01, 2**24 + 1]),
+        ([1_700_000_000.5], [1_700_000_001.5, -1e300]),
         ([0.5, 2], [0.5001, 1e300]),
     ],
 )

@@ -94,6 +94,7 @@ class TrainingFile:
             self.survey.units,
             source.delimiter,
             options.sheet,
+            missing_in_all_types=True,
         )
 
     def pieces(self) -> Iterator[tuple[pa.Table, Array]]:
@@ -128,9 +129,8 @@ def source_for_model(
     """New data, opened as the training file was."""
     if not reading.names:  # The model was trained in Python.
         reading = replace(reading, names=tuple(column.name for column in encoder.columns))
-    categories = (column.category for column in encoder.columns if column.category)
-    levels = (level for category in categories for level in category.levels if level)
-    source = Source(path, options, reading, frozenset(reading.names), frozenset(levels))
+    levels = {column.name: column.category.levels for column in encoder.columns if column.category}
+    source = Source(path, options, reading, frozenset(reading.names), levels)
     if absent := [name for name in encoder.places if name not in source.names]:
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         hint = checks.suggestion(absent[0], set(source.names) - encoder.places.keys())

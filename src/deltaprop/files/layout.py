@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import final
+from typing import TypeAlias, final
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,9 @@ from deltaprop.files.reading import MOST_CELL, Options, Piece, quoted
 from deltaprop.files.spellings import looks_like_values
 from deltaprop.tabular.cells import GAPS
 from deltaprop.tabular.table import MOST_COLUMNS
+
+Levels: TypeAlias = Mapping[str, Collection[str | None]]
+"""The words that each column is known to hold."""
 
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|average)\b[\W\d]*|合计|总计", re.IGNORECASE
@@ -141,8 +144,7 @@ class Body:
     """None for a column that is not read."""
     ragged: bool
     skip_bad_rows: bool
-    levels: frozenset[str]
-    """Words that are known to be data."""
+    levels: Levels
     left_out: Counter[str] = field(default_factory=Counter)
     _suspect: Record | None = None
 
@@ -161,21 +163,26 @@ class Body:
             yield from self._of_records(records[:-1])
             last = records[-1:]
         self._refuse(self._suspect)
-        if (
-            last
-            and _TOTAL.fullmatch(label := next(filter(None, map(str.strip, last[0].cells)), ""))
-            and label not in self._labels
-        ):
+        if last and (label := self._total_heading(last[0])):
             self._refuse(last.pop(), f"is a {quoted(label)} row, not data")
         yield from self._of_records(last)
 
     def __post_init__(self) -> None:
-        self._labels, self._blank = set(self.levels), 0
+        self._labels: set[str] = set()
+        self._blank = 0
         header = self.layout.header or []
         self._key = next((i for i, name in enumerate(header) if name), 0)
         self._least = max(
             (i + 1 for i, name in enumerate(header) if name), default=self.layout.width
         )
+
+    def _total_heading(self, record: Record) -> str | None:
+        """The row's first cell, if that is a word for a total and is not known to be data."""
+        for name, cell in zip(self.names, map(str.strip, record.cells), strict=True):
+            if cell:
+                total = _TOTAL.fullmatch(cell) and cell not in self._labels
+                return cell if total and cell not in self.levels.get(name or "", ()) else None
+        return None
 
     def _is_clean(self, table: pa.Table) -> bool:
         if table.num_columns != self.layout.width or self._suspect or table.num_rows < 2:

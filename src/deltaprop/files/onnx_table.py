@@ -83,15 +83,19 @@ def _cell(graph: Graph, cell: Cell, codes: dict[str, str]) -> str:
         "Where", gaps, number.median, _part(graph, graph("Clip", name, -HUGE, HUGE), number)
     )
     if cell.role == "common":
-        keys, numbers = number.lookup
-        rounded = graph.cast(graph.cast(values, number.precision), np.float64)
-        matches = graph.cast(graph("Equal", rounded, keys), np.float64)
-        return graph("MatMul", matches, numbers[:, None].astype(np.float64))
+        exact = _looked_up(graph, values, number.common, np.arange(1, len(number.common) + 1))
+        near = _looked_up(graph, graph.cast(values, np.float32), *number.rounded)
+        return graph("Where", graph("Greater", exact, 0.0), exact, near)
     if cell.role == "p":
         passed = graph("Div", graph("Sub", values, number.edges[:-1]), np.diff(number.edges))
         return graph("ReduceMean", graph("Clip", passed, 0.0, 1.0), [1])
     u = graph("Clip", graph("Div", graph("Sub", values, number.median), number.spread), -1e6, 1e6)
     return graph("Div", u, graph("Sqrt", graph("Add", graph("Div", graph("Mul", u, u), 9.0), 1.0)))
+
+
+def _looked_up(graph: Graph, values: str, keys: Array, codes: Array) -> str:
+    matches = graph.cast(graph("Equal", values, keys), np.float64)
+    return graph("MatMul", matches, codes[:, None].astype(np.float64))
 
 
 def _part(graph: Graph, values: str, number: Number) -> str:

@@ -1,12 +1,15 @@
 """How a file is to be read: what the user said, and what training found, for new data to follow."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple, final
 
+import numpy as np
 import pyarrow as pa
 
 from deltaprop import checks
 from deltaprop.arrays import Array
+from deltaprop.files import spellings
 from deltaprop.text import printable
 
 MOST_CELL = 100_000
@@ -50,6 +53,19 @@ class Reading:
     """The symbol, such as %, or "time", of each column that had one."""
     delimiter: str = ""
     sheet: str | None = None
+    missing_in_all_types: bool = False
+    """If not, training took some `missing` words for values, and the model has learned them."""
+
+    def missing_in(self, dtype: pa.DataType) -> tuple[str, ...]:
+        """The words that were gaps in a column of this type, which is not text."""
+        if self.missing_in_all_types or pa.types.is_integer(dtype) or dtype == pa.float64():
+            return self.missing
+        if not pa.types.is_floating(dtype):
+            return ()
+        numbers = spellings.read(".", pa.array(self.missing, pa.string()))
+        with np.errstate(over="ignore"):
+            exact = numbers.astype(f"f{dtype.byte_width}") == numbers
+        return tuple(compress(self.missing, exact))
 
     @classmethod
     def restored(cls, saved: dict[str, Any]) -> "Reading":
@@ -74,6 +90,7 @@ class Reading:
             units,
             str(saved["delimiter"]),
             sheet,
+            bool(saved.get("missing_in_all_types")),
         )
 
 

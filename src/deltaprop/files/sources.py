@@ -17,7 +17,7 @@ import pyarrow.parquet
 from deltaprop import checks
 from deltaprop.files import delimited, sheets
 from deltaprop.files.atomic import PathLike
-from deltaprop.files.layout import Body, find_layout, require_short_cells, tidied
+from deltaprop.files.layout import Body, Levels, find_layout, require_short_cells, tidied
 from deltaprop.files.reading import Options, Piece, Reading, quoted
 from deltaprop.tabular.table import MOST_COLUMNS
 from deltaprop.text import printable
@@ -105,7 +105,7 @@ class _TextOrSheet:
         with delimited.opened(self._path, self._source, self._encoding) as text:
             yield from delimited.blocks(text, self._source, self.delimiter)
 
-    def pieces(self, levels: frozenset[str]) -> Iterator[Piece]:
+    def pieces(self, levels: Levels) -> Iterator[Piece]:
         body = Body(
             self._source,
             self._layout,
@@ -147,7 +147,7 @@ class _Parquet:
                 f"{self._source} is a damaged Parquet file: {printable(error, 200)}"
             ) from None
 
-    def pieces(self, levels: frozenset[str]) -> Iterator[Piece]:
+    def pieces(self, levels: Levels) -> Iterator[Piece]:
         done = 0
         with self._opened() as file:
             for batch in file.iter_batches(
@@ -171,7 +171,7 @@ class _Parquet:
 class Source:
     """The path "-" is standard input. `wanted` names help to find the header.
 
-    A last row that begins with one of the `levels`, such as "Average", is data and no total.
+    A last row that begins with one of its column's `levels`, such as "Average", is no total.
     """
 
     def __init__(
@@ -180,10 +180,10 @@ class Source:
         options: Options,
         earlier: Reading,
         wanted: frozenset[str],
-        levels: frozenset[str] = frozenset(),
+        levels: Levels | None = None,
     ) -> None:
         _check(options)
-        self._levels = levels
+        self._levels = levels or {}
         self.name = "standard input" if str(path) == "-" else printable(path)
         self._ignored: list[str] = []
         self.options, self.paths = options, self._paths(Path(path))

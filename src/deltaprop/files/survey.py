@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from deltaprop.arrays import Array
 from deltaprop.files import spellings
 from deltaprop.files.evidence import FORMS, Evidence, gaps_among, plain_numbers
+from deltaprop.files.missing import without_missing
 from deltaprop.files.reading import Piece, Reading, quoted
 from deltaprop.files.sources import Source
 from deltaprop.files.spellings import DECIMALS, NUMBER_FORMS, ORDERS
@@ -254,30 +255,10 @@ class Survey:
         )
         raise ValueError(f"{misfit} in a column of {noun}{written}. {cure}.")
 
-    def _without_missing(self, column: pa.Array) -> pa.Array:
-        """For a column that has a type of its own, as in Parquet."""
-        dtype, numbers = column.type, self._missing_numbers
-        if pa.types.is_dictionary(dtype):
-            gaps = self._without_missing(column.dictionary).is_null().take(column.indices)
-            return pa.DictionaryArray.from_arrays(
-                pc.if_else(gaps, None, column.indices), column.dictionary
-            )
-        if pa.types.is_string(dtype) or pa.types.is_large_string(dtype):
-            return pc.if_else(pc.is_in(column, pa.array(self.missing, dtype)), None, column)
-        if pa.types.is_decimal(dtype):  # By way of text, it rounds as the flag's number did.
-            values = column.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        elif pa.types.is_integer(dtype) or pa.types.is_floating(dtype):
-            values = column.to_numpy(zero_copy_only=False)
-        else:
-            return column
-        if pa.types.is_floating(dtype):
-            with np.errstate(over="ignore"):
-                numbers = numbers.astype(values.dtype)
-        return pc.if_else(np.isin(values, numbers), None, column)
-
     def _converted(self, name: str, column: pa.Array) -> pa.Array:
         if column.type != pa.string():
-            return self._without_missing(column) if self.missing else column
+            words = (*self._earlier.missing_in(column.type), *self.source.options.missing)
+            return without_missing(column, words) if words else column
         if (form := self._forms.get(name)) is None:
             if self.missing:
                 column = pc.if_else(pc.is_in(column, pa.array(self.missing)), None, column)

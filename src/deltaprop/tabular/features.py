@@ -43,29 +43,22 @@ class Number:
         return np.asarray(np.interp(values, self.edges, np.linspace(0, 1, len(self.edges))))
 
     def code(self, values: Array) -> Array:
-        """0.1 is the same common value in float32 and in float64, whichever training had."""
-        keys, codes = self.lookup
+        """A value is still the common one after float32, a spreadsheet or a sum has rounded it."""
+        place = np.searchsorted(self.common, values).clip(max=len(self.common) - 1)
+        keys, codes = self.rounded
         with np.errstate(over="ignore"):
-            values = values.astype(self.precision, copy=False)
-        place = np.searchsorted(keys, values).clip(max=len(keys) - 1)
-        return np.where(keys[place] == values, codes[place], 0)
+            narrow = values.astype(np.float32)
+        near = np.searchsorted(keys, narrow)
+        nearly = np.where(keys[near] == narrow, codes[near], 0)
+        return np.where(self.common[place] == values, place + 1, nearly)
 
     @cached_property
-    def lookup(self) -> tuple[Array, Array]:
-        """The common values and their float32 forms, sorted, and the code of each."""
-        forms = self.common.copy()
-        # A large whole number would round to another date or identifier.
-        fractional = forms % 1 != 0
-        forms[fractional] = forms[fractional].astype(np.float32)
-        keys, first = np.unique(np.append(self.common, forms), return_index=True)
-        return keys, first % len(self.common) + 1
-
-    @cached_property
-    def precision(self) -> type:
-        """float32, if the common values may have come from it."""
-        with np.errstate(over="ignore"):
-            narrow = (self.common.astype(np.float32) == self.common).all()
-        return np.float32 if narrow and (self.common % 1).any() else np.float64
+    def rounded(self) -> tuple[Array, Array]:
+        """The common values in float32, and their codes. Infinity ends them, with the code 0."""
+        # Larger ones would take in the next cent after a round sum, or another date or identifier.
+        small = np.flatnonzero(np.abs(self.common) < np.where(self.common % 1, 2**23, 2**16))
+        keys, first = np.unique(self.common[small].astype(np.float32), return_index=True)
+        return np.append(keys, np.float32(np.inf)), np.append(small[first] + 1, 0)
 
 
 @final
