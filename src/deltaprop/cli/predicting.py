@@ -65,7 +65,6 @@ class Predictions:
             )
         name = self._source.column(name, "the true values (--target)")
         worded = isinstance(target, Classes) and target.labels.dtype.kind not in "iuf"
-        rounded = isinstance(target, Classes) and target.labels.dtype == np.float64
         survey = survey_for_model(
             self._source,
             self._model.encoder,
@@ -80,9 +79,9 @@ class Predictions:
         scorer, strangers = Scorer(target), 0
         for outputs, table, piece in self._outputs(survey):
             present, y = target_values(name, table[name], piece)
-            if labels:
-                if rounded and y.dtype.kind in "iu":  # As the model's own labels are.
-                    y = y.astype(np.float64)
+            if labels and isinstance(target, Classes):
+                if target.labels.dtype == np.float64 and y.dtype.kind in "iu":
+                    y = y.astype(np.float64)  # Rounded, as the model's own labels are.
                 levels, places = levels_of(pa.chunked_array([pa.array(y)]))
                 y = labels.codes(levels)[places] - 1
                 strangers += int((y < 0).sum())

@@ -6,7 +6,6 @@ from typing import final
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.files import spellings
@@ -261,7 +260,7 @@ class Survey:
             return without_missing(column, words) if words else column
         if (form := self._forms.get(name)) is None:
             if self.missing:
-                column = pc.if_else(pc.is_in(column, pa.array(self.missing)), None, column)
+                column = without_missing(column, self.missing)
             return column.dictionary_encode()
         values = plain_numbers(column) if form == "." and not self.missing else None
         if values is None:
