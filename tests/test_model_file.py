@@ -57,6 +57,11 @@ def test_the_current_format_has_fixtures():
     )
 
 
+def test_format_1_took_missing_words_as_values_in_some_types():
+    model = deltaprop.load(FIXTURES / "format-1" / "table_quantity.model")
+    assert not model._reading.missing_in_all_types
+
+
 def test_a_loaded_classifier_trains_on(tmp_path):
     MODELS["mlp_classes"]()[0].save(tmp_path / "m")
     model = deltaprop.load(tmp_path / "m")
@@ -92,7 +97,7 @@ def test_any_change_is_refused(saved, data):
 def test_each_refusal_gives_its_reason(saved):
     content = saved.read_bytes()
     assert "checksum" in refusal(saved, content + b"\0")
-    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":1', b'format\\":7'))
+    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":2', b'format\\":7'))
     assert "limit" in refusal(saved, (1 << 40).to_bytes(8, "little") + content[8:])
     assert "empty" in refusal(saved, b"")
     for foreign in (

@@ -17,7 +17,7 @@ from deltaprop.errors import ModelFileError
 from deltaprop.files.atomic import PathLike, replacing
 from deltaprop.text import printable
 
-FORMAT = 1
+FORMAT = 2
 MOST_METADATA = 64 << 20
 BLANK = "0" * 64
 
@@ -84,7 +84,11 @@ def opened(path: PathLike) -> Iterator[tuple[str, Json, Tensors]]:
             != claimed
         ):
             raise refusal("has been altered or damaged: its checksum does not match")
-        yield envelope["kind"], envelope["body"], safetensors.numpy.load(content)
+        yield (
+            envelope["kind"],
+            _migrated(envelope["body"], envelope["format"]),
+            safetensors.numpy.load(content),
+        )
     except ModelFileError:
         raise
     except (
@@ -97,6 +101,13 @@ def opened(path: PathLike) -> Iterator[tuple[str, Json, Tensors]]:
         safetensors.SafetensorError,
     ) as error:
         raise refusal(f"is damaged ({type(error).__name__}: {printable(error, 200)})") from None
+
+
+def _migrated(body: Json, version: int) -> Json:
+    """The body of a file of that format, as the current format would hold it."""
+    if version < 2 and "reading" in body:
+        body["reading"]["missing_in_all_types"] = False
+    return body
 
 
 def tensor(

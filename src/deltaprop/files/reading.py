@@ -90,7 +90,7 @@ class Reading:
             units,
             str(saved["delimiter"]),
             sheet,
-            bool(saved.get("missing_in_all_types")),
+            bool(saved["missing_in_all_types"]),
         )
 
 
