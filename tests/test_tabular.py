@@ -253,6 +253,13 @@ def test_the_latest_fold_of_a_time_series_comes_first():
     assert "trained on 500 rows" in model.summary()
 
 
+def test_intervals_are_scored_as_the_labels_that_they_became():
+    X, price = houses()
+    y = pd.cut(price, [0, 200_000, 10**6])
+    model = TabularClassifier(**QUICK).fit(X, y)
+    assert model.score(X, y) == np.mean(model.predict(X) == y.astype(str)) > 0.8
+
+
 def test_labels_that_are_objects():
     X, y = houses()
     assert TabularClassifier(**QUICK).fit(X, pd.cut(y, [0, 200_000, 10**6])).classes_.tolist() == [

@@ -83,10 +83,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     def predict_log_proba(self, X: Any) -> Any:
         return self._map(X, np.log, self.classes_.tolist())
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` gets right."""
+        return float(super().score(X, _plain_labels("y", y), sample_weight))
+
     def _read_target(self, name: str, y: Any) -> Array:
-        if (given := np.asarray(y)).dtype.kind == "O" and given.ndim == 1:
-            y = _plain_labels(name, given)
-        values = labels.read_labels(name, y)
+        values = labels.read_labels(name, _plain_labels(name, y))
         if values.ndim != 1:
             raise ValueError(f"Expected {name} to hold one label a row, got shape {values.shape}.")
         return values
@@ -122,10 +124,11 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._classes_from(whole_if_possible(classes), totals)
 
 
-def _plain_labels(name: str, labels: Array) -> Array:
+def _plain_labels(name: str, y: Any) -> Any:
     """Objects that are not all whole numbers or all booleans, such as intervals, become text."""
-    kinds = set(map(type, labels))
-    if kinds == {str}:
+    if (labels := np.asarray(y)).dtype.kind != "O" or labels.ndim != 1:
+        return y
+    if set(map(type, labels)) == {str}:
         return labels
     column = as_column(labels, name)
     if column.null_count:
