@@ -6,12 +6,15 @@ import subprocess
 import sys
 from dataclasses import replace
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from tables import QUICK as QUICK_MODEL
 from tables import grades, houses
 
 import deltaprop
@@ -350,3 +353,33 @@ def test_a_change_of_unit_is_noted_and_fractions_can_be_labels(run, tmp_path):
     run(f"train d.csv --target y {QUICK}")
     assert json.loads(run("evaluate d.model d.csv --json").out)["accuracy"] > 0.9
     assert "plain numbers, where training had '%'" in run("predict d.model new.csv").err
+
+
+def test_a_model_whose_column_names_have_spaces_reads_files(run):
+    padded = X.rename(columns=lambda name: f" {name}")
+    model = deltaprop.TabularRegressor(**QUICK_MODEL).fit(padded, PRICE.rename(" price"))
+    model.save("m.model")
+    padded.assign(**{" price": PRICE}).to_csv("h.csv", index=False)
+    expected = model.predict(padded)
+    assert_allclose(table(run("predict m.model h.csv").out).prediction, expected)
+    assert_allclose(np.concatenate(list(model.predict_stream("h.csv"))), expected)
+    scores = json.loads(run("evaluate m.model h.csv --json").out)
+    assert scores["r2"] == pytest.approx(model.score(padded, PRICE))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "both"),
+    [
+        ([7], ["007"], ["7", "007"]),
+        ([None], [8], [None, 8]),
+        ([7], [0.5], [7, 0.5]),
+        (np.float32([0.5]), [0.1], [0.5, 0.1]),
+        (pd.Categorical(["a"]), ["b"], ["a", "b"]),
+    ],
+)
+def test_a_kept_column_loses_nothing_where_files_differ_in_type(run, trained, first, second, both):
+    Path("new").mkdir()
+    X[:1].assign(id=first).to_parquet("new/1.parquet")
+    X[:1].assign(id=second).to_parquet("new/2.parquet")
+    run("predict houses.model new --keep id -o out.parquet")
+    assert pyarrow.parquet.read_table("out.parquet")["id"].to_pylist() == both

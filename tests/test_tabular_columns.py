@@ -69,6 +69,12 @@ def test_columns_are_matched_by_name(model):
         model.predict(X.assign(sold=1))
 
 
+def test_a_column_with_no_learned_level_is_pointed_out(model):
+    with pytest.warns(UserWarning, match="No level of column 'town' was learned.*It has '[A-Z]"):
+        model.predict(X.assign(town=X.town.str.upper() + "!"))
+    model.predict(X.assign(town=X.town.replace({"Ayr": "Wick", "Bath": "Hull"}), id=X.id + "!"))
+
+
 def test_unseen_levels_and_new_gaps(model):
     assert model.score(X.assign(town="Wick", sold=None), Y) > 0.5
     assert np.isfinite(model.predict({name: [None] for name in X})).all()

@@ -62,7 +62,7 @@ def predict(
         skip_bad_rows,
     )
     predictions = Predictions(flags.table_model(model), data, options)
-    tables = predictions.tables(keep or [], interval)
+    tables = predictions.tables(keep or [], interval, uniform=suffix in (".parquet", ".pq"))
     if output is None:
         write_tables(tables, sys.stdout.buffer, ".json" if as_json else ".csv", to_terminal=True)
     else:

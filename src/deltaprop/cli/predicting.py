@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import final
 
@@ -22,14 +23,18 @@ from deltaprop.tabular.target import Classes, label_array
 @final
 class Predictions:
     def __init__(self, estimator: FittedTabular, path: Path, options: Options) -> None:
-        self._model, self._reading = estimator._fitted(), estimator._reading
+        model, self._reading = estimator._fitted(), estimator._reading
+        self._model = replace(model, encoder=model.encoder.trimmed())
         self._source = source_for_model(path, self._model.encoder, self._reading, options)
         self.rows = 0
         self._notes: list[str] = []
         self._unknown: Counter[str] = Counter()
 
-    def tables(self, keep: list[str], interval: float | None) -> Iterator[pa.Table]:
-        """All the checks are made before the first table is asked for."""
+    def tables(self, keep: list[str], interval: float | None, uniform: bool) -> Iterator[pa.Table]:
+        """All the checks are made before the first table is asked for.
+
+        If `uniform`, a kept column has one type throughout, even where a folder's files differ.
+        """
         if interval is not None and isinstance(self._model.target, Classes):
             raise ValueError(
                 "--interval is for regression. This model gives each class's probability."
@@ -48,8 +53,13 @@ class Predictions:
         survey = survey_for_model(self._source, self._model.encoder, self._reading)
         if not survey.rows:
             return iter([pa.table({name: pa.nulls(0, pa.string()) for name in kept} | nothing)])
+        types = {name: self._source.common_type(name) for name in kept} if uniform else {}
         return (
-            pa.table({name: piece.table[name] for name in kept} | self._columns(outputs, interval))
+            pa.table(
+                {name: piece.table[name] for name in kept}
+                | {name: piece.table[name].cast(dtype) for name, dtype in types.items()}
+                | self._columns(outputs, interval)
+            )
             for outputs, _, piece in self._outputs(survey)
         )
 

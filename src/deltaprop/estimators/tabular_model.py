@@ -35,7 +35,8 @@ class FittedTabular(TabularSettings, BaseEstimator):
 
     def predict_stream(self, path: PathLike, **reading: Any) -> Iterator[Array]:
         """`predict` for each piece of a file or folder, in order. `reading` is as in training."""
-        encoder = self._fitted().encoder
+        own = self._fitted().encoder
+        encoder = own.trimmed()
         survey = survey_for_model(
             source_for_model(path, encoder, self._reading, Options(**reading)),
             encoder,
@@ -45,7 +46,9 @@ class FittedTabular(TabularSettings, BaseEstimator):
             warn(caution)
         if blank := survey.source.left_out()["blank"]:
             warn(f"Blank rows, which get no prediction: {blank:,}.")
-        return (self.predict(table) for table, _ in survey.pieces())
+        return (
+            self.predict(table.rename_columns(list(own.places))) for table, _ in survey.pieces()
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load` and the command."""
@@ -113,11 +116,11 @@ class FittedTabular(TabularSettings, BaseEstimator):
             [column.name for column in model.encoder.columns],
             hasattr(self, "feature_names_in_"),
         )
-        return finish(
-            model.predict(
-                table, self.engine, self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
-            )
+        outputs = model.predict(
+            table, self.engine, self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
         )
+        model.warn_of_renamed_levels(table)
+        return finish(outputs)
 
     def _matched(self, X: Any, name: str, columns: list[str], by_name: bool) -> pa.Table:
         """Columns are matched by name if both sides have names, and otherwise by position."""

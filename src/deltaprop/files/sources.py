@@ -62,6 +62,7 @@ class _TextOrSheet:
             [name or None for name in layout.header] if layout.header else self._positions(earlier)
         )
         self.names = [name for name in self._names if name is not None]
+        self.types = dict.fromkeys(self.names, pa.string())
         self.left_out: Counter[str] = Counter()
         kind = next(
             (
@@ -118,6 +119,10 @@ class _TextOrSheet:
         self.left_out = body.left_out + Counter(title=self._layout.titles)
 
 
+def _is_text(dtype: pa.DataType) -> bool:
+    return str(dtype).startswith(("string", "large_string"))
+
+
 @final
 class _Parquet:
     description, delimiter, has_header = "Parquet", "", True
@@ -127,10 +132,13 @@ class _Parquet:
         self.remarks: list[str] = []
         self.left_out: Counter[str] = Counter()
         with self._opened() as file:
-            self._stored = [
-                name for name in file.schema_arrow.names if not name.startswith("__index_level_")
-            ]
+            fields = [f for f in file.schema_arrow if not f.name.startswith("__index_level_")]
+        self._stored = [field.name for field in fields]
         self.names = [name.strip() for name in self._stored]
+        self.types = {
+            field.name.strip(): pa.string() if _is_text(field.type) else field.type
+            for field in fields
+        }
         if len(self.names) > MOST_COLUMNS:
             raise ValueError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns.")
 
@@ -155,10 +163,7 @@ class _Parquet:
             ):
                 batch.validate(full=True)
                 columns = [
-                    tidied(c.cast(pa.string()))
-                    if str(c.type).startswith(("string", "large_string"))
-                    else c
-                    for c in batch.columns
+                    tidied(c.cast(pa.string())) if _is_text(c.type) else c for c in batch.columns
                 ]
                 lines = np.arange(done + 1, done + batch.num_rows + 1)
                 yield require_short_cells(
@@ -216,6 +221,14 @@ class Source:
     def pieces(self) -> Iterator[Piece]:
         for file in self._files:
             yield from file.pieces(self._levels)
+
+    def common_type(self, name: str) -> pa.DataType:
+        """One that holds the column's cells from every file. Text does, if no other will."""
+        schemas = [pa.schema({name: file.types[name]}) for file in self._files]
+        try:
+            return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        except pa.ArrowException:
+            return pa.string()
 
     def left_out(self) -> Counter[str]:
         """In the last pass."""

@@ -1,6 +1,6 @@
 """A whole table as the float32 rows [direct | u | p | codes] of maths/embedding.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, final
 
@@ -49,6 +49,12 @@ class Encoder:
         return cls(
             tuple(column_from(name, tally, census.rows) for name, tally in census.tallies.items())
         )
+
+    def trimmed(self) -> "Encoder":
+        """For files, whose names are read without the spaces that a DataFrame's may have."""
+        columns = tuple(replace(column, name=column.name.strip()) for column in self.columns)
+        distinct = len({column.name for column in columns}) == len(columns)
+        return Encoder(columns) if distinct else self
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -1,5 +1,6 @@
 """How a column becomes the cells that an embedding reads, as decided from its census."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import final
@@ -69,7 +70,7 @@ class Category:
     tables: int
     """How many it picks a row from. Two levels need none: they are ±1."""
 
-    def codes(self, names: list[str | None]) -> Array:
+    def codes(self, names: Sequence[str | None]) -> Array:
         exact = self._exact
         return np.array(
             [

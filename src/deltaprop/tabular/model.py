@@ -1,5 +1,6 @@
 """A fitted ensemble, with its preprocessing and what was learned about it. It holds no rows."""
 
+import reprlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import final
@@ -9,7 +10,9 @@ import pyarrow as pa
 
 from deltaprop.arrays import Array
 from deltaprop.engines import make_engine
+from deltaprop.errors import warn
 from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.tabular.cells import levels_of
 from deltaprop.tabular.encoder import Encoder
 from deltaprop.tabular.intervals import Residuals
 from deltaprop.tabular.judge import Curve
@@ -65,6 +68,21 @@ class TableModel:
                 else self.target.in_units(block)
             )
         return result
+
+    def warn_of_renamed_levels(self, table: pa.Table) -> None:
+        """A few unseen levels are usual. Nothing else, in a column that matters, is a mistake."""
+        if table.num_rows < 20:
+            return
+        for column, share in zip(self.encoder.columns, self.importance, strict=True):
+            if not column.category or share < 0.01:
+                continue
+            names = [name for name in levels_of(table[column.name])[0] if name is not None]
+            if len(names) > 1 and not column.category.codes(names).any():
+                warn(
+                    f"No level of column {column.name!r} was learned in training, so the model "
+                    f"cannot tell them apart. It has {reprlib.repr(names[0])}, where training "
+                    f"had levels such as {reprlib.repr(column.category.levels[0])}."
+                )
 
     def interval(self, predicted: Array, coverage: float) -> Array:
         """(rows, outputs, 2)"""
