@@ -13,7 +13,14 @@ from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingClassifier
 from sklearn.inspection import permutation_importance
-from sklearn.metrics import log_loss, mean_absolute_error, r2_score
+from sklearn.metrics import (
+    accuracy_score,
+    balanced_accuracy_score,
+    d2_pinball_score,
+    log_loss,
+    mean_absolute_error,
+    r2_score,
+)
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -145,6 +152,42 @@ def test_without_early_stopping_a_validation_set_is_only_watched(scoring, metric
     assert_array_equal(watched.coefs_[0], plain.coefs_[0])
     expected = sign * metric(Y[:20], plain.predict(frame[:20]), sample_weight=weights)
     assert watched.validation_scores_[-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("loss", "share"), [("quantile", 0.9), ("absolute_error", 0.5)])
+def test_early_stopping_judges_by_the_loss_that_is_fitted(loss, share):
+    random = np.random.RandomState(0)
+    x, weights = random.normal(size=(2000, 2)), random.randint(1, 4, 500)
+    y = x[:, 0] + random.lognormal(size=2000)
+    model = MLPRegressor(
+        loss, 8, quantile=0.9, early_stopping=True, learning_rate_init=0.01, random_state=0
+    )
+    model.fit(x[500:], y[500:], X_val=x[:500], y_val=y[:500], sample_weight_val=weights)
+    assert np.mean(y < model.predict(x)) == pytest.approx(share, abs=0.04)
+    assert model.best_validation_score_ == pytest.approx(
+        d2_pinball_score(y[:500], model.predict(x[:500]), sample_weight=weights, alpha=share)
+    )
+
+
+def test_outliers_do_not_stop_a_huber_fit_early():
+    random = np.random.RandomState(0)
+    x = random.normal(size=(2000, 2))
+    y = x.prod(axis=1) + 1000 * random.normal(size=2000) * (random.uniform(size=2000) < 0.05)
+    model = MLPRegressor("huber", early_stopping=True, random_state=0).fit(x, y)
+    assert r2_score(x.prod(axis=1), model.predict(x)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("scoring", "metric"),
+    [
+        ("accuracy", balanced_accuracy_score),
+        (lambda model, x, y: model.score(x, y), accuracy_score),
+    ],
+)
+def test_class_weights_reach_a_scorer_that_takes_weights(scoring, metric):
+    x, y = X[:120], LABELS[:120]
+    model = classifier(class_weight="balanced", scoring=scoring).fit(x, y, X_val=x, y_val=y)
+    assert model.validation_scores_[-1] == pytest.approx(metric(y, model.predict(x)))
 
 
 def test_features_and_the_network():

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing, check_random_state, indexable
 from sklearn.utils.metaestimators import available_if
 
@@ -248,17 +247,18 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         return Loop(engine, state, samples, course, patience, judge, verbose=bool(self.verbose))
 
     def _validation(self, samples: Samples, rows: Array, given: Given) -> Validation:
-        metric = validation.accuracy if is_classifier(self) else validation.r_squared
-        if self.scoring is not None:
-            scorer = check_scoring(self, self.scoring)
-            X, y = (_safe_indexing(each, rows) for each in indexable(given.X, given.y))
-
-            def metric(_y: Array, _prediction: Array, weights: Array | None) -> float:  # type: ignore[misc]
-                return float(
-                    scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
-                )
-
         net = self._architecture
+        if self.scoring is not None:
+            X, y = (_safe_indexing(each, rows) for each in indexable(given.X, given.y))
+            metric = validation.own_metric(self, X, y, given.sample_weight is not None)
+        elif is_classifier(self):
+            metric = validation.accuracy
+        else:
+            metric = (
+                validation.stopping_metric(net.loss)
+                if self.early_stopping
+                else validation.r_squared
+            )
         engine = make_engine(net.before_output(), samples.inputs.dtype, self.engine, self.n_threads)
         evaluate = validation.evaluator(net, engine, samples, rows, self._loss_scale(), metric)
         return Validation(evaluate, decides=bool(self.early_stopping))

@@ -30,6 +30,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     loss
         Besides "squared_error" and "poisson": "absolute_error"; "huber", which is squared within
         `huber_delta` of the target and linear beyond; and "quantile", which fits that `quantile`.
+        With these three, early stopping goes by D², the share of the loss that is saved, not R².
 
     Examples
     --------

@@ -1,15 +1,24 @@
 """The validation set of an MLP estimator: how it is split off, and how it is scored."""
 
+import inspect
 from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Engine, Samples
+from deltaprop.maths.activations import named
 from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.maths.losses import Loss
 
 BLOCK_ROWS = 8192
+
+Metric: TypeAlias = Callable[[Array, Array, Array | None], float]
+"""Of the targets, the predictions and the rows' weights. Higher is better."""
 
 
 def split(
@@ -44,13 +53,45 @@ def r_squared(y: Array, prediction: Array, weights: Array | None) -> float:
     return float(np.where(spread > 0, 1 - residual / spread, residual == 0).mean())
 
 
+def d_squared(loss: Loss, y: Array, prediction: Array, weights: Array | None) -> float:
+    """R²'s counterpart: the share of this loss that is saved over the median or the quantile."""
+    share = loss.parameter if loss.name == "quantile" else 0.5
+    constant = np.quantile(y, share, axis=0, weights=weights, method="inverted_cdf")
+    residual, spread = (
+        np.average(loss.value(named("linear"), z.astype(np.float64), y), weights=weights)
+        for z in (prediction, constant)
+    )
+    return float(1 - residual / spread if spread > 0 else residual == 0)
+
+
+def stopping_metric(loss: Loss) -> Metric:
+    """R² rewards the mean, so it would stop a fit on its way to a median or a quantile."""
+    aims_at_mean = loss.name in ("squared_error", "poisson")
+    return r_squared if aims_at_mean else partial(d_squared, loss)
+
+
+def own_metric(estimator: Any, X: Any, y: Any, rows_weighed: bool) -> Metric:
+    """The estimator's `scoring`. One that takes no weights may do without those of the classes."""
+    scorer = check_scoring(estimator, estimator.scoring)
+    takes_weights = rows_weighed or any(
+        each.name == "sample_weight" or each.kind is each.VAR_KEYWORD
+        for each in inspect.signature(scorer).parameters.values()
+    )
+
+    def metric(_y: Array, _prediction: Array, weights: Array | None) -> float:
+        weighed = {"sample_weight": weights} if takes_weights and weights is not None else {}
+        return float(scorer(estimator, X, y, **weighed))
+
+    return metric
+
+
 def evaluator(
     architecture: Architecture,
     before_output: Engine,
     samples: Samples,
     rows: Array,
     loss_scale: float,
-    metric: Callable[[Array, Array, Array | None], float],
+    metric: Metric,
 ) -> Callable[[Parameters], tuple[float, float]]:
     """A function from parameters to the loss, without the penalty, and the score on these rows."""
     held = Samples(samples.inputs[:1], samples.targets[rows], None)
