@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
-from deltaprop import DivergenceError, MLPClassifier, MLPRegressor
+from deltaprop import DivergenceError, MLPClassifier, MLPRegressor, Network, load
 from deltaprop.engines.native import NativeEngine
 
 X = np.random.RandomState(0).normal(size=(60, 3))
@@ -22,6 +23,17 @@ Y = X @ [1, -1, 0.5]
 
 def small(**changes):
     return MLPRegressor(hidden_layer_sizes=6, batch_size=16, random_state=0).set_params(**changes)
+
+
+@pytest.fixture(params=["in memory", "from a file"])
+def later(request, tmp_path):
+    """The model as the next call finds it."""
+
+    def reloaded(model):
+        model.save(tmp_path / "m")
+        return load(tmp_path / "m")
+
+    return reloaded if request.param == "from a file" else lambda model: model
 
 
 def test_a_power_of_beta_may_underflow_where_numpy_is_told_to_raise():
@@ -74,16 +86,70 @@ def test_the_best_loss_is_the_least_of_the_whole_curve():
     assert model.best_loss_ == min(model.loss_curve_)
 
 
-def test_a_warm_fit_keeps_its_validation_rows():
+def test_a_warm_fit_keeps_its_validation_rows(later):
     seen = []
-    model = small(
-        max_iter=1,
-        warm_start=True,
-        early_stopping=True,
-        scoring=lambda _, x, y: seen.append(y) or 0.0,
-    )
-    model.fit(X, Y).fit(X, Y)
+    spy = {"scoring": lambda _, x, y: seen.append(y) or 0.0}
+    model = small(max_iter=1, warm_start=True, early_stopping=True, **spy).fit(X, Y)
+    later(model).set_params(**spy).fit(X, Y)
     assert_array_equal(*seen)
+
+
+@pytest.mark.parametrize("schedule", ["invscaling", "cosine"])
+def test_the_schedule_and_the_curve_go_on(later, schedule):
+    model = small(solver="sgd", momentum=0, shuffle=False, learning_rate=schedule, max_iter=4)
+    whole = clone(model).fit(X, Y)
+    for _ in range(4):
+        model = later(model.partial_fit(X, Y))
+    assert (model.t_, model.best_loss_) == (whole.t_, whole.best_loss_)
+    assert model.loss_curve_ == whole.loss_curve_
+
+
+@pytest.mark.parametrize("sizes", [6, 4])
+def test_a_pruned_network_trains_on_under_its_old_sizes_or_its_new(later, sizes):
+    model = small().partial_fit(X, Y)
+    model.coefs_ = [model.coefs_[0][:, :4], model.coefs_[1][:4]]
+    model.intercepts_[0] = model.intercepts_[0][:4]
+    model = later(model).set_params(hidden_layer_sizes=sizes).partial_fit(X, Y)
+    assert (model.coefs_[0].shape, model.t_) == ((3, 4), 120)
+
+
+@pytest.mark.parametrize("name", ["coefs_", "weights"])
+@pytest.mark.parametrize("whole_list", [False, True])
+def test_a_callback_may_replace_weights_as_well_as_edit_them(name, whole_list):
+    def edit(progress):
+        for array in getattr(progress.model, name):
+            array.clip(-0.3, 0.3, out=array)
+
+    def swap(progress):
+        progress.model.predict(X)
+        arrays = getattr(progress.model, name)
+        arrays = list(arrays) if whole_list else arrays
+        arrays[:] = [array.clip(-0.3, 0.3) for array in arrays]
+        setattr(progress.model, name, arrays)
+
+    def fitted(callback):
+        model = small(max_iter=5) if name == "coefs_" else Network([3, 6, 1], seed=0)
+        model.fit(X, Y, callback=callback)
+        return model.predict(X)
+
+    assert_array_equal(fitted(swap), fitted(edit))
+
+
+def test_a_callback_that_resizes_a_layer_is_refused():
+    def prune(progress):
+        progress.model.coefs_ = [np.ones((3, 1)), np.ones((1, 1))]
+        progress.model.intercepts_ = [np.ones(1), np.ones(1)]
+
+    with pytest.raises(ValueError, match=r"changed the layer sizes from \(3, 6, 1\) to \(3, 1"):
+        small().fit(X, Y, callback=prune)
+
+
+def test_a_memory_mapped_network_trains_on(tmp_path):
+    net = Network([3, 4, 1], seed=0)
+    net.fit(X, Y, 2, solver="adam")
+    joblib.dump(net, tmp_path / "net")
+    mapped = joblib.load(tmp_path / "net", mmap_mode="r")
+    assert mapped.fit(X, Y, 2, solver="adam").loss == net.fit(X, Y, 2, solver="adam").loss
 
 
 @pytest.mark.parametrize(
@@ -109,8 +175,8 @@ def test_a_changed_setting_takes_effect(change):
 @pytest.mark.parametrize(
     "change", [{"hidden_layer_sizes": 7}, {"activation": "tanh"}, {"loss": "poisson"}]
 )
-def test_a_change_of_structure_is_refused_by_name(change):
-    model = small().partial_fit(X, Y)
+def test_a_change_of_structure_is_refused_by_name(later, change):
+    model = later(small().partial_fit(X, Y))
     before = model.predict(X)
     with pytest.raises(ValueError, match=f"{next(iter(change))}.* has changed"):
         model.set_params(**change).partial_fit(X, abs(Y))

@@ -9,7 +9,7 @@ from models import MODELS, REPEATS, outputs, with_common_values
 from numpy.testing import assert_allclose
 from tables import QUICK
 
-from deltaprop import TabularClassifier, TabularRegressor
+from deltaprop import MLPClassifier, TabularClassifier, TabularRegressor
 
 
 def fed(column):
@@ -74,3 +74,11 @@ def test_awkward_columns(kept, tmp_path):
 def test_unsigned_labels_keep_their_last_digits(tmp_path):
     labels = np.array([5, 2**63 + 1, 2**63 + 2], np.uint64)[np.arange(450) % 40 % 3]
     assert_agrees(TabularClassifier(**QUICK).fit(REPEATS, labels), REPEATS, tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("output", ["identity", "logistic"])
+def test_an_edited_output_is_exported(output, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    model = MLPClassifier(max_iter=2, random_state=0).fit(rows, rows.argmax(axis=1))
+    model.out_activation_ = output
+    assert_agrees(model, rows, tmp_path / "m.onnx")

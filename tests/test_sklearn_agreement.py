@@ -162,3 +162,17 @@ def test_signatures_only_add_keywords(name, method):
 @parametrize_with_checks([deltaprop.MLPClassifier(), deltaprop.MLPRegressor()])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("output", ["identity", "logistic"])
+@pytest.mark.parametrize("rows", [X, np.tile(X, (3, 1))], ids=["few rows", "many rows"])
+def test_an_edited_output_is_applied(task, output, rows, tmp_path):
+    ours, theirs = fit_both(task, X)
+    ours.out_activation_ = theirs.out_activation_ = output
+    ours.save(tmp_path / "m")
+    for model in (ours, deltaprop.load(tmp_path / "m")):
+        if hasattr(theirs, "classes_"):
+            assert_array_equal(model.predict(rows), theirs.predict(rows))
+        method = "predict_proba" if hasattr(theirs, "classes_") else "predict"
+        assert_allclose(getattr(model, method)(rows), getattr(theirs, method)(rows), atol=1e-8)

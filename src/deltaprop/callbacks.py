@@ -37,7 +37,13 @@ class Progress:
 Callback: TypeAlias = Callable[[Progress], object]
 
 
-def watcher_for(callback: Callback, model: object, state: State, samples: Samples) -> Watcher:
+def watcher_for(
+    callback: Callback,
+    model: object,
+    state: State,
+    samples: Samples,
+    take_up_edits: Callable[[], None],
+) -> Watcher:
     if not callable(callback):
         checks.refuse("callback", "a function of one argument", callback)
 
@@ -46,7 +52,10 @@ def watcher_for(callback: Callback, model: object, state: State, samples: Sample
             Progress(model, epoch + 1, state.steps, loss, ended, state.history, samples)
         )
         # Not any true value: `lambda p: log.write(...)` returns a count.
-        return answer is True or answer is np.True_
+        if answer is True or answer is np.True_:
+            return True
+        take_up_edits()
+        return False
 
     def interval() -> int | None:
         every = getattr(callback, "every", None)

@@ -234,8 +234,14 @@ class Network:
             state.order = np.arange(rows)
         runner = make_engine(net, np.dtype(np.float64), engine, n_threads, training=True)
         self.engine_ = runner.name
+
+        def take_up_edits() -> None:
+            state.parameters = self._parameters()
+
         watcher = (
-            None if callback is None else callbacks.watcher_for(callback, self, state, samples)
+            None
+            if callback is None
+            else callbacks.watcher_for(callback, self, state, samples, take_up_edits)
         )
         try:
             outcome = Loop(runner, state, samples, course, watcher=watcher).train()

@@ -24,7 +24,7 @@ from deltaprop.estimators.inputs import read_rows, require_target
 from deltaprop.estimators.mlp_files import SavedMLP
 from deltaprop.estimators.reporter import Reporter
 from deltaprop.maths.activations import named
-from deltaprop.maths.layers import Architecture
+from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.training import lbfgs
 from deltaprop.training.initialisation import like_scikit_learn
 from deltaprop.training.loop import Course, Loop, Outcome
@@ -59,7 +59,6 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
     validation_scores_: list[float] | None
     validation_loss_curve_: list[float] | None
     best_validation_score_: float | None
-    _memory: mlp_memory.Memory
 
     @abstractmethod
     def _samples(
@@ -108,7 +107,9 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             loop = None if self.solver == "lbfgs" else self._loop(samples, given, held, partial)
             state = self._memory.state
             watcher = (
-                None if callback is None else callbacks.watcher_for(callback, self, state, samples)
+                None
+                if callback is None
+                else callbacks.watcher_for(callback, self, state, samples, self._take_up_edits)
             )
         badness, advice = 0.0, ""
         if new or not partial:
@@ -146,10 +147,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
     def _begin(self, given: Given, role: str) -> Samples:
         """Read the data, and make new weights or take up the present ones."""
         widths, hidden = self._hidden_layers(self.hidden_layer_sizes, self.activation)
-        structure: dict[str, Any] = {
-            "hidden_layer_sizes": widths,
-            "activation": [(str(h), getattr(h, "leak", 0)) for h in hidden],
-        }
+        structure = mlp_memory.structure_of(widths, hidden)
         old = None if role == "new" else self._model()
         samples, outputs = self._read(given, role, old[1].dtype if old else None)
         dtype = samples.inputs.dtype
@@ -159,14 +157,8 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         )
         structure["loss"] = output
         memory = None if role == "new" else getattr(self, "_memory", None)
-        for name, value in structure.items():
-            if memory and memory.structure[name] != value:
-                also = " or leaky_slope" if name == "activation" else ""
-                raise ValueError(
-                    f"{name}{also} has changed since the last fit, so training cannot go "
-                    "on from its "
-                    "weights. Set it back, or call fit with warm_start=False."
-                )
+        if memory and old:
+            mlp_memory.require_unchanged(memory, structure, old[0])
         sizes = old[0].sizes if old else (samples.inputs.shape[1], *widths, outputs)
         if (sizes[0], sizes[-1]) != (samples.inputs.shape[1], outputs):
             raise ValueError(
@@ -177,12 +169,10 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         checks.memory(sizes, 8 * 30 if self.solver == "lbfgs" else 8 * dtype.itemsize, "training")
         hidden = old[0].activations[:-1] if old else hidden
         self._architecture = Architecture(sizes, (*hidden, named(output)), loss)
-        random = memory.state.random if memory else check_random_state(self.random_state)
-        if memory and memory.structure["random_state"] != mlp_memory.seed_of(self.random_state):
-            random = check_random_state(self.random_state)
+        random = self._generator(memory)
         structure["random_state"] = mlp_memory.seed_of(self.random_state)
         if old:
-            parameters = mlp_memory.writable(old[1])
+            parameters = old[1].writable()
         else:
             # The output layer follows the last hidden one, or the one activation that was named.
             names = [str(h) for h in hidden] or [str(self.activation)]
@@ -191,10 +181,36 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             ]
             parameters = like_scikit_learn(self._architecture, random, dtype, narrow)
         self._memory = mlp_memory.continued(memory, parameters, random, structure)
-        self.coefs_, self.intercepts_ = [w.T for w in parameters.weights], list(parameters.biases)
+        self._show(parameters)
         self.n_layers_, self.n_outputs_, self.out_activation_ = len(sizes), outputs, output
         self.n_iter_, self.t_ = 0, self._memory.state.rows_seen
         return samples
+
+    def _show(self, parameters: Parameters) -> None:
+        self.coefs_, self.intercepts_ = [w.T for w in parameters.weights], list(parameters.biases)
+
+    def _take_up_edits(self) -> None:
+        """Training holds on to its own arrays, which a callback may have put others in place of."""
+        live, (net, edited) = self._memory.state.parameters, self._model()
+        if net.sizes != self._architecture.sizes:
+            raise ValueError(
+                f"A callback changed the layer sizes from {self._architecture.sizes} to "
+                f"{net.sizes}. Stop the fit, and go on with warm_start=True."
+            )
+        live.assign(edited)
+        self._show(live)
+
+    def _generator(self, memory: mlp_memory.Memory | None) -> np.random.RandomState:
+        seed = memory.structure["random_state"] if memory else None
+        if memory and seed == mlp_memory.seed_of(self.random_state):
+            return memory.state.random
+        random: np.random.RandomState = check_random_state(self.random_state)
+        if seed == mlp_memory.FROM_FILE and self.early_stopping:
+            # Past the starting weights' draws, a seed gives the split that the saved fit had.
+            random.random_sample(
+                self._architecture.weight_count + sum(self._architecture.sizes[1:])
+            )
+        return random
 
     def _read(self, given: Given, role: str, dtype: Any) -> tuple[Samples, int]:
         suffix = "_val" if role == "validation" else ""
@@ -253,12 +269,10 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
             metric = validation.own_metric(self, X, y, given.sample_weight is not None)
         elif is_classifier(self):
             metric = validation.accuracy
+        elif self.early_stopping:
+            metric = validation.stopping_metric(net.loss)
         else:
-            metric = (
-                validation.stopping_metric(net.loss)
-                if self.early_stopping
-                else validation.r_squared
-            )
+            metric = validation.r_squared
         engine = make_engine(net.before_output(), samples.inputs.dtype, self.engine, self.n_threads)
         evaluate = validation.evaluator(net, engine, samples, rows, self._loss_scale(), metric)
         return Validation(evaluate, decides=bool(self.early_stopping))

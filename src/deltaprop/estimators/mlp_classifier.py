@@ -13,6 +13,7 @@ from deltaprop.engines.interface import Samples
 from deltaprop.estimators import labels
 from deltaprop.estimators.inputs import require_same_length
 from deltaprop.estimators.mlp import BaseMLP, Given, only_if_stochastic
+from deltaprop.estimators.mlp_model import gives_indicators
 from deltaprop.maths.losses import Loss
 
 
@@ -97,11 +98,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def _decide(self, output: Array) -> Array:
         classes: Array = self.classes_
-        if self.out_activation_ == "softmax":
-            return np.asarray(classes.take(output.argmax(axis=1)))
-        if output.shape[1] > 1:
+        if output.shape[1] == 1:
+            return classes.take(output[:, 0] > 0.5, mode="clip")
+        if gives_indicators(self):
             return (output > 0.5).astype(int)
-        return classes.take(output[:, 0] > 0.5, mode="clip")
+        return np.asarray(classes.take(output.argmax(axis=1)))
 
     def _probabilities(self, output: Array) -> Array:
         if output.shape[1] > 1:

@@ -1,12 +1,14 @@
 """Saving, loading and exporting the MLP estimators."""
 
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from deltaprop.estimators.mlp_model import FittedMLP
+from deltaprop.estimators import mlp_memory
+from deltaprop.estimators.mlp_model import FittedMLP, gives_indicators
 from deltaprop.estimators.settings_format import restore_values, store_values
 from deltaprop.files import container
 from deltaprop.files.atomic import PathLike
@@ -17,6 +19,8 @@ from deltaprop.files.network_format import (
     store_labels,
     store_network,
 )
+from deltaprop.maths.activations import ALIASES
+from deltaprop.training.history import History
 
 _ATTRIBUTES = (
     "out_activation_",
@@ -36,6 +40,8 @@ _ATTRIBUTES = (
 
 
 class SavedMLP(FittedMLP):
+    _memory: mlp_memory.Memory
+
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load`. It holds no optimizer state."""
         check_is_fitted(self)
@@ -57,7 +63,7 @@ class SavedMLP(FittedMLP):
         from deltaprop.files.onnx_graph import plain_network
 
         check_is_fitted(self)
-        net, parameters = self._model()
+        net, parameters = self._predicting_model()
         (graph, output), dtype, outputs = (
             plain_network(net, parameters),
             parameters.dtype,
@@ -65,7 +71,7 @@ class SavedMLP(FittedMLP):
         )
         if not is_classifier(self):
             graph.quantities(output, dtype, outputs)
-        elif outputs > 1 and str(net.output) == "sigmoid":
+        elif outputs > 1 and gives_indicators(self):
             graph.output(
                 "prediction",
                 graph.cast(graph("Greater", output, dtype.type(0.5)), np.int64),
@@ -105,4 +111,20 @@ class SavedMLP(FittedMLP):
             len(net.sizes),
             net.sizes[-1],
         )
+        if hasattr(model, "t_"):  # Not so if its weights were put in by hand.
+            model._remember()
         return model
+
+    def _remember(self) -> None:
+        """So that training goes on from a file as it would have in memory, but for the moments."""
+        net = self._architecture
+        structure = mlp_memory.structure_of(net.sizes[1:-1], net.activations[:-1])
+        with suppress(ValueError):  # Settings can be saved that no fit would take.
+            structure = mlp_memory.structure_of(
+                *self._hidden_layers(self.hidden_layer_sizes, self.activation)
+            )
+        spellings = {name: alias for alias, name in ALIASES.items()}
+        structure["loss"] = spellings.get(str(net.output), str(net.output))
+        curves = ("loss_curve_", "validation_loss_curve_", "validation_scores_")
+        history = History(*(list(getattr(self, name, None) or ()) for name in curves))
+        self._memory = mlp_memory.restored(structure, self.t_, history)

@@ -1,6 +1,7 @@
 """What an MLP estimator keeps between calls, so that training can go on where it left off."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +10,13 @@ from scipy import sparse
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
-from deltaprop.maths.layers import Parameters
+from deltaprop.maths.activations import Activation
+from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.training.history import History
 from deltaprop.training.loop import State
+
+FROM_FILE = "file"
+"""In place of the seed, until a loaded model first trains."""
 
 
 @dataclass
@@ -32,9 +38,30 @@ def seed_of(random_state: object) -> object:
     return "generator" if isinstance(random_state, np.random.RandomState) else random_state
 
 
-def writable(parameters: Parameters) -> Parameters:
-    """Arrays that joblib has memory-mapped are read-only."""
-    return parameters.like([np.require(array, requirements="W") for array in parameters.arrays])
+def structure_of(widths: Sequence[int], hidden: Sequence[Activation]) -> dict[str, Any]:
+    return {
+        "hidden_layer_sizes": tuple(widths),
+        "activation": [(str(h), getattr(h, "leak", 0)) for h in hidden],
+    }
+
+
+def require_unchanged(memory: Memory, structure: dict[str, Any], net: Architecture) -> None:
+    """A setting may change only so as to describe the network as it is, as after pruning."""
+    actual = structure_of(net.sizes[1:-1], net.activations[:-1])
+    for name, value in structure.items():
+        if value not in (memory.structure[name], actual.get(name)):
+            also = " or leaky_slope" if name == "activation" else ""
+            raise ValueError(
+                f"{name}{also} has changed since the last fit, so training cannot go on from its "
+                "weights. Set it back, or call fit with warm_start=False."
+            )
+
+
+def restored(structure: dict[str, Any], rows_seen: int, history: History) -> Memory:
+    """As much as a model file tells. The first call finds its own generator."""
+    state = State(Parameters([], []), np.random.RandomState(), np.arange(0))
+    state.rows_seen, state.history = rows_seen, history
+    return Memory(state, structure | {"random_state": FROM_FILE})
 
 
 def continued(
@@ -50,13 +77,7 @@ def continued(
     fits = [(a.shape, a.dtype) for a in old.parameters.arrays] == [
         (a.shape, a.dtype) for a in parameters.arrays
     ]
-    state = replace(
-        old,
-        parameters=parameters,
-        random=random,
-        order=np.require(old.order, requirements="W"),
-        moments=[writable(moment) for moment in old.moments] if fits else [],
-    )
+    state = replace(old, parameters=parameters, random=random, moments=old.moments if fits else [])
     return replace(memory, state=state, structure=structure)
 
 

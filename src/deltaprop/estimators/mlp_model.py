@@ -11,14 +11,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from deltaprop import checks
 from deltaprop.arrays import Array, Rows
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Engine
 from deltaprop.estimators.inputs import read_rows
 from deltaprop.estimators.mlp_settings import MLPSettings
-from deltaprop.maths.activations import named
+from deltaprop.maths.activations import OUTPUT_NAMES, named
 from deltaprop.maths.layers import Architecture, Parameters
-from deltaprop.maths.losses import Loss
+from deltaprop.maths.losses import MATCHING, Loss
 from deltaprop.network import Network
 
 BLOCK_ROWS = 1 << 16
@@ -27,9 +28,23 @@ BLOCK_WORK = 1 << 32  # Multiply-adds between chances for Ctrl-C.
 
 @lru_cache(maxsize=128)
 def _predictor(
-    architecture: Architecture, dtype: np.dtype[Any], engine: str, n_threads: int | None
+    net: Architecture, output: str, dtype: np.dtype[Any], engine: str, n_threads: int | None
 ) -> Engine:
-    return make_engine(architecture, dtype, engine, n_threads)
+    return make_engine(_ending_in(net, output), dtype, engine, n_threads)
+
+
+def _ending_in(net: Architecture, output: str) -> Architecture:
+    function = named(checks.choice("out_activation_", output, OUTPUT_NAMES))
+    if str(function) == str(net.output):
+        return net
+    loss = Loss(MATCHING.get(function.name, "squared_error"))
+    return Architecture(net.sizes, (*net.activations[:-1], function), loss)
+
+
+def gives_indicators(classifier: "FittedMLP") -> bool:
+    """Of one with several outputs. If its weights were put in by hand, only its output tells."""
+    output = getattr(classifier, "out_activation_", "softmax")
+    return bool(getattr(classifier, "_multilabel", output != "softmax"))
 
 
 class FittedMLP(MLPSettings, BaseEstimator, ABC):
@@ -53,7 +68,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
     def network_(self) -> Network:
         """A copy of the fitted model as a `Network`."""
         check_is_fitted(self)
-        architecture, parameters = self._model()
+        architecture, parameters = self._predicting_model()
         return Network._from_parts(architecture.without_floor(), parameters)
 
     def features(self, X: Any) -> Array:
@@ -94,8 +109,14 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             return Architecture(sizes, fitted.activations, fitted.loss), parameters
         _, hidden = self._hidden_layers(sizes[1:-1], self.activation)
         output, loss = self._loss(sizes[-1], own)
-        output = getattr(self, "out_activation_", output)
         return Architecture(sizes, (*hidden, named(output)), loss), parameters
+
+    def _predicting_model(
+        self, dtype: np.dtype[Any] | None = None
+    ) -> tuple[Architecture, Parameters]:
+        """With the output that `out_activation_` names, which people edit to get at the logits."""
+        net, parameters = self._model(dtype)
+        return _ending_in(net, getattr(self, "out_activation_", str(net.output))), parameters
 
     def _quick_output(self, X: Any) -> Array | None:
         """The common case, which needs no conversion. The engine makes the checks that remain."""
@@ -107,7 +128,9 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             dtype = coefs[0].dtype
             if X.dtype != dtype and (X.dtype, dtype) != (np.float32, np.float64):
                 return None
-            engine = _predictor(state["_architecture"], dtype, self.engine, self.n_threads)
+            engine = _predictor(
+                state["_architecture"], state["out_activation_"], dtype, self.engine, self.n_threads
+            )
             parameters = Parameters([each.T for each in coefs], self.intercepts_)
             return (
                 engine.predict(parameters, X.astype(dtype, copy=False))
@@ -126,7 +149,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             return finish(output) if finish else output
         check_is_fitted(self)
         rows = read_rows(self, X, reset=False, order=None)
-        architecture, parameters = self._model(rows.dtype)
+        architecture, parameters = self._predicting_model(rows.dtype)
         if rows.shape[1] != architecture.sizes[0]:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but coefs_[0] expects {architecture.sizes[0]}."

@@ -80,6 +80,10 @@ class Parameters:
     def copy(self, dtype: DTypeLike | None = None) -> "Parameters":
         return self.like([np.array(array, dtype) for array in self.arrays])
 
+    def writable(self) -> "Parameters":
+        """Arrays that joblib has memory-mapped are read-only."""
+        return self.like([np.require(array, requirements="W") for array in self.arrays])
+
     def zeros(self) -> "Parameters":
         return self.like([np.zeros_like(array) for array in self.arrays])
 

@@ -99,6 +99,8 @@ class Loop:
         if len(state.moments) != course.optimizer.moment_count:
             state.moments = [state.parameters.zeros() for _ in range(course.optimizer.moment_count)]
             state.steps = 0
+        state.moments = [moment.writable() for moment in state.moments]
+        state.order = np.require(state.order, requirements="W")
         outcome, epoch, most = Outcome.FINISHED, 0, self._most_epochs_at_once()
         with Interrupts() as self._interrupts:
             while epoch < course.epochs and outcome is Outcome.FINISHED:
