@@ -166,3 +166,26 @@ def test_a_killed_worker_changes_nothing_for_members(client):
         (model := TabularRegressor(**settings))._fit(X, PRICE, report)
     assert_array_equal(model.predict(X), TabularRegressor(**settings).fit(X, PRICE).predict(X))
     assert victim not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("kind", [TabularRegressor, TabularClassifier])
+def test_a_shuffled_frame_is_scored_row_for_row(kind):
+    y = PRICE if kind is TabularRegressor else grades(PRICE)
+    model = kind(**QUICK).fit(X[:500], y[:500])
+    frame = dd.from_pandas(X.assign(y=y), npartitions=8).shuffle("id")
+    assert model.score(frame, "y") == pytest.approx(model.score(X, y))
+    assert model.score(frame[list(X)], frame.y, frame.area) == pytest.approx(
+        model.score(X, y, X.area)
+    )
+    assert model.score(dd.from_pandas(X, npartitions=3), y) == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("gaps", [slice(100), slice(100, 200), slice(200, 300)])
+@pytest.mark.parametrize("column", ["area", "sold", "town"])
+def test_a_partition_of_words_for_gaps_takes_the_kind_of_the_others(gaps, column):
+    table = X[:300][[column]].astype(str).assign(price=PRICE)
+    table.iloc[gaps, 0] = "?"
+    streamed = TabularRegressor(**QUICK).fit(dd.from_pandas(table, npartitions=3), "price")
+    whole = TabularRegressor(**QUICK).fit(table[[column]], table.price)
+    (ours,), (expected,) = (each._model.encoder.columns for each in (streamed, whole))
+    assert (ours.kind, ours.note) == (expected.kind, expected.note)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from deltaprop.arrays import Array
 from deltaprop.estimators import labels
@@ -85,7 +86,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that `predict` gets right."""
-        return float(super().score(X, _plain_labels("y", y), sample_weight))
+        y, predicted, weights = self._outcomes(X, y, sample_weight)
+        return float(accuracy_score(_plain_labels("y", y), predicted, sample_weight=weights))
 
     def _read_target(self, name: str, y: Any) -> Array:
         values = labels.read_labels(name, _plain_labels(name, y))

@@ -122,6 +122,13 @@ class FittedTabular(TabularSettings, BaseEstimator):
         model.warn_of_renamed_levels(table)
         return finish(outputs)
 
+    def _outcomes(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
+        """The targets, the predictions and the weights, row for row."""
+        if not frames.is_dask_frame(X):
+            return [y, self.predict(X), sample_weight]
+        X, y = frames.apart(X, y)
+        return frames.computed_together(y, self.predict(X), sample_weight)
+
     def _matched(self, X: Any, name: str, columns: list[str], by_name: bool) -> pa.Table:
         """Columns are matched by name if both sides have names, and otherwise by position."""
         table, named = as_table(X, name, set(columns) if by_name else None)

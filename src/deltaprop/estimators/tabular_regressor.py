@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from deltaprop import checks
 from deltaprop.arrays import Array
@@ -44,6 +45,11 @@ class TabularRegressor(RegressorMixin, BaseTabular):
             lambda predicted: _squeezed(model.interval(predicted, coverage)),
             ["lower", "upper"] if model.target.outputs == 1 else None,
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of `predict`; with several outputs, the mean of theirs."""
+        y, predicted, weights = self._outcomes(X, y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))
 
     def _read_target(self, name: str, y: Any) -> Array:
         values = checks.numbers(name, y)

@@ -21,12 +21,18 @@ def current_client() -> Any:
         return None
 
 
+def apart(X: Any, y: Any) -> tuple[Any, Any]:
+    """If y names a column, X without it and that column."""
+    if not isinstance(y, str):
+        return X, y
+    if y not in X.columns:
+        raise ValueError(f"The target {y!r} is not a column of X.")
+    return X.drop(columns=y), X[y]
+
+
 def partitions_with_target(X: Any, y: Any) -> tuple[list[object], list[tuple[Any, Any]]]:
     """The names of X's columns, and a delayed X and y for each partition. y may name a column."""
-    if isinstance(y, str):
-        if y not in X.columns:
-            raise ValueError(f"The target {y!r} is not a column of X.")
-        X, y = X.drop(columns=y), X[y]
+    X, y = apart(X, y)
     if getattr(y, "npartitions", None) != X.npartitions:
         raise ValueError(
             "With a Dask DataFrame, y must name one of its columns, or be a Dask Series or "
@@ -35,6 +41,21 @@ def partitions_with_target(X: Any, y: Any) -> tuple[list[object], list[tuple[Any
     # Dask's optimiser merges partitions when few columns are read, so y's would not be X's.
     parts = (each.to_delayed(optimize_graph=False) for each in (X, y))
     return list(X.columns), list(zip(*parts, strict=True))
+
+
+def computed_together(*columns: Any) -> list[Any]:
+    """In one unoptimised graph, because a shuffle or a merge orders its rows anew each time.
+
+    What is not a Dask Series or DataFrame is passed through.
+    """
+    import pandas as pd
+    from dask.base import compute
+
+    lazy = [i for i, each in enumerate(columns) if hasattr(each, "divisions")]
+    delayed = [columns[i].to_delayed(optimize_graph=False) for i in lazy]
+    parts = compute(*delayed)  # type: ignore[no-untyped-call]
+    whole = dict(zip(lazy, map(pd.concat, parts), strict=True))
+    return [whole.get(i, each) for i, each in enumerate(columns)]
 
 
 def lazily(X: Any, predict: Callable[[Any], Array], columns: list[Any] | None) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deltaprop.arrays import Array
-from deltaprop.tabular.cells import Kind, kind_of, levels_of, numbers_of
+from deltaprop.tabular.cells import GAPS, Kind, kind_of, levels_of, numbers_of
 
 MOST_VALUES = 1 << 14
 MOST_LEVELS = 200_000
@@ -93,13 +93,21 @@ class Tally:
                 tally.parts[part] = Distribution.of(part_of(values, part))
         return tally
 
+    def _has_only_gaps(self) -> bool:
+        """A piece with nothing but "?" or "NA" leaves it to the others to say what those are."""
+        return not self.parts and all(
+            level is None or level.strip().lower() in GAPS for level in self.levels
+        )
+
     def merge(self, name: str, other: "Tally") -> None:
-        if "empty" not in (self.kind, other.kind) and self.kind != other.kind:
+        if self.kind != other.kind and self._has_only_gaps() and other.kind != "empty":
+            self.kind = other.kind
+        elif self.kind != other.kind and not other._has_only_gaps():
             raise ValueError(
                 f"Column {name!r} is of the kind {self.kind} in one piece of the data and "
-                f"{other.kind} in another. Give it one dtype, or list it in `categorical`."
+                f"{other.kind} in another. If it holds codes or words, list it in `categorical`. "
+                "If not, convert it to numbers or dates."
             )
-        self.kind = other.kind if self.kind == "empty" else self.kind
         for part, distribution in other.parts.items():
             self.parts.setdefault(part, Distribution()).merge(distribution)
         self.levels.update(other.levels)
