@@ -6,6 +6,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -13,7 +15,9 @@ from scipy import sparse
 from tables import QUICK, houses
 
 from deltaprop import MLPClassifier, MLPRegressor, Network, TabularRegressor, plot
-from deltaprop.plot import live, style
+from deltaprop.plot import live, report, style
+from deltaprop.tabular.assembly import HeldOut
+from deltaprop.text import shortened
 
 X = np.random.default_rng(0).normal(size=(12, 5))
 LABELS = np.array(["_a", "$b^$", "c"])[np.arange(12) % 3]
@@ -93,12 +97,55 @@ def test_watching_an_estimator_changes_nothing(rows, kind, y, settings):
     assert len(watcher.losses) > 1
 
 
+@pytest.mark.parametrize(
+    ("kind", "y", "method"),
+    [(MLPRegressor, X[:, :3], "predict"), (MLPClassifier, X[:, :3] > 0, "predict_proba")],
+    ids=["quantities", "labels"],
+)
+def test_each_of_several_outputs_is_drawn(kind, y, method):
+    watcher = plot.LiveFit("fit.gif")
+    model = kind(hidden_layer_sizes=4, solver="lbfgs", alpha=0, max_iter=3).fit(
+        X, y, callback=watcher
+    )
+    actual, predicted = np.transpose([line.get_xydata() for line in watcher.axes[1].lines[1:]])
+    assert_allclose([actual, predicted], [y, getattr(model, method)(X)], rtol=1e-6)
+    assert watcher.losses[-1] == pytest.approx(model.loss_)
+
+
+def test_a_sample_with_its_columns_in_another_order_is_refused():
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    model = MLPRegressor(hidden_layer_sizes=3, max_iter=1).fit(frame, X[:, 0])
+    for row in (frame.iloc[[0], ::-1], frame.iloc[0, ::-1]):
+        with pytest.raises(ValueError, match="same order"):
+            plot.network(model, row)
+    assert texts(plot.network(model, frame.iloc[0])) == texts(plot.network(model, X[0]))
+
+
+@given(st.sets(st.text("ab", max_size=30), max_size=20))
+def test_shortened_names_stay_apart(names):
+    short = shortened(names, 8)
+    assert len(set(short)) == len(names)
+    assert all(len(each.split(" (")[0]) <= 8 for each in short)
+
+
+def test_shortened_names_show_where_they_differ():
+    names = [f"Electronics > {kind} > Accessories" for kind in ("Phones", "Laptops")]
+    assert shortened(names, 20) == ["…cs > Phones > Acce…", "…cs > Laptops > Acc…"]
+
+
+def test_the_confusion_matrix_counts_answers_that_it_has_no_room_for(monkeypatch):
+    monkeypatch.setattr(report, "MOST_CLASSES", 2)
+    ax, answers = pyplot.subplots()[1], np.eye(3)[[0, 2, 2, 1, 1, 2]]
+    report._confusion(ax, HeldOut(np.array([0, 0, 0, 1, 1, 2]), answers), ["a", "b", "c"])
+    assert texts(ax) == ["1", "0", "2", "0", "2", "0"]
+
+
 def test_the_network_shows_its_values_and_deltas():
     net = Network.from_weights([[[1, -2], [-1, 1]]], [[1, 0]], output="sigmoid")
-    _, given = pyplot.subplots()
-    assert plot.network(net, [1, -1], [0, 0], ax=given) is given
-    assert texts(given) == ["1.00", "−1.00", "0.98", "δ 0.98", "0.12", "δ 0.12"]
-    assert np.argmax(given.collections[0].get_linewidths()) == 1
+    _, ax = pyplot.subplots()
+    assert plot.network(net, [1, -1], [0, 0], ax=ax) is ax
+    assert texts(ax) == ["1.00", "−1.00", "0.98", "δ 0.98", "0.12", "δ 0.12"]
+    assert np.argmax(ax.collections[0].get_linewidths()) == 1
     assert "⋮\n778 more" in texts(plot.network(Network([784, 10])))
 
 

@@ -1,6 +1,9 @@
 """Users' text, made safe to show."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from os.path import commonprefix
 
 
 def printable(text: object, most: int | None = None) -> str:
@@ -10,6 +13,24 @@ def printable(text: object, most: int | None = None) -> str:
         for char in (str(text) if most is None else str(text)[: most + 1])
     )
     return shown if most is None or len(shown) <= most else shown[: most - 1] + "…"
+
+
+def shortened(names: Iterable[object], most: int) -> list[str]:
+    """Printable, and still apart. The middle of a long name is cut, unless only that differs."""
+    texts = [printable(name) for name in names]
+    limits = [most if text.isascii() else most * 2 // 3 for text in texts]
+    short = [
+        text if len(text) <= limit else f"{text[: limit // 2]}…{text[-((limit - 1) // 2) :]}"
+        for text, limit in zip(texts, limits, strict=True)
+    ]
+    for cut in [cut for cut, count in Counter(short).items() if count > 1]:
+        alike = [i for i, each in enumerate(short) if each == cut]
+        shared = len(commonprefix([texts[i] for i in alike]))  # noqa: RUF071
+        for i in alike:
+            start = max(shared - limits[i] // 4, 0)
+            short[i] = printable("…" * (start > 0) + texts[i][start:], limits[i])
+    counts = Counter(short)
+    return [each + f" ({i + 1})" * (counts[each] > 1) for i, each in enumerate(short)]
 
 
 def padded(texts: list[str], most: int = 40) -> list[str]:

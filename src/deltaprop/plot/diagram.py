@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from deltaprop.arrays import Array
 from deltaprop.plot.style import BLACK, BLUE, GREY, VERMILION, one_panel, styled
-from deltaprop.plot.subjects import as_network, as_targets, dense
+from deltaprop.plot.subjects import as_network, as_rows, as_targets
 from deltaprop.trace import BackwardTrace
 
 MOST_UNITS = 7
@@ -39,7 +39,7 @@ def network(model: Any, x: Any = None, y: Any = None, *, ax: Axes | None = None)
     """Units, and weights by sign and size. With a sample `x`, its values; with `y` too, δs."""
     net, trace = as_network(model), None
     if x is not None:
-        if np.size(x := dense(x)) != net.sizes[0]:
+        if np.size(x := as_rows(model, x)) != net.sizes[0]:
             raise ValueError(
                 f"Expected x to be one sample of {net.sizes[0]} numbers, got shape {np.shape(x)}."
             )

@@ -52,7 +52,8 @@ def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]
     y = y[rows].reshape(len(rows), -1)
     if classifies and y.shape[1] > 1:  # A row may have several labels, or none.
         y = np.array(["+".join(map(str, np.flatnonzero(row > 0.5))) or "none" for row in y])
-    y = y.reshape(len(rows), -1)[:, 0]
+    y = y.reshape(len(rows), -1)
+    y, label = y[:, 0], "y" if y.shape[1] == 1 else f"output 1 of {y.shape[1]:,}"
     names, places = np.unique(y, return_inverse=True)
     by_class = len(names) <= (MOST_CLASSES if classifies or y.dtype.kind not in "iuf" else 2)
     panels = two_panels(ax, (9.5, 4))
@@ -87,7 +88,7 @@ def features(model: Any, X: Any, y: Any, *, ax: Any = None) -> tuple[Axes, Axes]
             markerscale=1.5,
         )
     else:
-        panels[1].figure.colorbar(dots, ax=panels[1], label="y")
+        panels[1].figure.colorbar(dots, ax=panels[1], label=label)
     return panels
 
 

@@ -15,7 +15,9 @@ from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.callbacks import Progress
 from deltaprop.engines import make_engine
+from deltaprop.engines.interface import Samples
 from deltaprop.files.atomic import PathLike, replacing, require_writable
+from deltaprop.maths.layers import Architecture
 from deltaprop.network import Network
 from deltaprop.plot.scenes import Scene
 from deltaprop.plot.style import BLUE, logarithmic, styled, two_panels
@@ -121,18 +123,7 @@ class LiveFit:
         figure: Any = self.axes[0].get_figure(root=True)
         self._figure = figure
         net, _ = _parts(progress.model)
-        classes = None
-        if (
-            hasattr(progress.model, "classes_")
-            or net.loss.name.endswith("cross_entropy")
-            or (
-                str(net.output) in ("sigmoid", "softmax")
-                and np.isin(progress._samples.dense_targets(net.sizes[-1]), (0, 1)).all()
-            )
-        ):
-            classes = np.asarray(
-                getattr(progress.model, "classes_", range(max(2, net.sizes[-1])))
-            ).tolist()
+        classes = _classes(progress.model, net, progress._samples)
         self._scene = Scene(self.axes[1], progress._samples, net.sizes[-1], classes)
         (self._line,) = self.axes[0].plot([], [], color=BLUE)
         self.axes[0].set(xlabel="iteration", ylabel="loss over all the data")
@@ -168,7 +159,9 @@ class LiveFit:
             outputs = net.output.value(
                 engine.predict(parameters, self._scene.probe.astype(parameters.dtype, copy=False))
             )
-            self.losses.append(float(np.average(np.concatenate(losses), weights=samples.weights)))
+            loss = float(np.average(np.concatenate(losses), weights=samples.weights))
+            scale = 1 if isinstance(progress.model, Network) else progress.model._loss_scale()
+            self.losses.append(loss * scale)
             self.iterations.append(progress.iteration)
             self._moments.append(
                 _Moment(len(self.losses), progress.epoch, self._scene.reduced(outputs))
@@ -217,6 +210,18 @@ class LiveFit:
             frames[0].save(
                 file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
             )
+
+
+def _classes(model: Any, net: Architecture, samples: Samples) -> list[Any] | None:
+    """None for quantities, and for labels of which a row may have several or none."""
+    outputs, y = net.sizes[-1], samples.targets
+    classifies = net.loss.name.endswith("cross_entropy") or (
+        str(net.output) in ("sigmoid", "softmax") and (y.ndim == 1 or np.isin(y, (0, 1)).all())
+    )
+    exclusive = outputs == 1 or y.ndim == 1 or np.allclose(y.sum(axis=1), 1, atol=0.02)
+    if not (classifies and exclusive):
+        return None
+    return list(np.asarray(getattr(model, "classes_", range(max(2, outputs)))).tolist())
 
 
 def _parts(model: Any) -> Any:

@@ -16,7 +16,7 @@ from deltaprop.plot.style import BLUE, GREY, VERMILION, sample, styled
 from deltaprop.tabular.assembly import HeldOut
 from deltaprop.tabular.model import TableModel
 from deltaprop.tabular.target import Classes
-from deltaprop.text import printable
+from deltaprop.text import printable, shortened
 
 MOST_CLASSES = 30
 MOST_COLUMNS = 30
@@ -49,7 +49,7 @@ def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
     ensemble_curves(model, curves)
     _importance(importance, model)
     if isinstance(model.target, Classes):
-        names = _shortened(model.target.labels.tolist(), 22)
+        names = shortened(model.target.labels.tolist(), 22)
         _confusion(main, held_out, names)
         _calibration(check, held_out, names)
     else:
@@ -57,22 +57,16 @@ def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
     return figure
 
 
-def _shortened(names: list[object], most: int) -> list[str]:
-    """Long names often differ only at their ends, so the middle is cut."""
-    texts = [printable(name) for name in names]
-    limits = [most if text.isascii() else most * 2 // 3 for text in texts]
-    return [
-        text if len(text) <= limit else f"{text[: limit // 2]}…{text[-((limit - 1) // 2) :]}"
-        for text, limit in zip(texts, limits, strict=True)
-    ]
-
-
 def _confusion(ax: Axes, held_out: HeldOut, names: list[str]) -> None:
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (held_out.actual, held_out.predicted.argmax(axis=1)), 1)
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
-    shares = (counts / counts.sum(axis=1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
-    counts, labels = counts[np.ix_(shown, shown)], [names[i] for i in shown]
+    totals, counts = counts.sum(axis=1, keepdims=True)[shown], counts[np.ix_(shown, shown)]
+    answers = labels = [names[i] for i in shown]
+    if len(shown) < len(names):
+        counts = np.hstack([counts, totals - counts.sum(axis=1, keepdims=True)])
+        answers = [*labels, "all others"]
+    shares = counts / totals.clip(min=1)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     size = float(np.clip(480 / len(shown) / (len(str(counts.max())) * 0.75 + 0.6), 4, 12))
     for (row, column), count in np.ndenumerate(counts):
@@ -89,8 +83,8 @@ def _confusion(ax: Axes, held_out: HeldOut, names: list[str]) -> None:
     crowded = max(map(len, labels)) * len(labels) > 55
     tick_size = 9.5 if len(shown) < 16 else 8
     ax.set_xticks(
-        range(len(shown)),
-        labels,
+        range(len(answers)),
+        answers,
         rotation=60 * crowded,
         ha="right" if crowded else "center",
         rotation_mode="anchor",
@@ -144,7 +138,7 @@ def _calibration(ax: Axes, held_out: HeldOut, names: list[str]) -> None:
         xlim=(-0.02, 1.02),
         ylim=(-0.02, 1.02),
     )
-    ax.legend(loc="upper left")
+    ax.legend(loc="best")
 
 
 def _against_actual(main: Axes, check: Axes, model: TableModel, held_out: HeldOut) -> None:
@@ -194,7 +188,7 @@ def _importance(ax: Axes, model: TableModel) -> None:
         if len(used) <= MOST_COLUMNS
         else (used[: MOST_COLUMNS - 1], used[MOST_COLUMNS - 1 :])
     )
-    names = _shortened([model.encoder.columns[i].name for i in shown], 30) + [
+    names = shortened([model.encoder.columns[i].name for i in shown], 30) + [
         f"{len(rest):,} others together"
     ] * bool(rest)
     shares = [*model.importance[shown], *[model.importance[rest].sum()] * bool(rest)]

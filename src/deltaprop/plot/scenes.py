@@ -10,7 +10,7 @@ from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
 from deltaprop.plot.style import BLUE, COLOURS, GREY, VERMILION, sample, scatter_classes
 from deltaprop.plot.subjects import dense
-from deltaprop.text import printable
+from deltaprop.text import shortened
 
 GRID = 120
 
@@ -19,6 +19,19 @@ def _padded(values: Array) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     margin = 0.08 * (high - low) or 0.5
     return low - margin, high + margin
+
+
+def _name_outputs(ax: Axes, lines: list[Any], outputs: int, classes: list[Any] | None) -> None:
+    """The colours run out after the first few."""
+    title = "class" if classes else "output"
+    ax.legend(
+        lines,
+        shortened((classes or range(1, outputs + 1))[: len(lines)], 20),
+        title=title + f", of {outputs:,}" * (outputs > len(lines)),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        markerscale=2,
+    )
 
 
 @final
@@ -32,16 +45,18 @@ class Scene:
             classes is not None,
             shown.inputs.shape[1],
         )
+        self._jitter: Array | float = 0.0
+        self._bordered = classes is not None and len(classes) > len(COLOURS)
         self.probe = shown.inputs
         """The rows whose outputs are drawn."""
         if self._width == 1:
-            self._artists = self._curves(ax, dense(shown.inputs)[:, 0], y[:, : len(COLOURS)])
+            self._artists = self._curves(ax, dense(shown.inputs)[:, 0], y, classes)
         elif self._width == 2:
             self._artists = [self._regions(ax, dense(shown.inputs), y, classes)]
         else:
-            self._artists = [self._comparison(ax, y)]
+            self._artists = self._comparison(ax, y)
             if classes and 2 < len(classes) <= 20:
-                names = [printable(name, 8) for name in classes]
+                names = shortened(classes, 10)
                 ax.set_xticks(range(len(names)), names, rotation=90 * (len("".join(names)) > 30))
                 ax.set_yticks(range(len(names)), names)
 
@@ -50,28 +65,27 @@ class Scene:
         if self._width == 1:
             return outputs[:, : len(COLOURS)].copy()
         if self._classifies and (self._width == 2 or outputs.shape[1] > 1):
-            return np.asarray(
-                outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0.5, np.int16
-            )
-        return outputs[:, 0].astype(np.float32)
+            places = outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > 0.5
+            return np.asarray(places[:, None], np.int16)
+        return outputs[:, : 1 if self._width == 2 else len(COLOURS)].astype(np.float32)
 
     def show(self, state: Array) -> None:
-        if self._width == 1:
+        if self._width != 2:
             for line, values in zip(self._artists, state.T, strict=True):
-                line.set_ydata(values)
-        elif self._width == 2:
-            self._artists[0].set_data(
-                state.reshape(GRID, GRID) % len(COLOURS)
-                if self._classifies
-                else state.reshape(GRID, GRID)
+                line.set_ydata(values + self._jitter)
+            return
+        grid = state.reshape(GRID, GRID)
+        if self._bordered:  # The colours repeat, so two neighbours may have the same one.
+            border = (np.diff(grid, axis=0, prepend=grid[:1]) != 0) | (
+                np.diff(grid, prepend=grid[:, :1]) != 0
             )
-        else:
-            self._artists[0].set_ydata(state + self._jitter)
+            grid = np.where(border, np.nan, grid % len(COLOURS))
+        self._artists[0].set_data(grid)
 
-    def _curves(self, ax: Axes, x: Array, y: Array) -> list[Any]:
+    def _curves(self, ax: Axes, x: Array, y: Array, classes: list[Any] | None) -> list[Any]:
         self.probe = np.linspace(*_padded(x), 300, dtype=x.dtype)[:, None]
         lines, alone = [], y.shape[1] == 1
-        for i, targets in enumerate(y.T):
+        for i, targets in enumerate(y.T[: len(COLOURS)]):
             ax.scatter(
                 x,
                 targets,
@@ -86,12 +100,14 @@ class Scene:
                 np.full(300, np.nan),
                 color=VERMILION if alone else COLOURS[i],
                 linewidth=2,
-                label="network" if alone else f"output {i + 1}",
+                label="network" if alone else None,
             )
-        ax.set(title="Data and fit", xlabel="x", ylabel="y", xlim=_padded(x), ylim=_padded(y))
-        ax.legend(
-            loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2 if alone else 3, borderaxespad=0
-        )
+        limits = _padded(y[:, : len(COLOURS)])
+        ax.set(title="Data and fit", xlabel="x", ylabel="y", xlim=_padded(x), ylim=limits)
+        if alone:
+            ax.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, borderaxespad=0)
+        else:
+            _name_outputs(ax, lines, y.shape[1], classes)
         return lines
 
     def _regions(self, ax: Axes, x: Array, y: Array, classes: list[Any] | None) -> Any:
@@ -106,7 +122,8 @@ class Scene:
             dots = ax.scatter(
                 x[:, 0], x[:, 1], c=y[:, 0], s=16, edgecolors="white", linewidths=0.4, **shading
             )
-            ax.figure.colorbar(dots, ax=ax, label="y")
+            label = "y" if y.shape[1] == 1 else f"output 1 of {y.shape[1]:,}"
+            ax.figure.colorbar(dots, ax=ax, label=label)
         else:
             shading = {
                 "cmap": ListedColormap(list(COLOURS)),
@@ -114,7 +131,7 @@ class Scene:
                 "vmax": len(COLOURS) - 0.5,
                 "alpha": 0.22,
             }
-            handles = scatter_classes(ax, x, self.reduced(y), classes)[:14]
+            handles = scatter_classes(ax, x, self.reduced(y)[:, 0], classes)[:14]
             ax.legend(
                 handles,
                 [each.get_label() for each in handles],
@@ -137,12 +154,12 @@ class Scene:
             **shading,
         )
 
-    def _comparison(self, ax: Axes, y: Array) -> Any:
+    def _comparison(self, ax: Axes, y: Array) -> list[Any]:
         actual = self.reduced(y)
         across, self._jitter = np.random.default_rng(0).uniform(-0.3, 0.3, (2, len(y))) * (
             self._classifies and y.shape[1] > 1
         )
-        limits, noun = _padded(actual + across), " class" * (self._classifies and y.shape[1] > 1)
+        limits, noun = _padded(actual.T + across), " class" * (self._classifies and y.shape[1] > 1)
         ax.plot(limits, limits, color=GREY, linewidth=1)
         ax.set(
             title="Predicted against actual",
@@ -151,6 +168,11 @@ class Scene:
             xlim=limits,
             ylim=limits,
         )
-        return ax.plot(
-            actual + across, actual, "o", color=BLUE, markersize=3, alpha=0.5, markeredgewidth=0
-        )[0]
+        dots: dict[str, Any] = {"markersize": 3, "alpha": 0.5, "markeredgewidth": 0}
+        lines = [
+            ax.plot(values + across, values, "o", color=colour, **dots)[0]
+            for values, colour in zip(actual.T, COLOURS, strict=False)
+        ]
+        if len(lines) > 1:
+            _name_outputs(ax, lines, y.shape[1], None)
+        return lines

@@ -12,7 +12,7 @@ from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 
 from deltaprop.arrays import Array
-from deltaprop.text import printable
+from deltaprop.text import shortened
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK = COLOURS = (
     "#0072B2",
@@ -126,12 +126,12 @@ def scatter_classes(
             s=size,
             color=COLOURS[i % len(COLOURS)],
             marker=MARKERS[i % len(MARKERS)],
-            label=printable(name, 20),
+            label=name,
             linewidths=0.3,
             edgecolors="white",
             **extra,
         )
-        for i, name in enumerate(names)
+        for i, name in enumerate(shortened(names, 20))
     ]
 
 

@@ -26,8 +26,11 @@ def dense(X: Any) -> Any:
 
 def as_rows(model: Any, X: Any) -> Any:
     """An estimator checks a table's column names, as `predict` would."""
-    if hasattr(model, "feature_names_in_") and hasattr(X, "columns"):
-        model.predict(X[:1])
+    if (names := getattr(model, "feature_names_in_", None)) is not None:
+        # One row of a pandas table is a Series, with the names as its index.
+        is_row = hasattr(X, "iloc") and X.ndim == 1 and set(X.index) == set(names)
+        if is_row or hasattr(X, "columns"):
+            model.predict(X.to_frame().T if is_row else X[:1])
     return dense(X)
 
 
