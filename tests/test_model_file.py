@@ -62,6 +62,21 @@ def test_format_1_took_missing_words_as_values_in_some_types():
     assert not model._reading.missing_in_all_types
 
 
+@pytest.mark.parametrize(("version", "expected"), [(1, False), (2, False), (3, True)])
+def test_intervals_stop_at_zero_only_in_models_that_were_trained_so(version, expected):
+    model = deltaprop.load(FIXTURES / f"format-{version}" / "table_quantity.model")
+    assert [each.never_negative for each in model._model.residuals] == [expected]
+
+
+def test_an_older_mlp_with_the_loss_of_another_output_opens(tmp_path, monkeypatch):
+    path = FIXTURES / "format-2" / "mlp_multilabel.model"
+    with container.opened(path) as (kind, body, tensors), monkeypatch.context() as patch:
+        body["network"]["loss"]["name"] = "cross_entropy"
+        patch.setattr(container, "FORMAT", 2)
+        container.write(tmp_path / "m", kind, body, tensors)
+    assert_array_equal(*(deltaprop.load(each).predict(ROWS) for each in (path, tmp_path / "m")))
+
+
 def test_a_loaded_classifier_trains_on(tmp_path):
     MODELS["mlp_classes"]()[0].save(tmp_path / "m")
     model = deltaprop.load(tmp_path / "m")
@@ -97,7 +112,7 @@ def test_any_change_is_refused(saved, data):
 def test_each_refusal_gives_its_reason(saved):
     content = saved.read_bytes()
     assert "checksum" in refusal(saved, content + b"\0")
-    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":2', b'format\\":7'))
+    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":3', b'format\\":7'))
     assert "limit" in refusal(saved, (1 << 40).to_bytes(8, "little") + content[8:])
     assert "empty" in refusal(saved, b"")
     for foreign in (

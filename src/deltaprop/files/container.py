@@ -15,9 +15,10 @@ import deltaprop
 from deltaprop.arrays import Array
 from deltaprop.errors import ModelFileError
 from deltaprop.files.atomic import PathLike, replacing
+from deltaprop.maths.losses import LIKELIHOODS, MATCHING
 from deltaprop.text import printable
 
-FORMAT = 2
+FORMAT = 3
 MOST_METADATA = 64 << 20
 BLANK = "0" * 64
 
@@ -107,6 +108,12 @@ def _migrated(body: Json, version: int) -> Json:
     """The body of a file of that format, as the current format would hold it."""
     if version < 2 and "reading" in body:
         body["reading"]["missing_in_all_types"] = False
+    if version < 3 and "model" in body:
+        body["model"]["never_negative"] = []
+    if version < 3 and "attributes" in body:  # Weights put in by hand had another output's loss.
+        loss, output = body["network"]["loss"], body["network"]["activations"][-1]["name"]
+        if output not in LIKELIHOODS.get(loss["name"], (output,)):
+            loss["name"] = MATCHING.get(output, "squared_error")
     return body
 
 

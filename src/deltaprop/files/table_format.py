@@ -38,6 +38,7 @@ def store_table_model(model: TableModel, tensors: Tensors) -> Json:
             for i, column in enumerate(model.encoder.columns)
         ],
         "labels": store_labels(target.labels) if isinstance(target, Classes) else None,
+        "never_negative": [i for i, each in enumerate(model.residuals) if each.never_negative],
         "members": [
             _store_member(member, tensors, f"members.{i}.")
             for i, member in enumerate(model.members)
@@ -69,6 +70,7 @@ def restore_table_model(saved: Json, tensors: Tensors) -> TableModel:
                 Residuals(
                     centres,
                     tensor(tensors, f"residuals.{output}.quantiles", (len(centres), len(SHARES))),
+                    output in saved["never_negative"],
                 )
             )
     else:

@@ -60,8 +60,9 @@ def assemble(
     if isinstance(target, Quantities):
         actual, predicted = actual * target.scale + target.mean, target.in_units(predicted)
         factors = narrowing(panels, votes, target, rows, engine)
+        spans = np.column_stack([target.low, target.high])
         residuals = [
-            Residuals.of(predicted[:, i], actual[:, i], weights).times(factor)
+            Residuals.of(predicted[:, i], actual[:, i], weights, spans[i], factor)
             for i, factor in enumerate(factors)
         ]
     scorer = Scorer(target)

@@ -1,4 +1,8 @@
-"""Prediction intervals from held-out residuals. They are wider where the errors were larger."""
+"""Prediction intervals from held-out residuals. They are wider where the errors were larger.
+
+A few rows tell the errors' size, but only many tell their quantiles. So the size is followed far
+into the predictions' tails, and the quantiles are those of the residuals over their size.
+"""
 
 from dataclasses import dataclass
 from typing import final
@@ -10,31 +14,39 @@ from deltaprop.arrays import Array
 SHARES = np.linspace(0, 1, 401)
 MOST_BANDS = 8
 LEAST_ROWS_A_BAND = 400
+LEAST_ROWS_A_SIZE = 15
+ROUNDING = 1e-9
 
 
 @final
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Of one output. The rows are cut into bands by their prediction."""
+    """Of one output. Between the centres, they are interpolated."""
 
     centres: Array
-    """Each band's median prediction."""
+    """Predictions, in rising order."""
     quantiles: Array
-    """Each band's residuals at `SHARES`."""
+    """The residuals at each centre, at `SHARES`."""
+    never_negative: bool = False
+    """Then limits stop at 0, as prices and counts do."""
 
     @classmethod
-    def of(cls, predicted: Array, actual: Array, weights: Array) -> "Residuals":
+    def of(
+        cls, predicted: Array, actual: Array, weights: Array, span: Array, narrowing: float
+    ) -> "Residuals":
+        """`span` is the least and the greatest target, between which every prediction lies."""
+        residuals = actual - predicted
+        knots, sizes = _sizes(predicted, np.abs(residuals), span)
+        relative = residuals / np.interp(predicted, knots, sizes)
         count = int(np.clip(len(actual) // LEAST_ROWS_A_BAND, 1, MOST_BANDS))
-        # Cut by value, so that equal predictions share a band.
-        band = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
-        bands = [band == each for each in np.unique(band)]
-        return cls(
-            np.array([np.median(predicted[rows]) for rows in bands]),
-            np.array([_quantiles(actual[rows] - predicted[rows], weights[rows]) for rows in bands]),
-        )
-
-    def times(self, factor: float) -> "Residuals":
-        return Residuals(self.centres, self.quantiles * factor)
+        bands = _bands(predicted, np.arange(1, count) / count)
+        middles = [np.median(predicted[rows]) for rows in bands]
+        by_band = np.array([_quantiles(relative[rows], weights[rows]) for rows in bands])
+        centres = np.unique([*knots, *middles])
+        quantiles = np.column_stack([np.interp(centres, middles, each) for each in by_band.T])
+        quantiles *= np.interp(centres, knots, sizes)[:, None]
+        quantiles = _narrowed(quantiles, narrowing, centres[:, None], span)
+        return cls(centres, quantiles, never_negative=bool(span[0] >= 0))
 
     def interval(self, predicted: Array, coverage: float) -> Array:
         """(rows, 2). It always holds the prediction."""
@@ -44,7 +56,42 @@ class Residuals:
             )
             for share in ((1 - coverage) / 2, (1 + coverage) / 2)
         )
-        return np.column_stack([predicted + low.clip(max=0), predicted + high.clip(min=0)])
+        limits = np.column_stack([predicted + low.clip(max=0), predicted + high.clip(min=0)])
+        return limits.clip(min=0) if self.never_negative else limits
+
+
+def _bands(predicted: Array, shares: Array) -> list[Array]:
+    """The rows of each. They are cut by value, so that equal predictions share a band."""
+    band = np.searchsorted(np.quantile(predicted, shares), predicted)
+    return [band == each for each in np.unique(band)]
+
+
+def _sizes(predicted: Array, errors: Array, span: Array) -> tuple[Array, Array]:
+    """Knots across the span, and the mean error at each. Weights would leave too few rows."""
+    count = int(np.clip(len(errors) // LEAST_ROWS_A_SIZE, 1, 4))
+    tails = 1 / count / 3.0 ** np.arange(1, 4)
+    tails = tails[tails * len(errors) >= LEAST_ROWS_A_SIZE]
+    bands = _bands(predicted, np.sort([*tails, *np.arange(1, count) / count, *1 - tails]))
+    knots, sizes = (np.array([each[rows].mean() for rows in bands]) for each in (predicted, errors))
+    # Where errors are far below the usual, a ratio to them would be wild.
+    sizes = sizes.clip(min=errors.mean() / 4 or np.finfo(float).tiny)
+    middle, ends = np.median(predicted), [0, -1]
+    # Past the outer knots, a size that has doubled since the middle goes on growing. Less may be
+    # chance.
+    usual = np.interp(middle, knots, sizes)
+    growth = np.where(sizes[ends] > 2 * usual, sizes[ends] - usual, 0)
+    behind, ahead = np.abs(knots[ends] - middle), np.abs(span - knots[ends])
+    further = np.divide(ahead, behind, out=np.zeros(2), where=behind > ROUNDING * ahead)
+    first, last = sizes[ends] + growth * further
+    return np.r_[span[0], knots.clip(*span), span[1]], np.r_[first, sizes, last]
+
+
+def _narrowed(quantiles: Array, factor: float, centres: Array, span: Array) -> Array:
+    """A limit that nearly reaches an end of the span reaches it, as many targets may be there."""
+    down, up = (span[0] - centres) * (1 + ROUNDING), (span[1] - centres) * (1 + ROUNDING)
+    narrow = quantiles * factor
+    narrow = np.where(quantiles <= 0.85 * down, np.minimum(narrow, down), narrow)
+    return np.where(quantiles >= 0.85 * up, np.maximum(narrow, up), narrow)
 
 
 def _quantiles(residuals: Array, weights: Array) -> Array:
