@@ -177,7 +177,9 @@ def test_a_shuffled_frame_is_scored_row_for_row(kind):
     assert model.score(frame[list(X)], frame.y, frame.area) == pytest.approx(
         model.score(X, y, X.area)
     )
-    assert model.score(dd.from_pandas(X, npartitions=3), y) == pytest.approx(model.score(X, y))
+    indexed = dd.from_pandas(X.set_index(y), npartitions=3, sort=False)
+    for target in (y, indexed.index):
+        assert model.score(indexed, target) == pytest.approx(model.score(X, y))
 
 
 @pytest.mark.parametrize("gaps", [slice(100), slice(100, 200), slice(200, 300)])

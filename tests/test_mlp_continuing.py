@@ -135,13 +135,25 @@ def test_a_callback_may_replace_weights_as_well_as_edit_them(name, whole_list):
     assert_array_equal(fitted(swap), fitted(edit))
 
 
-def test_a_callback_that_resizes_a_layer_is_refused():
+def test_a_callback_that_resizes_a_layer_is_warned():
     def prune(progress):
         progress.model.coefs_ = [np.ones((3, 1)), np.ones((1, 1))]
         progress.model.intercepts_ = [np.ones(1), np.ones(1)]
 
-    with pytest.raises(ValueError, match=r"changed the layer sizes from \(3, 6, 1\) to \(3, 1"):
+    with pytest.warns(UserWarning, match=r"changed the layer sizes from \(3, 6, 1\) to \(3, 1"):
         small().fit(X, Y, callback=prune)
+
+
+def test_a_callback_may_swap_two_layers():
+    seen = []
+
+    def swap(progress):
+        coefs = progress.model.coefs_
+        seen.extend([coefs[1].copy(), coefs[0].copy()])
+        coefs[:2] = coefs[1], coefs[0]
+
+    model = small(hidden_layer_sizes=(3, 3), max_iter=1).fit(X, Y, callback=swap)
+    assert_array_equal(model.coefs_[:2], seen)
 
 
 def test_a_memory_mapped_network_trains_on(tmp_path):
@@ -175,12 +187,22 @@ def test_a_changed_setting_takes_effect(change):
 @pytest.mark.parametrize(
     "change", [{"hidden_layer_sizes": 7}, {"activation": "tanh"}, {"loss": "poisson"}]
 )
-def test_a_change_of_structure_is_refused_by_name(later, change):
-    model = later(small().partial_fit(X, Y))
+def test_a_change_of_structure_is_refused_by_name(change):
+    model = small().partial_fit(X, Y)
     before = model.predict(X)
     with pytest.raises(ValueError, match=f"{next(iter(change))}.* has changed"):
         model.set_params(**change).partial_fit(X, abs(Y))
     assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize(
+    "change", [{"hidden_layer_sizes": 7}, {"activation": "tanh"}, {"loss": "poisson"}]
+)
+def test_a_loaded_model_goes_on_after_a_change_of_structure_with_a_warning(change, tmp_path):
+    small().partial_fit(X, Y).save(tmp_path / "m")
+    with pytest.warns(UserWarning, match=f"{next(iter(change))}.* has changed"):
+        model = load(tmp_path / "m").set_params(**change).partial_fit(X, abs(Y))
+    assert model.t_ == 120
 
 
 def test_column_names_count_until_a_new_fit_on_an_array():

@@ -176,3 +176,14 @@ def test_an_edited_output_is_applied(task, output, rows, tmp_path):
             assert_array_equal(model.predict(rows), theirs.predict(rows))
         method = "predict_proba" if hasattr(theirs, "classes_") else "predict"
         assert_allclose(getattr(model, method)(rows), getattr(theirs, method)(rows), atol=1e-8)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_multilabel_weights_may_be_copied_in(fitted, tmp_path):
+    ours = fit_both("binary", X)[0] if fitted else deltaprop.MLPClassifier((7, 5))
+    _, theirs = fit_both("multilabel", X)
+    for name in ("coefs_", "intercepts_", "classes_", "n_outputs_", "out_activation_"):
+        setattr(ours, name, getattr(theirs, name))
+    ours.save(tmp_path / "m")
+    for model in (ours, deltaprop.load(tmp_path / "m")):
+        assert_array_equal(model.predict(X), theirs.predict(X))

@@ -158,7 +158,7 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         structure["loss"] = output
         memory = None if role == "new" else getattr(self, "_memory", None)
         if memory and old:
-            mlp_memory.require_unchanged(memory, structure, old[0])
+            mlp_memory.check_unchanged(memory, structure, old[0])
         sizes = old[0].sizes if old else (samples.inputs.shape[1], *widths, outputs)
         if (sizes[0], sizes[-1]) != (samples.inputs.shape[1], outputs):
             raise ValueError(
@@ -193,11 +193,11 @@ class BaseMLP(CallbackSupportMixin, SavedMLP):
         """Training holds on to its own arrays, which a callback may have put others in place of."""
         live, (net, edited) = self._memory.state.parameters, self._model()
         if net.sizes != self._architecture.sizes:
-            raise ValueError(
+            return warn(
                 f"A callback changed the layer sizes from {self._architecture.sizes} to "
-                f"{net.sizes}. Stop the fit, and go on with warm_start=True."
+                f"{net.sizes}, so this fit trains its weights no further. Return True to stop it."
             )
-        live.assign(edited)
+        live.assign(edited.copy())  # One layer's new weights may be another's old ones.
         self._show(live)
 
     def _generator(self, memory: mlp_memory.Memory | None) -> np.random.RandomState:

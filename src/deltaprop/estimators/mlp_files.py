@@ -19,7 +19,6 @@ from deltaprop.files.network_format import (
     store_labels,
     store_network,
 )
-from deltaprop.maths.activations import ALIASES
 from deltaprop.training.history import History
 
 _ATTRIBUTES = (
@@ -123,8 +122,8 @@ class SavedMLP(FittedMLP):
             structure = mlp_memory.structure_of(
                 *self._hidden_layers(self.hidden_layer_sizes, self.activation)
             )
-        spellings = {name: alias for alias, name in ALIASES.items()}
-        structure["loss"] = spellings.get(str(net.output), str(net.output))
+        if not is_classifier(self):
+            structure["loss"] = "exp" if str(net.output) == "exp" else "identity"
         curves = ("loss_curve_", "validation_loss_curve_", "validation_scores_")
         history = History(*(list(getattr(self, name, None) or ()) for name in curves))
         self._memory = mlp_memory.restored(structure, self.t_, history)

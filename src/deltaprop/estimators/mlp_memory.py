@@ -10,6 +10,7 @@ from scipy import sparse
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
+from deltaprop.errors import warn
 from deltaprop.maths.activations import Activation
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.training.history import History
@@ -45,16 +46,21 @@ def structure_of(widths: Sequence[int], hidden: Sequence[Activation]) -> dict[st
     }
 
 
-def require_unchanged(memory: Memory, structure: dict[str, Any], net: Architecture) -> None:
+def check_unchanged(memory: Memory, structure: dict[str, Any], net: Architecture) -> None:
     """A setting may change only so as to describe the network as it is, as after pruning."""
     actual = structure_of(net.sizes[1:-1], net.activations[:-1])
     for name, value in structure.items():
-        if value not in (memory.structure[name], actual.get(name)):
-            also = " or leaky_slope" if name == "activation" else ""
+        if value in (memory.structure.get(name, value), actual.get(name)):
+            continue
+        setting = name + " or leaky_slope" * (name == "activation")
+        cure = "Set it back, or call fit with warm_start=False."
+        if memory.structure["random_state"] != FROM_FILE:
             raise ValueError(
-                f"{name}{also} has changed since the last fit, so training cannot go on from its "
-                "weights. Set it back, or call fit with warm_start=False."
+                f"{setting} has changed since the last fit, so training cannot go on from its "
+                f"weights. {cure}"
             )
+        # Programs rely on being able to go on from any file.
+        warn(f"{setting} has changed, but training goes on from the saved layers. {cure}")
 
 
 def restored(structure: dict[str, Any], rows_seen: int, history: History) -> Memory:

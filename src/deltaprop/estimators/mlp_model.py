@@ -42,9 +42,11 @@ def _ending_in(net: Architecture, output: str) -> Architecture:
 
 
 def gives_indicators(classifier: "FittedMLP") -> bool:
-    """Of one with several outputs. If its weights were put in by hand, only its output tells."""
-    output = getattr(classifier, "out_activation_", "softmax")
-    return bool(getattr(classifier, "_multilabel", output != "softmax"))
+    """Of one with several outputs. One that learned to pick a class does so from logits too."""
+    if getattr(classifier, "out_activation_", "softmax") == "softmax":
+        return False
+    fitted = getattr(classifier, "_architecture", None)
+    return fitted is None or str(fitted.output) != "softmax"
 
 
 class FittedMLP(MLPSettings, BaseEstimator, ABC):
@@ -109,7 +111,8 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             return Architecture(sizes, fitted.activations, fitted.loss), parameters
         _, hidden = self._hidden_layers(sizes[1:-1], self.activation)
         output, loss = self._loss(sizes[-1], own)
-        return Architecture(sizes, (*hidden, named(output)), loss), parameters
+        net = Architecture(sizes, (*hidden, named(output)), loss)
+        return _ending_in(net, getattr(self, "out_activation_", output)), parameters
 
     def _predicting_model(
         self, dtype: np.dtype[Any] | None = None

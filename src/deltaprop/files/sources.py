@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import final
 
@@ -225,10 +225,20 @@ class Source:
     def common_type(self, name: str) -> pa.DataType:
         """One that holds the column's cells from every file. Text does, if no other will."""
         schemas = [pa.schema({name: file.types[name]}) for file in self._files]
+        first = schemas[0].types[0]
+        if len(set(schemas)) == 1:
+            return first
         try:
-            return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            widest = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowException:
             return pa.string()
+        # Long identifiers fit no float, so only the cells can tell.
+        for dtype in (first, widest) if pa.types.is_integer(first) else (widest,):
+            with suppress(pa.ArrowException):
+                for piece in self.pieces():
+                    piece.table[name].cast(dtype)
+                return dtype
+        return pa.string()
 
     def left_out(self) -> Counter[str]:
         """In the last pass."""

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from deltaprop.arrays import Array
 
 
@@ -48,13 +50,12 @@ def computed_together(*columns: Any) -> list[Any]:
 
     What is not a Dask Series or DataFrame is passed through.
     """
-    import pandas as pd
     from dask.base import compute
 
     lazy = [i for i, each in enumerate(columns) if hasattr(each, "divisions")]
     delayed = [columns[i].to_delayed(optimize_graph=False) for i in lazy]
     parts = compute(*delayed)  # type: ignore[no-untyped-call]
-    whole = dict(zip(lazy, map(pd.concat, parts), strict=True))
+    whole = dict(zip(lazy, map(np.concatenate, parts), strict=True))
     return [whole.get(i, each) for i, each in enumerate(columns)]
 
 
