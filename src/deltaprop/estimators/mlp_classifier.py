@@ -12,8 +12,9 @@ from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Samples
 from deltaprop.estimators import labels
 from deltaprop.estimators.inputs import require_same_length
-from deltaprop.estimators.mlp import BaseMLP, Given, only_if_stochastic
+from deltaprop.estimators.mlp import BaseMLP, only_if_stochastic
 from deltaprop.estimators.mlp_model import gives_indicators
+from deltaprop.estimators.mlp_start import Given
 from deltaprop.maths.losses import Loss
 
 

@@ -13,7 +13,8 @@ from deltaprop import checks
 from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Samples
 from deltaprop.estimators.inputs import require_same_length
-from deltaprop.estimators.mlp import BaseMLP, Given, only_if_stochastic
+from deltaprop.estimators.mlp import BaseMLP, only_if_stochastic
+from deltaprop.estimators.mlp_start import Given
 from deltaprop.maths.activations import named
 from deltaprop.maths.losses import DISTANCES, Loss, loss_for
 
