@@ -119,7 +119,7 @@ class _TextOrSheet:
         self.left_out = body.left_out + Counter(title=self._layout.titles)
 
 
-def _is_text(dtype: pa.DataType) -> bool:
+def _is_string(dtype: pa.DataType) -> bool:
     return str(dtype).startswith(("string", "large_string"))
 
 
@@ -136,7 +136,7 @@ class _Parquet:
         self._stored = [field.name for field in fields]
         self.names = [name.strip() for name in self._stored]
         self.types = {
-            field.name.strip(): pa.string() if _is_text(field.type) else field.type
+            field.name.strip(): pa.string() if _is_string(field.type) else field.type
             for field in fields
         }
         if len(self.names) > MOST_COLUMNS:
@@ -163,7 +163,7 @@ class _Parquet:
             ):
                 batch.validate(full=True)
                 columns = [
-                    tidied(c.cast(pa.string())) if _is_text(c.type) else c for c in batch.columns
+                    tidied(c.cast(pa.string())) if _is_string(c.type) else c for c in batch.columns
                 ]
                 lines = np.arange(done + 1, done + batch.num_rows + 1)
                 yield require_short_cells(

@@ -24,7 +24,10 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 def write_tables(
     tables: Iterable[pa.Table], file: IO[bytes], name: str, to_terminal: bool = False
 ) -> None:
-    """In the format that the name ends in; CSV by default. There must be at least one table."""
+    """In the format that the name ends in; CSV by default.
+
+    There must be at least one table. For Parquet, all must have the same types.
+    """
     name = name.lower()
     if name.endswith(".gz"):
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
@@ -34,7 +37,7 @@ def write_tables(
     if name.endswith((".parquet", ".pq")):
         with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
             for table in tables:
-                writer.write_table(table.cast(first.schema))
+                writer.write_table(table)
         return None
     if name.endswith(".xlsx"):
         return _write_sheet(first.column_names, _rows(tables), file)

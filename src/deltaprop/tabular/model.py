@@ -70,7 +70,7 @@ class TableModel:
         return result
 
     def warn_of_renamed_levels(self, table: pa.Table) -> None:
-        """A few unseen levels are usual. Nothing else, in a column that matters, is a mistake."""
+        """Some unseen levels are usual. If a column that matters has only those, it was recoded."""
         if table.num_rows < 20:
             return
         for column, share in zip(self.encoder.columns, self.importance, strict=True):
