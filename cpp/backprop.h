@@ -10,6 +10,7 @@ public:
     // Comes between the passes and the update. A band adds up its penalty in another order than its
     // panels do, so the choice rests on the batch's first rows, which no number of threads changes.
     void plan_descent(const Slice& slice) {
+        if (by_gates(slice)) gated_[0].read_gates(state_, slice.rows);
         for (Index l = 0; l < depth_ && slice.first; ++l) {
             const Share all{0, slice.rows};
             // Skipping the deltas' zeros leaves a gradient to transpose, at the cost of some 10
@@ -30,6 +31,8 @@ public:
     // other threads have been reading them.
     template <class Update>
     double descend(const Slice& slice, const Piece& piece, int thread = 0, bool shared = false) {
+        if (piece.layer + 2 >= depth_ && by_gates(slice))
+            return descend_by_gates<Update>(slice, piece, thread, shared);
         const Zeros skipped = skipped_[piece.layer];
         const Index band = piece.column - piece.column % band_width;
         if (skipped == Zeros::of_inputs && holds_band({band, layers_[piece.layer].outputs}))
@@ -127,6 +130,34 @@ private:
         rest.first = std::max(piece.first, banded);
         rest.count = end - rest.first;
         return squares + descend_densely<Update>(slice, rest, thread, shared);
+    }
+
+    // The gated layer and the output, some of whose gradients `read_gates` has stored. A table
+    // serves a band of inputs and all the outputs, so the pieces with those inputs share the bands.
+    template <class Update>
+    __attribute__((noinline)) double descend_by_gates(const Slice& slice, const Piece& piece,
+                                                      int thread, bool shared) {
+        const Dense& layer = layers_[piece.layer];
+        if (layer.lone) {
+            descend_biases<Update>(slice, piece, nullptr);
+            return descend_stored(layer.inputs, descent_of<Update>(slice, piece, layer.weights));
+        }
+        if (piece.first == 0 && piece.column == 0) {
+            const Update update(slice.controls, slice.pace(depth_ + piece.layer, false));
+            for (Index at = layer.biases; at < layer.biases + layer.outputs; at += lanes)
+                update(state_, at, load(state_.values + at), load(state_.gradients + at));
+        }
+        const Index bands = round_up(piece.count, table_width) / table_width;
+        const Index columns = round_up(layer.outputs, panel_width), end = piece.first + piece.count;
+        double squares = 0;
+        for (Index band = bands * piece.column / columns;
+             band < bands * (piece.column + panel_width) / columns; ++band) {
+            const Index first = piece.first + band * table_width;
+            squares += gated_[thread].descend(
+                gated_[0], {first, std::min(first + table_width, end)}, x_[piece.layer], slice.rows,
+                shared || large(), descent_of<Update>(slice, piece, 0));
+        }
+        return squares;
     }
 
     // For the parameters from `at` on.

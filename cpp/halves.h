@@ -60,12 +60,14 @@ private:
         const Slice& slice = *sides_[side].slice;
         Backprop& backprop = *halves_[side];
         backprop.close(slice, tray);
+        backprop.plan_descent(slice);
         double squares = 0;
         for (const Piece& piece : pieces_) {
             if (piece.side == side) squares += backprop.descend<Update>(slice, piece);
             else if (piece.layer > 1) backprop.descend<Update>(slice, piece);
         }
-        return {side ? 0 : backprop.add_losses(0, slice.rows), squares, slice.weight};
+        // Side 0 has had the second layer's biases to update.
+        return {side ? backprop.add_losses(0, slice.rows) : 0, squares, slice.weight};
     }
 
     const Index width_; // Of the second layer's z.

@@ -102,6 +102,8 @@ using Real = REAL;
 #include "skip_product.h"
 #include "pieces.h"
 #include "skip_layers.h"
+#include "gate_product.h"
+#include "gate_layer.h"
 #include "amx_registers.h"
 #include "amx_digits.h"
 #include "amx_product.h"

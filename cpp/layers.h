@@ -7,6 +7,7 @@ struct Dense {
     Index weights, biases;     // Offsets in the State.
     bool lone;                 // Then there are no panels; see lone.h.
     bool amx = false;          // Its products run there; see amx_layers.h.
+    bool gated = false;        // Its deltas need not be formed; see gate_layer.h.
     bool torn = false;         // A pair's sides meet within a band of its inputs; see relay.h.
     Index panel = panel_width; // Or wide_panel: a power of two. The last may be narrower.
 

@@ -27,12 +27,13 @@ struct Surprise {
 // A lone unit would use one lane, so here each lane has a row. The numbers are the same.
 template <class Unit> inline void one_unit_of_many_rows(OutputRows out, Index first, Unit unit) {
     const auto column = [=](Matrix matrix) ALWAYS_INLINE {
-        return load_some(matrix[first], matrix.stride, lanes);
+        return load_apart(matrix[first], matrix.stride, Lanes{});
     };
     const Vec scales = load(out.scales + first);
     const LossAndSlope term = unit(column(out.z), column(out.targets));
     const Vec losses = scales != 0 ? term.loss : Vec{},
               deltas = scales != 0 ? term.slope * scales : Vec{};
+#pragma GCC unroll 16
     for (Index lane = 0; lane < lanes; ++lane) {
         store(out.deltas[first + lane], Vec{deltas[lane]});
         out.losses[first + lane] = double(losses[lane]) * scales[lane];

@@ -15,10 +15,12 @@ public:
           coming_(arena_.take<const Real*>(rows)) {
         Index widest = rows;
         x_.push_back(sparse ? Matrix{} : arena_.matrix(rows, layers[0].inputs));
+        const Index room = round_up(rows, 4); // Gates are read in groups of four rows.
         for (const Dense& layer : layers) {
-            x_.push_back(arena_.matrix(rows, layer.outputs));
+            const Index columns = layer.gated ? GatedLayer::padded(layer.outputs) : layer.outputs;
+            x_.push_back(arena_.matrix(room, columns));
             slopes_.push_back(arena_.matrix(rows, layer.outputs));
-            deltas_.push_back(arena_.matrix(rows, layer.outputs));
+            deltas_.push_back(arena_.matrix(room, layer.outputs));
             if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
             widest = std::max({widest, round_up(layer.outputs, lanes), layer.inputs / lanes});
         }
@@ -37,6 +39,9 @@ public:
         const bool may_skip = !seam && rows >= least_rows_to_skip && holds_band({0, most_units});
         for (int thread = 0; thread < threads && may_skip; ++thread)
             skipping_.emplace_back(arena_, rows, most_units);
+        for (int thread = 0; thread < threads && depth_ > 1 && layers[depth_ - 2].gated; ++thread)
+            gated_.emplace_back(arena_, layers[depth_ - 2], layers.back(), x_[depth_ - 1],
+                                deltas_.back(), room);
     }
 
     std::optional<EmbeddingPasses> embedding;
@@ -147,6 +152,7 @@ public:
 
     // Equation (4), for some of layer l's inputs.
     void pass_back(const Slice& slice, Index l, Span inputs, Share share) {
+        if (layers_[l].lone && by_gates(slice)) return;
         const Matrix below = deltas_[l - 1].from(share.begin);
         const Matrix slopes = slopes_[l - 1].from(share.begin);
         const auto with = [&](auto finish) { through(slice, l, inputs, share, below, finish); };
@@ -170,6 +176,11 @@ protected:
     // With their moments, more parameters than this outgrow a second-level cache.
     bool large() const { return extras_.back() > 1 << 16; }
 
+    // Whether the last hidden layer goes by its gates in this step. Dropout rules that out.
+    bool by_gates(const Slice& slice) const {
+        return gates_built && !gated_.empty() && plain_relu(slice, depth_ - 2);
+    }
+
     const Architecture& architecture_;
     const std::vector<Dense>& layers_;
     const std::vector<Index>& extras_;
@@ -186,6 +197,7 @@ protected:
     std::vector<Real*> scratch_;           // A panel for each thread.
     std::vector<AmxLayers> amx_;           // One for each thread, if any layer runs on AMX.
     std::vector<SkippingLayers> skipping_; // Likewise, if any layer is large enough.
+    std::vector<GatedLayer> gated_;        // Likewise, if the last hidden layer is gated.
     double* losses_;
     Real* scales_;
     const Real** coming_; // The inputs of the next slice.
@@ -295,6 +307,9 @@ private:
             return amx_[share.thread].backward(layers_[l], inputs, state_.values,
                                                {deltas, share.rows, layers_[l].outputs}, below,
                                                finish);
+        if (layers_[l].gated && by_gates(slice))
+            return gated_[share.thread].backward(inputs, state_.values, share.begin, share.rows,
+                                                 finish);
         if (gain_on_deltas(l, share) > 0)
             inputs = skipping_[share.thread].backward(layers_[l], inputs, state_.values, deltas,
                                                       share.rows, below, finish);

@@ -19,6 +19,12 @@ inline Vec load(const Real* from) { return *reinterpret_cast<const UnalignedVec*
 inline void store(Real* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
 template <class Vector = Vec> inline Vector splat(Real value) { return value - Vector{}; }
 
+// A vector of elements that lie `step` apart.
+template <std::size_t... Lane>
+ALWAYS_INLINE inline Vec load_apart(const Real* from, Index step, std::index_sequence<Lane...>) {
+    return Vec{from[Index(Lane) * step]...};
+}
+
 // Up to a vector of elements that lie `step` apart, filled up with zeros.
 inline Vec load_some(const Real* from, Index step, Index count) {
     if (step == 1 && count >= lanes) return load(from);

@@ -66,7 +66,7 @@ private:
 
     // What the buffers and the pieces were made for.
     struct Scheme {
-        bool sparse, amx, relayed;
+        bool sparse, amx, relayed, gated;
         Index seam;
 
         bool operator==(const Scheme&) const = default;
@@ -227,6 +227,10 @@ private:
         const Index useful_parts =
             sparse || amx || seam ? 1 : RowSplit::parts_for(architecture_, size_, batch);
         const bool relayed = useful_parts > 1 && plain && size_ <= Relay::most_parameters;
+        // A gradient by gates takes the whole batch at once.
+        const bool gated =
+            plain && useful_parts == 1 && GatedLayer::suits(architecture_, size_, batch);
+        if (layers_.size() > 1) layers_[layers_.size() - 2].gated = gated;
         const Index parts = relayed ? 1 : useful_parts;
         if (parts != (split_ ? split_->parts() : 1)) {
             split_.reset();
@@ -238,7 +242,7 @@ private:
         if ((rows + 64) * size_ > (1 << 28)) governor_.start_at_top();
         // A sparse layer adds to its stored gradient, which an abandoned call may have left full.
         if (sparse) std::fill_n(state_.gradients, layers_[0].biases, Real(0));
-        const Scheme scheme{sparse, amx, relayed, seam};
+        const Scheme scheme{sparse, amx, relayed, gated, seam};
         if (backprop_ && rows <= capacity_ && scheme == scheme_) return;
         capacity_ = 0; // Until all has been allocated.
         backprop_.emplace(architecture_, layers_, extras_, state_, rows, most_threads_, sparse,
