@@ -24,7 +24,7 @@ public:
             if (architecture.embedding) bends_.push_back(arena_.matrix(rows, layer.outputs));
             widest = std::max({widest, round_up(layer.outputs, lanes), layer.inputs / lanes});
         }
-        for (Index l = 0; l < (own ? 2 : depth_); ++l)
+        for (Index l = 0; l < (seam ? 1 : depth_); ++l)
             if (!layers[l].lone) panels_ += (units(l).count() - 1) / layers[l].panel + 1;
         if (seam && !own) beyond_seam_ = arena_.matrix(rows, layers[1].outputs);
         targets_ = arena_.matrix(rows, layers.back().outputs);
@@ -36,7 +36,7 @@ public:
             amx_.emplace_back(arena_, rows);
         const Index most_units =
             *std::max_element(architecture.sizes.begin() + sparse, architecture.sizes.end());
-        const bool may_skip = !seam && rows >= least_rows_to_skip && holds_band({0, most_units});
+        const bool may_skip = rows >= least_rows_to_skip && holds_band({0, most_units});
         for (int thread = 0; thread < threads && may_skip; ++thread)
             skipping_.emplace_back(arena_, rows, most_units);
         for (int thread = 0; thread < threads && depth_ > 1 && layers[depth_ - 2].gated; ++thread)
@@ -71,8 +71,8 @@ public:
         forward(slice, 0, units(0), share, lookahead);
         if (seam_) {
             const Matrix low = x_[2].from(share.begin), high = beyond_seam_.from(share.begin);
-            weigh(1, {0, seam_}, units(1), share, false, low, lookahead);
-            weigh(1, {seam_, layers_[1].inputs}, units(1), share, false, high, lookahead);
+            weigh_side({0, seam_}, share, low);
+            weigh_side({seam_, layers_[1].inputs}, share, high);
             join(slice, share, high);
         }
         finish_passes(slice, seam_ ? 2 : 1, share, lookahead);
@@ -82,9 +82,10 @@ public:
     // the second takes the other half's.
     Matrix open(const Slice& slice) {
         const Share all{0, slice.rows};
+        begin_slice();
         Lookahead lookahead = gather(slice, all);
         forward(slice, 0, own_, all, lookahead);
-        weigh(1, own_, units(1), all, false, x_[2], lookahead);
+        weigh_side(own_, all, x_[2]);
         return x_[2];
     }
 
@@ -211,7 +212,7 @@ private:
     }
 
     double gain(Index l, Matrix left, Share share, Index depth, Index columns) const {
-        if (skipping_.empty() || layers_[l].amx || !x_[l].data) return 0;
+        if (skipping_.empty() || seam_ || layers_[l].amx || !x_[l].data) return 0;
         return gain_from_skipping(left.from(share.begin), share.rows, depth, columns);
     }
 
@@ -260,6 +261,19 @@ private:
                           z.from_column(column), lookahead);
             lookahead.advance();
         }
+    }
+
+    // The second layer's z from the inputs on one side of the seam. No other product of so short a
+    // step skips zeros.
+    void weigh_side(Span inputs, Share share, Matrix z) {
+        const Dense& layer = layers_[1];
+        const Matrix x = x_[1].from(share.begin).from_column(inputs.first);
+        Span rest = units(1);
+        if (gain_from_skipping(x, share.rows, inputs.count(), layer.outputs) > 0)
+            rest = skipping_[share.thread].forward_side(layer, inputs, state_.values, x, share.rows,
+                                                        z);
+        Lookahead none;
+        weigh(1, inputs, rest, share, false, z, none);
     }
 
     // Adds the share of the second layer's z from the other side of the seam.

@@ -67,10 +67,8 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel& panel, Start& start,
 }
 
 // Six rows of sums, a row of the widest panel and a broadcast fill 15 of AVX2's 16 registers, and
-// 29 of AVX-512's 32. There, a narrower panel leaves room for more.
-constexpr Index tile_rows(Index width) {
-    return VECTOR_BYTES == 64 && width <= panel_width ? 8 : 6;
-}
+// 29 of AVX-512's 32. A narrower panel has room for more, and needs them to keep the units busy.
+constexpr Index tile_rows(Index width) { return width <= wide_panel / 2 ? 8 : 6; }
 
 template <int Vectors, class Sum, bool Trickles = false, class Start, class Finish>
 ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel& panel, Start& start, Finish& finish) {

@@ -17,6 +17,44 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index 
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
+// The same without the activation, for a step so short that a copy of the weights would cost what
+// skipping saves. It reads the band's wide panels where they lie, `apart` from each other.
+__attribute__((noinline)) inline void forward_band_in_place(const Marks* marks, Matrix x,
+                                                            Index rows, Index inputs,
+                                                            const Real* weights, Index apart,
+                                                            const Real* biases, Matrix z) {
+    constexpr int vectors = wide_panel / lanes;
+    for (Index first = 0; first < inputs;
+         first += block_depth, weights += block_depth * wide_panel) {
+        const char* panels[band_vectors / vectors];
+#pragma GCC unroll 4
+        for (int i = 0; i < band_vectors / vectors; ++i) {
+            panels[i] = reinterpret_cast<const char*>(weights + i * apart);
+            asm("" : "+r"(panels[i])); // Or each is worked out again from the one before.
+        }
+        for (Index row = 0; row < rows; ++row) {
+            const Real *factors = x[row] + first, *start = first ? z[row] : biases;
+            asm("" : "+r"(factors));
+            Vec sums[band_vectors];
+#pragma GCC unroll 8
+            for (int j = 0; j < band_vectors; ++j) sums[j] = load(start + j * lanes);
+            for (Marks bits = *marks++; bits; bits &= bits - 1) {
+                const Index k = __builtin_ctzll(bits);
+                const Vec factor = splat(factors[k]);
+                Index offset = k * wide_panel * sizeof(Real);
+                asm("" : "+r"(offset));
+#pragma GCC unroll 8
+                for (int j = 0; j < band_vectors; ++j) {
+                    const Real* right = reinterpret_cast<const Real*>(panels[j / vectors] + offset);
+                    sums[j] = fma(factor, load(right + j % vectors * lanes), sums[j]);
+                }
+            }
+#pragma GCC unroll 8
+            for (int j = 0; j < band_vectors; ++j) store(z[row] + j * lanes, sums[j]);
+        }
+    }
+}
+
 // The outputs that share a band of inputs, in a gradient that skips the deltas' zeros. A larger
 // group repays the copying of the band better, and is harder to share evenly.
 inline Index outputs_a_group(const Dense& layer) { return layer.outputs > 256 ? 128 : 64; }
@@ -46,6 +84,22 @@ public:
                 lookahead.times(panels));
             lookahead.advance(panels);
         }
+        return outputs;
+    }
+
+    // The same over the inputs on one side of a seam, with which x starts. The biases go with the
+    // first side. The second layer's panels are wide whenever there are enough rows to skip.
+    Span forward_side(const Dense& layer, Span inputs, const Real* values, Matrix x, Index rows,
+                      Matrix z) {
+        static constexpr Real zeros[band_width] = {};
+        const Marks* marks = nonzeros_.find({x.data, x.stride, 1}, rows, inputs.count());
+        Span outputs{0, layer.outputs};
+        for (Index& column = outputs.first; holds_band(outputs); column += band_width)
+            forward_band_in_place(marks, x, rows, inputs.count(),
+                                  values + layer.panel_at(column) + inputs.first * wide_panel,
+                                  layer.inputs * wide_panel,
+                                  inputs.first ? zeros : values + layer.biases + column,
+                                  z.from_column(column));
         return outputs;
     }
 

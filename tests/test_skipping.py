@@ -107,6 +107,16 @@ def test_a_relay_agrees_wherever_its_sides_meet(instruction_set, sizes, dense_in
     assert_agreement(*case, 1e-10 if dtype == np.float64 else 2e-3, 270, SGD(0.8), steps=10)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "batch"),
+    # A half has one block of depth or several, and some outputs may lie beyond the last band.
+    [([16, 64, 64, 1], 32), ([8, 266, 72, 3], 24), ([9, 128, 137, 3], 17), ([9, 131, 125, 1], 33)],
+)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-3), (np.float64, 1e-10)])
+def test_halves_agree(instruction_set, sizes, batch, dtype, tolerance):
+    assert_agreement(*largely_zeros(sizes, dtype), tolerance, batch, SGD(0.8), steps=10)
+
+
 @pytest.mark.parametrize("sizes", [[600, 500, 3], [40, 571, 500, 1], [70, 330, 939]])
 @pytest.mark.parametrize("compressed", [False, True])
 def test_threads_that_split_the_units_agree(instruction_set, sizes, compressed):
