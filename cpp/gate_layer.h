@@ -11,13 +11,14 @@ constexpr bool gates_built = VECTOR_BYTES < 64;
 // One thread's workspace.
 class alignas(page) GatedLayer {
 public:
-    // Whether the last hidden layer repays its tables. A larger network waits on memory instead.
+    // Whether the last hidden layer repays its tables. With many parameters a row, the update sets
+    // the pace, and it is slower after a table than within a tile.
     static bool suits(const Architecture& architecture, Index parameters, Index batch) {
         const Index l = architecture.depth() - 2;
         const std::vector<Index>& sizes = architecture.sizes;
         return gates_built && l > 0 && architecture.activations[l].function == Function::relu &&
                sizes.back() == 1 && std::min(sizes[l], sizes[l + 1]) >= table_width &&
-               batch >= 24 && parameters <= 1 << 17;
+               batch >= 24 && parameters <= 2048 * std::min<Index>(batch, 64);
     }
 
     // The layer's values need zeros up to this many columns, to make whole groups.
