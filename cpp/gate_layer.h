@@ -7,6 +7,7 @@
 
 // With 512 bits, a table's loads and stores would take about as long as the tiles do.
 constexpr bool gates_built = VECTOR_BYTES < 64;
+static_assert(!gates_built || wide_panel == panel_width, "The update takes panels of two vectors.");
 
 // One thread's workspace.
 class alignas(page) GatedLayer {

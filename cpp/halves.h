@@ -66,7 +66,7 @@ private:
             if (piece.side == side) squares += backprop.descend<Update>(slice, piece);
             else if (piece.layer > 1) backprop.descend<Update>(slice, piece);
         }
-        // Side 0 has had the second layer's biases to update.
+        // Side 1 adds the losses, because side 0 also updates the second layer's biases.
         return {side ? backprop.add_losses(0, slice.rows) : 0, squares, slice.weight};
     }
 

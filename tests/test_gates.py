@@ -9,6 +9,7 @@ from scipy import sparse
 from test_engines import OPTIMIZERS, problem, trajectory
 from test_skipping import assert_agreement
 
+from deltaprop.engines.interface import Controls, Pace
 from deltaprop.engines.native import NativeEngine
 from deltaprop.engines.numpy import NumpyEngine
 from deltaprop.maths.optimizers import SGD
@@ -48,6 +49,20 @@ def test_gates_agree_on_any_threads(instruction_set, widths, below, output, batc
 def test_gates_agree_however_threads_share_them(instruction_set, sizes, batch, dtype, tolerance):
     case = problem(sizes, ["relu"] * (len(sizes) - 2), "linear", "huber", batch, dtype)
     assert_agreement(*case, tolerance, batch, SGD(0.8), steps=10)
+
+
+@pytest.mark.parametrize("steps", [5, 12])  # Two threads work as a pair only on the longer run.
+def test_dropout_may_come_and_go_between_steps(instruction_set, steps):
+    net, start, samples = problem([16, 64, 64, 1], ["relu"] * 2, "linear", "huber", 400, np.float64)
+    pace = Pace(0.01, 0.0, 0.0, 0.3 * (np.arange(steps) % 3 == 1))
+    controls = Controls(SGD(), pace, [1.0] * 6, [1.0] * 6, l2=0.01, seed=3)
+    runs = []
+    for engine in (*(NativeEngine(net, start.dtype, n) for n in (1, 2)), NumpyEngine(net)):
+        parameters = start.copy()
+        losses = engine.run(parameters, [], samples, np.arange(steps * 31), 31, controls)
+        runs.append(np.append(losses, parameters.flatten()))
+    assert_array_equal(runs[1], runs[0])
+    assert_allclose(runs[0], runs[2], rtol=0, atol=1e-12)
 
 
 def test_one_engine_follows_calls_with_and_without_gates(instruction_set):
