@@ -18,6 +18,7 @@ from sklearn.metrics import (
     balanced_accuracy_score,
     d2_pinball_score,
     log_loss,
+    make_scorer,
     mean_absolute_error,
     r2_score,
 )
@@ -182,6 +183,7 @@ def test_outliers_do_not_stop_a_huber_fit_early():
     [
         ("accuracy", balanced_accuracy_score),
         (lambda model, x, y: model.score(x, y), accuracy_score),
+        (make_scorer(lambda actual, predicted: np.mean(actual == predicted)), accuracy_score),
     ],
 )
 def test_class_weights_reach_a_scorer_that_takes_weights(scoring, metric):

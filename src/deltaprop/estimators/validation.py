@@ -73,9 +73,10 @@ def stopping_metric(loss: Loss) -> Metric:
 def own_metric(estimator: Any, X: Any, y: Any, rows_weighed: bool) -> Metric:
     """The estimator's `scoring`. One that takes no weights may do without those of the classes."""
     scorer = check_scoring(estimator, estimator.scoring)
+    function = getattr(scorer, "_score_func", scorer)  # make_scorer's wrapper takes any argument.
     takes_weights = rows_weighed or any(
         each.name == "sample_weight" or each.kind is each.VAR_KEYWORD
-        for each in inspect.signature(scorer).parameters.values()
+        for each in inspect.signature(function).parameters.values()
     )
 
     def metric(_y: Array, _prediction: Array, weights: Array | None) -> float:
