@@ -81,6 +81,22 @@ def test_unsigned_labels_keep_their_last_digits(run, flag):
     assert pd.read_parquet("out.parquet").prediction.tolist() == labels.tolist()
 
 
+@pytest.mark.parametrize("flag", ["", "--stream"])
+def test_decimal_labels_past_64_bits_are_kept_or_said_to_be_rounded(run, flag):
+    level = np.arange(300) % 3
+    labels = np.array([Decimal(5), Decimal(10**20 + 1), Decimal(10**20 + 2)])[level]
+    frame = pd.DataFrame({"level": level, "label": labels})
+    frame.to_parquet("codes.parquet")
+    frame[level == 0].to_parquet("short.parquet")
+    train = f"train codes.parquet --target label {QUICK} {flag}"
+    assert "rounded to 16 digits" in run(f"{train} -o rounded.model").err
+    assert "16 digits" not in run(f"{train} --categorical label").err
+    run("predict codes.model codes.parquet -o out.parquet")
+    assert pd.read_parquet("out.parquet").prediction.tolist() == list(map(str, labels))
+    for name in ("codes", "short"):
+        assert json.loads(run(f"evaluate codes.model {name}.parquet --json").out)["accuracy"] == 1
+
+
 def test_long_labels_in_a_folder_of_text_and_parquet(run, tmp_path):
     level = np.arange(300) % 3
     frame = pd.DataFrame({"level": level, "label": 2**60 + level})

@@ -6,6 +6,7 @@ from typing import final
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.files import spellings
@@ -45,8 +46,11 @@ class Survey:
             name: Evidence(name) for name, kind in kinds.items() if kind != "category"
         }
         self._typed: dict[str, tuple[pa.DataType, str]] = {}
+        self._long_labels: str | None = None  # The target, if Parquet has it past 64 bits.
         for piece in source.pieces():
             self._add(piece)
+            if target is not None and _outgrows_integers(piece.table[target]):
+                self._long_labels = target
             if self._size > most_bytes:
                 raise MemoryError(
                     f"{source.name} does not fit in memory. Train on it in pieces, with --stream."
@@ -62,6 +66,8 @@ class Survey:
         if target is not None and kinds[target] is None and self._forms[target] in as_typed:
             del self._forms[target]
         self._integers = {name for name in self._forms if self._needs_integers(name, target)}
+        if self._long_labels is not None and kinds[self._long_labels] != "category":
+            self._caution_of_rounding(self._long_labels)
         self.notes += self.cautions
         for name, (dtype, where) in self._typed.items():
             if name in self._evidence and self._evidence[name].filled and not self._forms.get(name):
@@ -155,11 +161,15 @@ class Survey:
         if size < 2**63 and (typed is None or typed == pa.int64()):
             return size >= EXACT or typed is not None
         if size >= EXACT and (self._kinds[name] is None or name == target):
-            self.cautions.append(
-                f"The numbers of column {quoted(name)} are rounded to 16 digits. "
-                f"If they are codes or labels, use --categorical {_argument(name)}."
-            )
+            self._caution_of_rounding(name)
         return False
+
+    def _caution_of_rounding(self, name: str) -> None:
+        caution = (
+            f"The numbers of column {quoted(name)} are rounded to 16 digits. "
+            f"If they are codes or labels, use --categorical {_argument(name)}."
+        )
+        self.cautions += [caution] * (caution not in self.cautions)
 
     def _note_unit(self, evidence: Evidence, form: str) -> None:
         name = evidence.name
@@ -255,6 +265,8 @@ class Survey:
         raise ValueError(f"{misfit} in a column of {noun}{written}. {cure}.")
 
     def _converted(self, name: str, column: pa.Array) -> pa.Array:
+        if name == self._long_labels and self._kinds[name] == "category":
+            column = column.cast(pa.string())
         if column.type != pa.string():
             words = (*self._earlier.missing_in(column.type), *self.source.options.missing)
             return without_missing(column, words) if words else column
@@ -287,6 +299,11 @@ def _as_integers(values: Array, cells: pa.Array, mark: str) -> pa.Array:
     sizes = spellings.bare_digits(cells.filter(long), mark).cast(pa.int64()).to_numpy()
     whole[long] = np.sign(whole[long]) * sizes
     return pa.array(whole, mask=np.isnan(values))
+
+
+def _outgrows_integers(column: pa.ChunkedArray) -> bool:
+    whole = pa.types.is_decimal(column.type) and column.type.scale == 0
+    return whole and any(abs(end or 0) >= 2**63 for end in pc.min_max(column).as_py().values())
 
 
 def _family(dtype: pa.DataType) -> str:
