@@ -15,10 +15,10 @@ public:
             const Share all{0, slice.rows};
             // Skipping the deltas' zeros leaves a gradient to transpose, at the cost of some 10
             // rows. Beyond 256 rows, a slice's size may depend on the threads.
-            const double transposing = 10. / double(std::min<Index>(slice.rows, 256));
+            const double row = 1. / double(std::min<Index>(slice.rows, 256));
             const double inputs = gain_on_inputs(l, all);
-            const double deltas = layers_[l].torn ? 0 : gain_on_deltas(l, all) - transposing;
-            if (std::max(inputs, deltas) <= 0) skipped_[l] = Zeros::none;
+            const double deltas = layers_[l].torn ? 0 : gain_on_deltas(l, all) - 10 * row;
+            if (std::max(inputs, deltas) <= skip_tuning().sweep * row) skipped_[l] = Zeros::none;
             else skipped_[l] = inputs >= deltas ? Zeros::of_inputs : Zeros::of_deltas;
         }
     }
@@ -36,7 +36,7 @@ public:
         const Zeros skipped = skipped_[piece.layer];
         const Index band = piece.column - piece.column % band_width;
         if (skipped == Zeros::of_inputs && holds_band({band, layers_[piece.layer].outputs}))
-            return descend_skipping_inputs<Update>(slice, piece, thread);
+            return descend_skipping_inputs<Update>(slice, piece, thread, shared);
         if (skipped == Zeros::of_deltas)
             return descend_skipping_deltas<Update>(slice, piece, thread, shared);
         return descend_densely<Update>(slice, piece, thread, shared);
@@ -95,14 +95,15 @@ private:
     // Each piece has its own biases, but a band's first one takes the weights of all.
     template <class Update>
     __attribute__((noinline)) double descend_skipping_inputs(const Slice& slice, const Piece& piece,
-                                                             int thread) {
+                                                             int thread, bool shared) {
         if (piece.first == 0) descend_biases<Update>(slice, piece, nullptr);
         if (piece.column % band_width) return 0;
         const Index l = piece.layer;
         const Span outputs{piece.column, std::min(piece.column + band_width, layers_[l].outputs)};
-        return skipping_[thread].descend(
-            layers_[l], {piece.first, piece.first + piece.count}, outputs, inputs_of(slice, piece),
-            deltas_of(slice, piece), slice.rows, !slice.first, descent_of<Update>(slice, piece, 0));
+        return skipping_[thread].descend(layers_[l], {piece.first, piece.first + piece.count},
+                                         outputs, inputs_of(slice, piece), deltas_of(slice, piece),
+                                         slice.rows, !slice.first, shared || large(),
+                                         descent_of<Update>(slice, piece, 0));
     }
 
     // Here a band runs along the inputs, and serves a group of outputs. The group's pieces share
@@ -124,7 +125,7 @@ private:
             squares += skipping_[thread].descend_transposed(
                 layer, {first, std::min(first + band_width, layer.inputs)}, outputs,
                 inputs_of(slice, piece), deltas_of(slice, piece), slice.rows, !slice.first,
-                descent_of<Update>(slice, piece, 0));
+                shared || large(), descent_of<Update>(slice, piece, 0));
         if (end <= banded) return squares;
         Piece rest = piece;
         rest.first = std::max(piece.first, banded);

@@ -24,6 +24,7 @@ __attribute__((noinline)) inline void forward_band_in_place(const Marks* marks, 
                                                             const Real* weights, Index apart,
                                                             const Real* biases, Matrix z) {
     constexpr int vectors = wide_panel / lanes;
+    const Index block_depth = skip_tuning().block_depth;
     for (Index first = 0; first < inputs;
          first += block_depth, weights += block_depth * wide_panel) {
         const char* panels[band_vectors / vectors];
@@ -58,6 +59,37 @@ __attribute__((noinline)) inline void forward_band_in_place(const Marks* marks, 
 // The outputs that share a band of inputs, in a gradient that skips the deltas' zeros. A larger
 // group repays the copying of the band better, and is harder to share evenly.
 inline Index outputs_a_group(const Dense& layer) { return layer.outputs > 256 ? 128 : 64; }
+
+// Fetches some of a layer's weights and their moments while their gradient is being summed. If they
+// are `distant`, the update would otherwise spend most of its time waiting for them.
+template <class Update> class StateFetcher {
+public:
+    StateFetcher(const Dense& layer, Span inputs, Span outputs, State state, bool distant)
+        : layer_(layer), inputs_(inputs), outputs_(distant ? outputs : Span{}), state_(state) {}
+
+    void spread_over(Index calls) {
+        share_ = inputs_.count() * outputs_.count() / std::max<Index>(calls, 1);
+    }
+
+    ALWAYS_INLINE void fetch() {
+        if (!outruns_prefetcher) return;
+        if (at_ >= end_) {
+            if (outputs_.count() <= 0) return;
+            const Index width = layer_.width(outputs_.first);
+            at_ = layer_.panel_at(outputs_.first) + inputs_.first * width;
+            end_ = at_ + inputs_.count() * width;
+            outputs_.first += width;
+        }
+        for (const Index stop = std::min(at_ + share_, end_); at_ < stop; at_ += cache_line)
+            prefetch_for<Update>(state_.from(at_));
+    }
+
+private:
+    const Dense& layer_;
+    Span inputs_, outputs_; // The panels that are not yet begun.
+    State state_;
+    Index at_ = 0, end_ = 0, share_ = 0;
+};
 
 // One thread's workspace. No operand has more than so many rows and columns.
 class alignas(page) SkippingLayers {
@@ -128,12 +160,13 @@ public:
     // squared weights before the update.
     template <class Update>
     double descend(const Dense& layer, Span inputs, Span outputs, Matrix x, Matrix deltas,
-                   Index rows, bool resume, Descent<Update> descent) {
+                   Index rows, bool resume, bool distant, Descent<Update> descent) {
         const auto earlier = [&](Index j) {
             return layer.from_output(descent.state.gradients, outputs.first + j);
         };
         if (resume) copy_block(earlier, inputs, sums_.data);
-        sum_gradient(x, inputs, deltas.from_column(outputs.first), rows, resume);
+        sum_gradient(x, inputs, deltas.from_column(outputs.first), rows, resume,
+                     StateFetcher<Update>(layer, inputs, outputs, descent.state, distant));
         return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index) {
             return sums_.from(input).from_column(output);
         });
@@ -143,12 +176,14 @@ public:
     // are then those of the transposed gradient.
     template <class Update>
     double descend_transposed(const Dense& layer, Span inputs, Span outputs, Matrix x,
-                              Matrix deltas, Index rows, bool resume, Descent<Update> descent) {
+                              Matrix deltas, Index rows, bool resume, bool distant,
+                              Descent<Update> descent) {
         if (resume)
             transposed_panel(layer, descent.state.gradients, inputs.first, band_width, outputs,
                              sums_.data);
         sum_gradient(deltas, {outputs.first, round_up(outputs.end, lanes)},
-                     x.from_column(inputs.first), rows, resume);
+                     x.from_column(inputs.first), rows, resume,
+                     StateFetcher<Update>(layer, inputs, outputs, descent.state, distant));
         alignas(64) Real strip[lanes * wide_panel];
         return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index width) {
             transpose_strip(sums_.from(output).from_column(input), width, 0, {strip, width});
@@ -158,15 +193,19 @@ public:
 
 private:
     // Each row of `sums_` gets the product of one of the units of `left` with a band of `right`.
+    template <class Update>
     __attribute__((noinline)) void sum_gradient(Matrix left, Span units, Matrix right, Index rows,
-                                                bool resume) {
+                                                bool resume, StateFetcher<Update> fetcher) {
+        const Index depth = skip_tuning().block_depth;
+        fetcher.spread_over(units.count() * round_up(rows, depth) / depth);
         const Matrix sums = sums_;
         const auto columns = [=](Index j) { return right.from_column(j); };
         multiply_skipping(
             {left.data + units.first, 1, left.stride, true}, nonzeros_, units.count(), rows, sums,
             [=](Span some, Real* block) { copy_block(columns, some, block); },
             [=](Index row, Index j) ALWAYS_INLINE { return resume ? load(sums[row] + j) : Vec{}; },
-            [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(sums[row] + j, sum); });
+            [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(sums[row] + j, sum); },
+            [&]() ALWAYS_INLINE { fetcher.fetch(); });
     }
 
     // Goes through the weights as they lie, which is faster than by rows of sums. strip(input,

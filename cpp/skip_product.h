@@ -15,21 +15,28 @@ inline bool holds_band(Span units) { return round_up(units.count(), lanes) >= ba
 // How many of so many units and their padding lie in whole bands.
 inline Index in_bands(Index units) { return round_up(units, lanes) / band_width * band_width; }
 
-// A block takes at most 16 KB, and a row has a bit for each of its elements in one.
-using Marks = std::conditional_t<VECTOR_BYTES == 64, std::uint32_t, std::uint64_t>;
-constexpr Index block_depth = std::numeric_limits<Marks>::digits;
+// A row has a bit for each of its elements in a block.
+using Marks = std::uint64_t;
+constexpr Index deepest_block = std::numeric_limits<Marks>::digits;
 
 // Fewer rows do not repay the copying of a block, nor less depth the setting up of a row.
 constexpr Index least_rows_to_skip = 16, least_depth_to_skip = 32;
 
-// The share of nonzeros up to which skipping is faster.
-inline double densest_to_skip() {
+struct SkipTuning {
+    Index block_depth; // A deeper block repays each row's setup better, if it stays in the cache.
+    double densest;    // The share of nonzeros up to which skipping is faster.
+    double sweep = 0;  // What an update costs apart from its gradient's product, in rows.
+};
+
+inline SkipTuning skip_tuning() {
 #if defined(TARGET_avx512)
     // Zen 4 works on 512 bits in two halves, so its costs are those of AVX2.
-    if (__builtin_cpu_is("amdfam19h")) return 0.7;
+    if (__builtin_cpu_is("amdfam19h")) return {32, 0.7};
+    // Zen 5 loads 512 bits as fast as it multiplies them, and its first-level cache has 48 KB.
+    if (__builtin_cpu_is("amd")) return {64, 0.75, 10};
 #endif
-    // Full 512-bit units finish a row sooner, so its setup and its loads weigh more.
-    return VECTOR_BYTES == 64 ? 0.25 : 0.7;
+    // Intel's 512-bit units finish a row sooner, so its setup and its loads weigh more.
+    return VECTOR_BYTES == 64 ? SkipTuning{32, 0.25} : SkipTuning{64, 0.7};
 }
 
 // Judges a product with so many rows, depth and columns by the first rows of its left operand.
@@ -44,7 +51,7 @@ inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index col
         for (Index j = 0; j < whole; j += lanes) count -= load(left[row] + j) != 0;
     const double nonzeros = sum_lanes(__builtin_convertvector(count, Vec))[0];
     const double banded = double(in_bands(columns)) / double(round_up(columns, lanes));
-    return (densest_to_skip() - nonzeros / double(sampled * whole)) * banded;
+    return (skip_tuning().densest - nonzeros / double(sampled * whole)) * banded;
 }
 
 // Finds the elements of a left operand that are not zero. Neighbouring bands have the same one, so
@@ -53,8 +60,8 @@ class Nonzeros {
 public:
     // No operand has more than so many rows and so much depth, or the other way round.
     Nonzeros(Arena& arena, Index rows, Index depth)
-        : marks_(arena.take<Marks>(round_up(rows, block_depth) * round_up(depth, block_depth) /
-                                   block_depth)) {}
+        : marks_(arena.take<Marks>(round_up(rows, deepest_block) * round_up(depth, deepest_block) /
+                                   skip_tuning().block_depth)) {}
 
     // The operands' values have changed.
     void forget() { known_ = {}; }
@@ -63,6 +70,7 @@ public:
     __attribute__((noinline)) const Marks* find(Left left, Index rows, Index depth) {
         const Key key{left.data, left.transposed, rows, depth};
         if (std::exchange(known_, key) == key) return marks_;
+        const Index block_depth = skip_tuning().block_depth;
         const Index stride = left.transposed ? left.depth_step : left.row_step;
         for (Index first = 0; first < depth; first += block_depth)
             (left.transposed ? mark_columns : mark_rows)(
@@ -76,9 +84,9 @@ private:
         for (Index row = 0; row < rows; ++row, data += stride) {
             Marks bits = 0;
 #pragma GCC unroll 8
-            for (Index k = 0; k < block_depth; k += lanes)
+            for (Index k = 0; k < deepest_block; k += lanes)
                 if (k < depth) bits |= Marks(nonzero_lanes(load(data + k))) << k;
-            marks[row] = bits & ~Marks(0) >> (block_depth - depth);
+            marks[row] = bits & ~Marks(0) >> (deepest_block - depth);
         }
     }
 
@@ -114,19 +122,25 @@ template <class Columns> inline void copy_block(Columns columns, Span depth, Rea
 
 // A row's work is short and ends in a branch that the processor cannot foresee, so it does not
 // reach the next rows' factors by itself.
-ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step) {
+ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step, Index depth) {
     constexpr Index rows_ahead = 4;
 #pragma GCC unroll 8
-    for (Index k = 0; k < block_depth; k += cache_line)
-        __builtin_prefetch(factors + rows_ahead * row_step + k);
+    for (Index k = 0; k < deepest_block; k += cache_line)
+        if (k < depth) __builtin_prefetch(factors + rows_ahead * row_step + k);
 }
 
+struct Idle {
+    void operator()() const {}
+};
+
 // As `multiply`, for a band of columns. fill(depth, block) lays out some rows of the right operand,
-// and unfinished sums wait in `waiting`.
-template <class Fill, class Start, class Finish>
+// and unfinished sums wait in `waiting`. meanwhile() is called for each row of each block.
+template <class Fill, class Start, class Finish, class Meanwhile = Idle>
 ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index rows, Index depth,
-                                            Matrix waiting, Fill fill, Start start, Finish finish) {
-    alignas(64) Real block[block_depth * band_width];
+                                            Matrix waiting, Fill fill, Start start, Finish finish,
+                                            Meanwhile meanwhile = {}) {
+    alignas(64) Real block[deepest_block * band_width];
+    const Index block_depth = skip_tuning().block_depth;
     const Marks* marks = nonzeros.find(left, rows, depth);
     // Operands that outgrow a second-level cache are gone from it by the next band.
     const bool distant = !left.transposed && (rows + band_width) * depth * sizeof(Real) > 1 << 19;
@@ -135,7 +149,8 @@ ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index
         fill(Span{first, end}, block);
         const Real* factors = left.data + first * left.depth_step;
         for (Index row = 0; row < rows; ++row, factors += left.row_step) {
-            if (distant) prefetch_factors(factors, left.row_step);
+            if (distant) prefetch_factors(factors, left.row_step, block_depth);
+            meanwhile();
             Vec sums[band_vectors];
             Real* const kept = waiting[row];
             const auto each = [&](auto work) ALWAYS_INLINE {
