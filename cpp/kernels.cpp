@@ -99,6 +99,7 @@ using Real = REAL;
 #include "curvature.h"
 #include "lone.h"
 #include "layers.h"
+#include "fetcher.h"
 #include "skip_product.h"
 #include "pieces.h"
 #include "skip_layers.h"

@@ -67,7 +67,7 @@ private:
             if (gain_from_skipping(x_, rows, weights.columns, outputs) > 0)
                 for (nonzeros_->forget(); holds_band({column, outputs}); column += band_width)
                     forward_band(*nonzeros_, x_, rows, weights.columns, pack, biases_ + column,
-                                 relu, z_.from_column(column));
+                                 relu, z_.from_column(column), [](Span) { return NoFetcher{}; });
             for (; column < outputs; column += wide_panel) {
                 const Index width = width_at(column, outputs, wide_panel);
                 pack_piece(weights, {l, column, width, 0, weights.columns}, panel_);

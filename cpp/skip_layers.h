@@ -2,10 +2,10 @@
 // any units beyond the last whole band to the tiles.
 
 // (2) for one band of z, as `forward_panel`.
-template <class Fill>
+template <class Fill, class Meanwhile>
 __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index rows, Index inputs,
                                             Fill weights, const Real* biases, bool relu, Matrix z,
-                                            Lookahead lookahead = {}) {
+                                            Meanwhile meanwhile, Lookahead lookahead = {}) {
     const Vec floor = floor_of(relu);
     multiply_skipping(
         {x.data, x.stride, 1}, nonzeros, rows, inputs, z, weights,
@@ -13,8 +13,8 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index 
             if (j == 0 && fetches) lookahead.fetch(row);
             return load(biases + j);
         },
-        [=](Index row, Index j, Vec sum)
-            ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
+        [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); },
+        meanwhile);
 }
 
 // The same without the activation, for a step so short that a copy of the weights would cost what
@@ -60,36 +60,14 @@ __attribute__((noinline)) inline void forward_band_in_place(const Marks* marks, 
 // group repays the copying of the band better, and is harder to share evenly.
 inline Index outputs_a_group(const Dense& layer) { return layer.outputs > 256 ? 128 : 64; }
 
-// Fetches some of a layer's weights and their moments while their gradient is being summed. If they
-// are `distant`, the update would otherwise spend most of its time waiting for them.
-template <class Update> class StateFetcher {
-public:
-    StateFetcher(const Dense& layer, Span inputs, Span outputs, State state, bool distant)
-        : layer_(layer), inputs_(inputs), outputs_(distant ? outputs : Span{}), state_(state) {}
-
-    void spread_over(Index calls) {
-        share_ = inputs_.count() * outputs_.count() / std::max<Index>(calls, 1);
-    }
-
-    ALWAYS_INLINE void fetch() {
-        if (!outruns_prefetcher) return;
-        if (at_ >= end_) {
-            if (outputs_.count() <= 0) return;
-            const Index width = layer_.width(outputs_.first);
-            at_ = layer_.panel_at(outputs_.first) + inputs_.first * width;
-            end_ = at_ + inputs_.count() * width;
-            outputs_.first += width;
-        }
-        for (const Index stop = std::min(at_ + share_, end_); at_ < stop; at_ += cache_line)
-            prefetch_for<Update>(state_.from(at_));
-    }
-
-private:
-    const Dense& layer_;
-    Span inputs_, outputs_; // The panels that are not yet begun.
-    State state_;
-    Index at_ = 0, end_ = 0, share_ = 0;
-};
+// Each block of the batch's rows fetches its share of what the update will need.
+template <class Update>
+inline auto fetch_state(const Dense& layer, Span inputs, Span outputs, Index rows, State state) {
+    return [=, &layer](Span block) {
+        const auto input = [&](Index row) { return inputs.first + inputs.count() * row / rows; };
+        return state_fetcher<Update>(layer, {input(block.first), input(block.end)}, outputs, state);
+    };
+}
 
 // One thread's workspace. No operand has more than so many rows and columns.
 class alignas(page) SkippingLayers {
@@ -113,6 +91,10 @@ public:
                 nonzeros_, x, rows, layer.inputs,
                 [&](Span inputs, Real* block) { copy_block(weights, inputs, block); },
                 values + layer.biases + column, relu, z.from_column(column),
+                [&](Span done) {
+                    const BandBlock next = next_block(done, layer.inputs, outputs);
+                    return weight_fetcher(layer, next.depth, next.columns, values);
+                },
                 lookahead.times(panels));
             lookahead.advance(panels);
         }
@@ -150,7 +132,11 @@ public:
                     transposed_panel(layer, values, first, band_width, outputs, block);
                 },
                 [](Index, Index) ALWAYS_INLINE { return Vec{}; },
-                [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); });
+                [=](Index row, Index j, Vec sum) ALWAYS_INLINE { finish(row, first + j, sum); },
+                [&](Span done) {
+                    const BandBlock next = next_block(done, layer.outputs, inputs);
+                    return weight_fetcher(layer, next.columns, next.depth, values);
+                });
         }
         return inputs;
     }
@@ -165,8 +151,9 @@ public:
             return layer.from_output(descent.state.gradients, outputs.first + j);
         };
         if (resume) copy_block(earlier, inputs, sums_.data);
-        sum_gradient(x, inputs, deltas.from_column(outputs.first), rows, resume,
-                     StateFetcher<Update>(layer, inputs, outputs, descent.state, distant));
+        sum_gradient(
+            x, inputs, deltas.from_column(outputs.first), rows, resume,
+            fetch_state<Update>(layer, inputs, distant ? outputs : Span{}, rows, descent.state));
         return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index) {
             return sums_.from(input).from_column(output);
         });
@@ -181,9 +168,10 @@ public:
         if (resume)
             transposed_panel(layer, descent.state.gradients, inputs.first, band_width, outputs,
                              sums_.data);
-        sum_gradient(deltas, {outputs.first, round_up(outputs.end, lanes)},
-                     x.from_column(inputs.first), rows, resume,
-                     StateFetcher<Update>(layer, inputs, outputs, descent.state, distant));
+        sum_gradient(
+            deltas, {outputs.first, round_up(outputs.end, lanes)}, x.from_column(inputs.first),
+            rows, resume,
+            fetch_state<Update>(layer, inputs, distant ? outputs : Span{}, rows, descent.state));
         alignas(64) Real strip[lanes * wide_panel];
         return update(layer, inputs, outputs, descent, [&](Index input, Index output, Index width) {
             transpose_strip(sums_.from(output).from_column(input), width, 0, {strip, width});
@@ -193,11 +181,9 @@ public:
 
 private:
     // Each row of `sums_` gets the product of one of the units of `left` with a band of `right`.
-    template <class Update>
+    template <class Meanwhile>
     __attribute__((noinline)) void sum_gradient(Matrix left, Span units, Matrix right, Index rows,
-                                                bool resume, StateFetcher<Update> fetcher) {
-        const Index depth = skip_tuning().block_depth;
-        fetcher.spread_over(units.count() * round_up(rows, depth) / depth);
+                                                bool resume, Meanwhile meanwhile) {
         const Matrix sums = sums_;
         const auto columns = [=](Index j) { return right.from_column(j); };
         multiply_skipping(
@@ -205,7 +191,7 @@ private:
             [=](Span some, Real* block) { copy_block(columns, some, block); },
             [=](Index row, Index j) ALWAYS_INLINE { return resume ? load(sums[row] + j) : Vec{}; },
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(sums[row] + j, sum); },
-            [&]() ALWAYS_INLINE { fetcher.fetch(); });
+            meanwhile);
     }
 
     // Goes through the weights as they lie, which is faster than by rows of sums. strip(input,
@@ -215,14 +201,14 @@ private:
                                                    Descent<Update> descent, Strip strip) {
         for (Index column = outputs.first; column < outputs.end; column += layer.panel) {
             const Index width = layer.width(column);
-            // The hardware does not foresee the jump from one panel to the next.
+            // Where no fetcher runs, the hardware still needs help to jump to the next panel.
             const Index ahead = column + width < layer.outputs ? width * layer.inputs : 0;
             Index at = layer.panel_at(column) + inputs.first * width;
             for (Index k = 0; k < inputs.count(); k += lanes) {
                 const Matrix gradient = strip(k, column - outputs.first, width);
                 for (Index i = 0; i < std::min(lanes, inputs.count() - k); ++i)
                     for (Index j = 0; j < width; j += lanes, at += lanes) {
-                        if (j % cache_line == 0)
+                        if (!outruns_prefetcher && j % cache_line == 0)
                             prefetch_for<Update>(descent.state.from(at + ahead));
                         descent(0, at, load(gradient[i] + j));
                     }

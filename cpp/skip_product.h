@@ -129,16 +129,24 @@ ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step, 
         if (k < depth) __builtin_prefetch(factors + rows_ahead * row_step + k);
 }
 
-struct Idle {
-    void operator()() const {}
+struct BandBlock {
+    Span depth, columns;
 };
 
+// What comes after a block of the band that starts with the first of `bands`. It may be empty.
+inline BandBlock next_block(Span done, Index depth, Span bands) {
+    const bool last = done.end == depth;
+    const Index first = last ? 0 : done.end, column = bands.first + (last ? band_width : 0);
+    return {{first, std::min(first + skip_tuning().block_depth, depth)},
+            {column, std::min(column + band_width, bands.end)}};
+}
+
 // As `multiply`, for a band of columns. fill(depth, block) lays out some rows of the right operand,
-// and unfinished sums wait in `waiting`. meanwhile() is called for each row of each block.
-template <class Fill, class Start, class Finish, class Meanwhile = Idle>
+// and unfinished sums wait in `waiting`. meanwhile(depth) gives a fetcher to run beside that block.
+template <class Fill, class Start, class Finish, class Meanwhile>
 ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index rows, Index depth,
                                             Matrix waiting, Fill fill, Start start, Finish finish,
-                                            Meanwhile meanwhile = {}) {
+                                            Meanwhile meanwhile) {
     alignas(64) Real block[deepest_block * band_width];
     const Index block_depth = skip_tuning().block_depth;
     const Marks* marks = nonzeros.find(left, rows, depth);
@@ -147,10 +155,12 @@ ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index
     for (Index first = 0; first < depth; first += block_depth) {
         const Index end = std::min(first + block_depth, depth);
         fill(Span{first, end}, block);
+        auto fetcher = meanwhile(Span{first, end});
+        fetcher.spread_over(rows);
         const Real* factors = left.data + first * left.depth_step;
         for (Index row = 0; row < rows; ++row, factors += left.row_step) {
             if (distant) prefetch_factors(factors, left.row_step, block_depth);
-            meanwhile();
+            fetcher.advance();
             Vec sums[band_vectors];
             Real* const kept = waiting[row];
             const auto each = [&](auto work) ALWAYS_INLINE {
