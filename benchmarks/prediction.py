@@ -1,4 +1,4 @@
-"""Prediction with a 16-64-64-1 network in float32, beside scikit-learn and ONNX Runtime."""
+"""Prediction in float32, beside scikit-learn and ONNX Runtime."""
 
 import timeit
 from collections.abc import Callable
@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from cases import WORKLOADS
+from cases import WORKLOADS, Case
 from libraries import estimator
 from workers import Worker, cores
 
 CASE = replace(WORKLOADS[1], rows=100_000, epochs=1, batch=200)
+OTHER_SIZES = [(54, 100, 1), (784, 512, 256, 1), (54, 2048, 2048, 1)]
+OTHER_ROWS = [1, 16, 256, 4096]
 _ready: dict[str, Any] = {}
 
 
@@ -28,7 +30,7 @@ def onnx_runtime(model: Any) -> Callable[[np.ndarray], np.ndarray]:
         ]
     ends = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, width])]
-        for name, width in (("x0", 16), (f"z{l}", 1))
+        for name, width in (("x0", model.n_features_in_), (f"z{l}", 1))
     ]
     graph = helper.make_graph(nodes[:-1], "mlp", ends[0], ends[1], constants)
     saved = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
@@ -38,13 +40,13 @@ def onnx_runtime(model: Any) -> Callable[[np.ndarray], np.ndarray]:
     return lambda rows: session.run(None, {"x0": rows})[0]
 
 
-def prepare(library: str) -> float:
+def prepare(library: str, case: Case) -> float:
     from sklearn import neural_network
 
     import deltaprop
 
-    X, y = CASE.data()
-    model = estimator(neural_network if library == "scikit-learn" else deltaprop, CASE).fit(X, y)
+    X, y = case.data()
+    model = estimator(neural_network if library == "scikit-learn" else deltaprop, case).fit(X, y)
     _ready.update(X=X, predict=onnx_runtime(model) if library == "ONNX Runtime" else model.predict)
     return float(np.abs(_ready["predict"](X)).mean())
 
@@ -54,20 +56,41 @@ def seconds(rows: int, calls: int) -> float:
     return timeit.timeit(lambda: predict(X), number=calls) / calls
 
 
+def medians(workers: dict[str, Worker], rows: int, calls: int) -> np.ndarray:
+    return np.median(
+        [[worker(seconds, rows, calls) for worker in workers.values()] for _ in range(7)], axis=0
+    )
+
+
+def other_shapes(workers: dict[str, Worker]) -> None:
+    print(
+        "\n| layers | rows | our µs | over scikit-learn | over ONNX Runtime |\n" + "|---" * 5 + "|"
+    )
+    for sizes in OTHER_SIZES:
+        case = replace(CASE, sizes=sizes, rows=max(OTHER_ROWS))
+        for name, worker in workers.items():
+            worker(prepare, name, case)
+        for rows in OTHER_ROWS:
+            calls = int(np.clip(0.05 / workers["deltaprop"](seconds, rows, 3), 2, 1000))
+            ours, *peers = medians(workers, rows, calls)
+            print(
+                f"| {'-'.join(map(str, sizes))} | {rows:,} | {ours * 1e6:,.1f} | "
+                + " | ".join(f"{peer / ours:.2f}×" for peer in peers)
+                + " |",
+                flush=True,
+            )
+
+
 def main() -> None:
     workers = {name: Worker(len(cores())) for name in ("deltaprop", "scikit-learn", "ONNX Runtime")}
-    checks = [worker(prepare, name) for name, worker in workers.items()]
-    one, many = (
-        np.median(
-            [[worker(seconds, *size) for worker in workers.values()] for _ in range(7)], axis=0
-        )
-        for size in ((1, 2000), (100_000, 5))
-    )
+    checks = [worker(prepare, name, CASE) for name, worker in workers.items()]
+    one, many = medians(workers, 1, 2000), medians(workers, 100_000, 5)
     print(
         "| library | one row, µs | 100,000 rows, ms | mean size of the output |\n|---|---|---|---|"
     )
     for name, single, bulk, check in zip(workers, one, many, checks, strict=True):
         print(f"| {name} | {single * 1e6:.1f} | {bulk * 1e3:.1f} | {check:.3f} |")
+    other_shapes(workers)
 
 
 if __name__ == "__main__":

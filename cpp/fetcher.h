@@ -43,7 +43,22 @@ inline auto state_fetcher(const Dense& layer, Span inputs, Span outputs, State s
                    [=](Index at) ALWAYS_INLINE { prefetch_for<Update>(state.from(at)); });
 }
 
-struct NoFetcher {
-    void spread_over(Index) {}
-    void advance() {}
+// The cache lines of some weights in the caller's array, whichever way it is laid out.
+inline Trickle lines_of(const Array& weights, Span inputs, Span outputs) {
+    if (outputs.count() <= 0) return {};
+    const Real* start = element(weights, outputs.first, inputs.first);
+    if (weights.row_step == 1) return {start, outputs.count(), inputs.count(), weights.column_step};
+    if (weights.column_step == 1) return {start, inputs.count(), outputs.count(), weights.row_step};
+    return {};
+}
+
+struct ArrayFetcher {
+    Trickle lines;
+    Index bursts = 0;
+
+    void spread_over(Index calls) { bursts = lines.bursts_in_each(calls); }
+
+    ALWAYS_INLINE void advance() {
+        for (Index i = 0; i < bursts; ++i) lines.fetch();
+    }
 };

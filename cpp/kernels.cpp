@@ -121,6 +121,8 @@ using Real = REAL;
 #include "halves.h"
 #include "relay.h"
 #include "trainer.h"
+#include "stream.h"
+#include "packing.h"
 #include "predict.h"
 // clang-format on
 

@@ -143,8 +143,10 @@ ALWAYS_INLINE inline void prefetch_to_write(const Real* at) {
 }
 
 // Reads whole vectors, so any padding counts too.
-inline bool finite(const Real* values, Index count) {
+inline bool finite(Matrix values, Index rows, Index columns) {
     Integers broken{};
-    for (Index j = 0; j < count; j += lanes) broken |= load(values + j) * 0 != 0;
+    each_vector(rows, columns, [&](Index row, Index j) ALWAYS_INLINE {
+        broken |= load(values[row] + j) * 0 != 0;
+    });
     return sum_lanes(broken ? splat(1) : Vec{})[0] == 0;
 }

@@ -59,8 +59,20 @@ inline std::vector<Piece> cut_into_pieces(const std::vector<Dense>& layers, bool
 
 // Moves a piece out of, or into, the caller's (outputs, inputs) array. `panel` starts at the piece.
 inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
-    const Index width = piece.width;
-    for (Index k = piece.first; k < piece.first + piece.count; ++k)
+    const Index width = piece.width, end = piece.first + piece.count;
+    const Index outputs = weights.rows - piece.column;
+    Index k = piece.first;
+    if (weights.row_step == 1 && outputs >= width) {
+        for (; k < end; ++k, panel += width) {
+            const Real* from = element(weights, piece.column, k);
+            for (Index j = 0; j < width; j += lanes) store(panel + j, load(from + j));
+        }
+    } else if (weights.column_step == 1) {
+        for (; k + lanes <= end; k += lanes, panel += lanes * width)
+            transpose_strip({element(weights, piece.column, k), weights.row_step}, outputs,
+                            2 * cache_line, {panel, width});
+    }
+    for (; k < end; ++k)
         for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)
             store(panel, load_some(element(weights, j, k), weights.row_step, weights.rows - j));
 }

@@ -3,18 +3,21 @@
 
 class Predictor {
 public:
+    // With several threads, it shares each layer's units among them.
     Predictor(const Architecture& architecture, const Arrays& parameters, const Inputs& inputs,
-              Index rows)
-        : architecture_(architecture), parameters_(parameters), inputs_(inputs) {
+              Index rows, Team& team, int threads)
+        : architecture_(architecture), parameters_(parameters), inputs_(inputs), team_(team),
+          threads_(threads) {
         const auto& sizes = architecture.sizes;
         const Index widest = *std::max_element(sizes.begin() + inputs.sparse(), sizes.end());
         const Index stride = stride_for(widest);
-        Real* block = arena_.take((2 * rows + 1 + (rows < few_rows ? 0 : wide_panel)) * stride);
-        biases_ = block;
-        x_ = {block + stride, stride};
+        row_ = arena_.take((2 * rows + 1) * stride);
+        x_ = {row_ + stride, stride};
         z_ = x_.from(rows);
-        panel_ = z_[rows];
-        if (rows >= least_rows_to_skip) nonzeros_.emplace(arena_, rows, widest);
+        bool packs = false;
+        for (Index l = 0; l < architecture.depth(); ++l) packs |= way(l, rows) == Way::packed;
+        for (int thread = 0; thread < threads && packs; ++thread)
+            packing_.emplace_back(arena_, rows, widest);
         if (!architecture.embedding) return;
         const auto array = [&](int i) { return element(parameters.end()[i - 4], 0, 0); };
         tables_ = {arena_.take(stride), array(1), arena_.take(parameters.end()[-2].rows * quad),
@@ -25,11 +28,7 @@ public:
 
     // Returns false if an input is not finite.
     bool predict(Index start, Index rows, const Array& out) {
-        for (Index row = 0; row < rows && !inputs_.sparse(); ++row) {
-            store(x_[row] + (inputs_.values.columns - 1) / lanes * lanes, Vec{});
-            read_row(inputs_.values, start + row, x_[row]);
-            if (!finite(x_[row], inputs_.values.columns)) return false;
-        }
+        if (!inputs_.sparse() && !read(start, rows)) return false;
         if (architecture_.embedding) {
             embed(*architecture_.embedding, tables_, x_, rows, z_);
             scale_rows(z_, rows, architecture_.sizes[0], tables_.scales, x_);
@@ -39,8 +38,8 @@ public:
             const Activation& activation = architecture_.activations[l];
             layer(l, blended ? Activation{Function::linear, 0} : activation, start, rows);
             if (blended) {
-                read_row(parameters_[2 * architecture_.depth() + l], 0, biases_);
-                blend(activation, biases_, z_, rows, architecture_.sizes[l + 1]);
+                read_padded(parameters_[2 * architecture_.depth() + l]);
+                blend(activation, row_, z_, rows, architecture_.sizes[l + 1]);
             }
             std::swap(x_, z_);
         }
@@ -49,75 +48,100 @@ public:
     }
 
 private:
-    // Below this, packing a panel costs more than it saves. The sums are the same either way.
-    static constexpr Index few_rows = 4;
+    // How a layer takes its product. Streaming and packing give the same numbers.
+    enum class Way { sparse, lone, streamed, packed };
+
+    Way way(Index l, Index rows) const {
+        const Array& weights = parameters_[l];
+        if (l == 0 && inputs_.sparse()) return Way::sparse;
+        if (weights.rows == 1) return Way::lone;
+        return rows <= most_rows_to_stream && weights.row_step == 1 ? Way::streamed : Way::packed;
+    }
+
+    bool read(Index start, Index rows) {
+        const Array& values = inputs_.values;
+        const Matrix x = x_;
+        for (Index row = 0; row < rows; ++row)
+            store(x[row] + (values.columns - 1) / lanes * lanes, Vec{});
+        by_fours(rows, [&]<int Rows>(Index row) ALWAYS_INLINE {
+            read_together<Rows>(
+                values, [=](int i) ALWAYS_INLINE { return start + row + i; }, x.from(row));
+        });
+        return finite(x, rows, values.columns);
+    }
+
+    void read_padded(const Array& row) {
+        store(row_ + (row.columns - 1) / lanes * lanes, Vec{});
+        read_row(row, 0, row_);
+    }
 
     void layer(Index l, const Activation& activation, Index start, Index rows) {
-        const Array& weights = parameters_[l];
-        const Index outputs = weights.rows;
-        const bool sparse = l == 0 && inputs_.sparse();
-        store(biases_ + (outputs - 1) / lanes * lanes, Vec{});
-        read_row(parameters_[architecture_.depth() + l], 0, biases_);
-        if (rows >= few_rows && !sparse) {
-            const bool relu = activation.function == Function::relu;
-            Index column = 0;
-            const auto pack = [&](Span inputs, Real* block) {
-                pack_piece(weights, {l, column, band_width, inputs.first, inputs.count()}, block);
-            };
-            if (gain_from_skipping(x_, rows, weights.columns, outputs) > 0)
-                for (nonzeros_->forget(); holds_band({column, outputs}); column += band_width)
-                    forward_band(*nonzeros_, x_, rows, weights.columns, pack, biases_ + column,
-                                 relu, z_.from_column(column), [](Span) { return NoFetcher{}; });
-            for (; column < outputs; column += wide_panel) {
-                const Index width = width_at(column, outputs, wide_panel);
-                pack_piece(weights, {l, column, width, 0, weights.columns}, panel_);
-                forward_panel(x_, rows, {panel_, weights.columns, width, outputs - column},
-                              biases_ + column, relu, {z_.data + column, z_.stride});
-            }
-            if (!relu) activate(activation, z_, rows, outputs);
-            return;
-        }
-        for (Index row = 0; row < rows; ++row) {
-            Real* z = z_[row];
-            std::copy_n(biases_, round_up(outputs, lanes), z);
-            const auto add = [weights, z](Index k, Vec value) ALWAYS_INLINE {
-                for (Index j = 0; j < weights.rows; j += lanes) {
-                    const Vec w =
-                        load_some(element(weights, j, k), weights.row_step, weights.rows - j);
-                    store(z + j, fma(value, w, load(z + j)));
-                }
-            };
-            if (sparse) for_entries(inputs_, start + row, Dropout(0, 0, 0), 0, add);
-            else
-                for (Index k = 0; k < weights.columns; ++k) add(k, splat(x_[row][k]));
-        }
-        activate(activation, z_, rows, outputs);
+        const Array &weights = parameters_[l], &biases = parameters_[architecture_.depth() + l];
+        const Way chosen = way(l, rows);
+        const bool relu = chosen == Way::packed && activation.function == Function::relu;
+        read_padded(chosen == Way::lone ? weights : biases);
+        const auto weigh = [&](Index first, Index end, int thread) {
+            if (chosen == Way::packed)
+                return packing_[thread].forward(weights, {first, end}, x_, rows, row_, relu, z_);
+            each_vector(rows, end - first,
+                        [z = z_.from_column(first), from = row_ + first](Index row, Index j)
+                            ALWAYS_INLINE { store(z[row] + j, load(from + j)); });
+            if (chosen == Way::streamed) return add_streamed(weights, {first, end}, x_, rows, z_);
+            for (Index row = 0; row < rows; ++row)
+                add_streamed(weights, {first, end}, inputs_, start + row, z_[row]);
+        };
+        if (chosen == Way::lone)
+            forward_lone(x_, rows, row_, weights.columns, *element(biases, 0, 0), z_);
+        else team_.cover(threads_, weights.rows, 2 * threads_, band_width, weigh);
+        if (!relu) activate(activation, z_, rows, weights.rows);
     }
 
     const Architecture& architecture_;
     const Arrays& parameters_;
     const Inputs& inputs_;
+    Team& team_;
+    const int threads_;
     Arena arena_;
     Matrix x_, z_;
-    Real *biases_, *panel_;
-    std::optional<Nonzeros> nonzeros_;
+    Real* row_;                           // A layer's biases or blends, or a lone unit's weights.
+    std::vector<PackingProduct> packing_; // One for each thread, if any layer needs it.
     Tables tables_{};
 };
 
+// Whether most weights are in layers that have a band of units for each thread.
+inline bool wide_enough(const Architecture& architecture, int threads) {
+    Index all = 0, shared = 0;
+    for (Index l = 0; l < architecture.depth(); ++l) {
+        const Index outputs = architecture.sizes[l + 1], weights = architecture.sizes[l] * outputs;
+        all += weights;
+        if (outputs >= threads * band_width) shared += weights;
+    }
+    return 4 * shared >= 3 * all;
+}
+
 inline bool predict(const Architecture& architecture, const Arrays& parameters,
                     const Inputs& inputs, const Array& out, int threads) {
-    const Index block = std::min<Index>(inputs.rows, 192);
-    const Index blocks = round_up(inputs.rows, block) / block;
+    constexpr Index most_rows_a_block = 192;
+    const FlushDenormals flush;
+    const Index rows = inputs.rows;
+    Team team(threads);
+    // Threads that shared so few rows would each have to read every weight.
+    if (rows <= most_rows_a_block && (threads == 1 || wide_enough(architecture, threads)))
+        return Predictor(architecture, parameters, inputs, rows, team, threads)
+            .predict(0, rows, out);
+    // Blocks of one size, and as many for each thread.
+    const Index parts = round_up(round_up(rows, most_rows_a_block) / most_rows_a_block, threads);
+    const Index block = round_up(round_up(rows, parts) / parts, tile_rows(wide_panel));
+    const Index blocks = round_up(rows, block) / block;
     threads = int(std::min<Index>(threads, blocks));
     std::vector<Predictor> predictors;
     predictors.reserve(threads);
     for (int thread = 0; thread < threads; ++thread)
-        predictors.emplace_back(architecture, parameters, inputs, block);
-    const FlushDenormals flush;
+        predictors.emplace_back(architecture, parameters, inputs, block, team, 1);
     std::atomic<bool> all_finite = true;
-    Team(threads).share(threads, blocks, [&](Index part, int thread) {
+    team.share(threads, blocks, [&](Index part, int thread) {
         const Index start = part * block;
-        if (!predictors[thread].predict(start, std::min(block, inputs.rows - start), out))
+        if (!predictors[thread].predict(start, std::min(block, rows - start), out))
             all_finite = false;
     });
     return all_finite;

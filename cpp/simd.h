@@ -19,6 +19,21 @@ inline Vec load(const Real* from) { return *reinterpret_cast<const UnalignedVec*
 inline void store(Real* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
 template <class Vector = Vec> inline Vector splat(Real value) { return value - Vector{}; }
 
+// GCC would otherwise load it again for each use, which is dear if it straddles two cache lines.
+ALWAYS_INLINE inline Vec in_register(Vec value) {
+#if defined(INTRINSIC)
+    asm("" : "+v"(value));
+#endif
+    return value;
+}
+
+template <std::size_t... Lane> inline Integers lane_numbers(std::index_sequence<Lane...>) {
+    return Integers{Integer(Lane)...};
+}
+
+// True in the first `count` lanes.
+inline Integers first_lanes(Index count) { return lane_numbers(Lanes{}) < Integer(count); }
+
 // A vector of elements that lie `step` apart.
 template <std::size_t... Lane>
 ALWAYS_INLINE inline Vec load_apart(const Real* from, Index step, std::index_sequence<Lane...>) {
@@ -30,6 +45,8 @@ inline Vec load_some(const Real* from, Index step, Index count) {
     if (step == 1 && count >= lanes) return load(from);
 #if defined(TARGET_avx512)
     if (step == 1) return INTRINSIC(maskz_loadu)((1 << std::max<Index>(count, 0)) - 1, from);
+#elif defined(TARGET_avx2)
+    if (step == 1) return INTRINSIC(maskload)(from, __m256i(first_lanes(count)));
 #endif
     Vec value{};
     for (Index lane = 0; lane < std::min(count, lanes); ++lane) value[lane] = from[lane * step];
@@ -113,13 +130,6 @@ inline std::uint64_t nonzero_lanes(Vec value) {
     return bits;
 #endif
 }
-
-template <std::size_t... Lane> inline Integers lane_numbers(std::index_sequence<Lane...>) {
-    return Integers{Integer(Lane)...};
-}
-
-// True in the first `count` lanes.
-inline Integers first_lanes(Index count) { return lane_numbers(Lanes{}) < Integer(count); }
 
 // Lane i of the result is lane Pick::from(i) of a and b laid end to end.
 template <class Pick, std::size_t... Lane>

@@ -31,7 +31,7 @@ public:
                                ? steps<Plain>(samples, order, batch, controls, losses, poll)
                                : steps<Momentum>(samples, order, batch, controls, losses, poll);
         // The last update comes after the last loss, so it needs a check of its own.
-        if (!sound || !finite(state_.values, size_)) return false;
+        if (!sound || !finite({state_.values, 0}, 1, size_)) return false;
         unpack(state_.values, parameters);
         for (std::size_t i = 0; i < moments.size(); ++i) unpack(packed[i], moments[i]);
         return true;

@@ -31,6 +31,8 @@ except ImportError as error:
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
 WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
+# A prediction also has to end its threads.
+WORK_PER_PREDICTION_AND_THREAD = 16_000_000
 # Epochs share a call up to these, which bound what Ctrl-C can undo and the memory of the orders.
 EPOCHS_PER_CALL = 32
 WORK_PER_CALL = 4_000_000_000
@@ -110,9 +112,7 @@ class NativeEngine(Engine):
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]
         outputs = np.empty((rows, self.architecture.sizes[-1]), inputs.dtype)
-        threads = (
-            self._n_threads or rows * self.architecture.weight_count // WORK_PER_CALL_AND_THREAD
-        )
+        threads = self._n_threads or self._prediction_work(inputs) // WORK_PER_PREDICTION_AND_THREAD
         if threads > 1 and not self._n_threads:
             threads = min(threads, allowed_threads())
         if not self._plan.predict(parameters.arrays, _inputs(inputs), outputs, threads or 1):
@@ -175,6 +175,14 @@ class NativeEngine(Engine):
             poll,
         )
         return losses if finite else None
+
+    def _prediction_work(self, inputs: Rows) -> int:
+        """Reading the weights costs about as much as four rows. A sparse row reads its own."""
+        weights, rows = self.architecture.weight_count, inputs.shape[0]
+        if isinstance(inputs, np.ndarray):
+            return weights * (rows + 4)
+        columns, units = self.architecture.sizes[:2]
+        return int((weights - columns * units) * (rows + 4) + inputs.nnz * units * 5)
 
     def _step_work(self, batch_size: int) -> int:
         """Three products a row, and an update that costs about as much as eight rows."""

@@ -22,6 +22,7 @@ from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.losses import MATCHING, Loss
 from deltaprop.network import Network
 
+LEAST_BLOCK_ROWS = 768
 BLOCK_ROWS = 1 << 16
 BLOCK_WORK = 1 << 32  # Multiply-adds between chances for Ctrl-C.
 
@@ -121,10 +122,10 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
         net, parameters = self._model(dtype)
         return _ending_in(net, getattr(self, "out_activation_", str(net.output))), parameters
 
-    def _quick_output(self, X: Any) -> Array | None:
+    def _predict_quickly(self, X: Any, finish: Callable[[Array], Array]) -> Array | None:
         """The common case, which needs no conversion. The engine makes the checks that remain."""
         state = self.__dict__
-        if type(X) is not np.ndarray or X.ndim != 2 or len(X) > 256 or "feature_names_in_" in state:
+        if type(X) is not np.ndarray or X.ndim != 2 or "feature_names_in_" in state:
             return None
         try:
             coefs = state["coefs_"]
@@ -134,22 +135,22 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             engine = _predictor(
                 state["_architecture"], state["out_activation_"], dtype, self.engine, self.n_threads
             )
+            if engine.name != "native":
+                return None
             parameters = Parameters([each.T for each in coefs], self.intercepts_)
-            return (
-                engine.predict(parameters, X.astype(dtype, copy=False))
-                if engine.name == "native"
-                else None
-            )
+            if len(X) > LEAST_BLOCK_ROWS:
+                return in_blocks(engine, parameters, X, finish)
+            return finish(engine.predict(parameters, X.astype(dtype, copy=False)))
         except (ValueError, TypeError, KeyError, AttributeError):
             return None  # The careful path either copes, or says what is wrong.
 
     def _predict(
-        self, X: Any, finish: Callable[[Array], Array] | None = None, part: str = "all"
+        self, X: Any, finish: Callable[[Array], Array] = np.asarray, part: str = "all"
     ) -> Array:
         """`finish` of the network's output. `part` may also be "before_output" or "hidden"."""
-        output = self._quick_output(X) if part == "all" else None
+        output = self._predict_quickly(X, finish) if part == "all" else None
         if output is not None:
-            return finish(output) if finish else output
+            return output
         check_is_fitted(self)
         rows = read_rows(self, X, reset=False, order=None)
         architecture, parameters = self._predicting_model(rows.dtype)
@@ -162,7 +163,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
         elif part == "before_output":
             architecture = architecture.before_output()
         engine = make_engine(architecture, parameters.dtype, self.engine, self.n_threads)
-        return in_blocks(engine, parameters, rows, finish or np.asarray)
+        return in_blocks(engine, parameters, rows, finish)
 
 
 def in_blocks(
@@ -173,7 +174,7 @@ def in_blocks(
     size = min(
         BLOCK_ROWS, (1 << 22) // architecture.sizes[-1], BLOCK_WORK // architecture.weight_count
     )
-    size = max(size, 768)
+    size = max(size, LEAST_BLOCK_ROWS)
     for start in range(0, rows.shape[0], size):
         block = finish(
             engine.predict(
