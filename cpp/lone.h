@@ -1,7 +1,8 @@
 // A last layer with one unit, as in regression and two-class problems. A panel would be nearly all
 // padding, so its weights lie side by side, like a row of its inputs, and are padded with zeros.
 
-// (2). Every lane of a row of z gets the sum.
+// (2), which prediction uses for any layer of one unit. The padding of x must be finite. Every lane
+// of a row of z gets the sum.
 inline void forward_lone(Matrix x, Index rows, const Real* weights, Index inputs, Real bias,
                          Matrix z) {
     by_fours(rows, [=]<int Rows>(Index row) ALWAYS_INLINE {

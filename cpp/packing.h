@@ -10,13 +10,14 @@ public:
     void forward(const Array& weights, Span outputs, Matrix x, Index rows, const Real* biases,
                  bool relu, Matrix z) {
         const Index inputs = weights.columns;
-        // Fetching ahead gets in the way of a short product whose weights are cached.
+        // Fetching ahead gets in the way of a short product whose weights are cached, so under 64
+        // rows the layer has to be larger in proportion.
         const bool distant =
             weights.rows * inputs * std::min<Index>(rows, 64) > 64 * cached_parameters;
         const auto coming = [&](Span depth, Span columns) {
             return distant ? lines_of(weights, depth, columns) : Trickle{};
         };
-        Index& column = outputs.first;
+        Index& column = outputs.first; // So `outputs` are always those that are left.
         const auto pack = [&](Span depth, Index width, Real* to) {
             pack_piece(weights, {0, column, width, depth.first, depth.count()}, to);
         };

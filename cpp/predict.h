@@ -48,7 +48,7 @@ public:
     }
 
 private:
-    // How a layer takes its product. Streaming and packing give the same numbers.
+    // How a layer takes its product. With finite weights, streaming and packing agree to the bit.
     enum class Way { sparse, lone, streamed, packed };
 
     Way way(Index l, Index rows) const {
@@ -68,6 +68,13 @@ private:
                 values, [=](int i) ALWAYS_INLINE { return start + row + i; }, x.from(row));
         });
         return finite(x, rows, values.columns);
+    }
+
+    // An overflow, even in an earlier block of rows, can leave a NaN there.
+    void clear_padding(Index rows, Index columns) {
+        const Matrix last = x_.from_column(columns / lanes * lanes);
+        for (Index row = 0; row < rows && columns % lanes; ++row)
+            store(last[row], first_lanes(columns % lanes) ? load(last[row]) : Vec{});
     }
 
     void read_padded(const Array& row) {
@@ -90,9 +97,10 @@ private:
             for (Index row = 0; row < rows; ++row)
                 add_streamed(weights, {first, end}, inputs_, start + row, z_[row]);
         };
-        if (chosen == Way::lone)
+        if (chosen == Way::lone) {
+            clear_padding(rows, weights.columns);
             forward_lone(x_, rows, row_, weights.columns, *element(biases, 0, 0), z_);
-        else team_.cover(threads_, weights.rows, 2 * threads_, band_width, weigh);
+        } else team_.cover(threads_, weights.rows, 2 * threads_, band_width, weigh);
         if (!relu) activate(activation, z_, rows, weights.rows);
     }
 
@@ -125,7 +133,7 @@ inline bool predict(const Architecture& architecture, const Arrays& parameters,
     const FlushDenormals flush;
     const Index rows = inputs.rows;
     Team team(threads);
-    // Threads that shared so few rows would each have to read every weight.
+    // In a single block, threads share the units. By rows, each would have to read every weight.
     if (rows <= most_rows_a_block && (threads == 1 || wide_enough(architecture, threads)))
         return Predictor(architecture, parameters, inputs, rows, team, threads)
             .predict(0, rows, out);

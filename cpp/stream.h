@@ -1,6 +1,6 @@
 // Equation (2) for a few rows, which would not repay packing the weights. It reads them once, in
 // the order in which scikit-learn lays them out: all those from one input, then the next input's.
-// Sums run in order of depth, as in product.h, so the numbers are the same.
+// Sums run in order of depth, as in product.h, so with finite weights the numbers are the same.
 
 constexpr Index most_rows_to_stream = 16;
 

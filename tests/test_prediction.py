@@ -14,6 +14,7 @@ from deltaprop import MLPClassifier, MLPRegressor
 from deltaprop.engines.interface import NonFiniteInputError
 from deltaprop.engines.native import NativeEngine
 from deltaprop.engines.numpy import NumpyEngine
+from deltaprop.maths.embedding import Embedding
 
 LAYOUTS = [
     np.asfortranarray,
@@ -63,6 +64,25 @@ def test_a_sparse_row_may_be_empty_or_full(instruction_set):
     x = np.tril(samples.inputs, -1)
     got = NativeEngine(net, parameters.dtype, 2).predict(parameters, sparse.csr_array(x))
     assert_allclose(got, x @ parameters.weights[0].T + parameters.biases[0], rtol=0, atol=1e-13)
+
+
+def test_an_overflow_that_saturates_gives_a_finite_result(instruction_set):
+    sizes, hidden = [5, 3, 3, 1], ["relu", "tanh"]
+    net, parameters, _ = problem(sizes, hidden, "linear", "huber", 1, np.float32)
+    ones = parameters.like([np.ones_like(array) for array in parameters.arrays])
+    got = NativeEngine(net, ones.dtype, 1).predict(ones, np.full((20, 5), 3e38, np.float32))
+    assert_array_equal(got, np.full((20, 1), 4))
+
+
+def test_an_overflow_stays_in_its_row(instruction_set):
+    net, parameters, samples = problem([3, 1, 2], ["relu"], "linear", "huber", 768, np.float32)
+    net = replace(net, embedding=Embedding(direct=3, curves=(), categories=()))
+    parameters.blends = [np.ones(1)]
+    parameters.embedding = [np.ones(shape) for shape in net.embedding.shapes]
+    ones = parameters.like([np.ones_like(array, np.float32) for array in parameters.arrays])
+    samples.inputs[5] = 3e38
+    got = NativeEngine(net, ones.dtype, 1).predict(ones, samples.inputs)
+    assert np.flatnonzero(~np.isfinite(got).all(axis=1)).tolist() == [5]
 
 
 @pytest.mark.parametrize("bad", [np.nan, -np.inf])

@@ -141,7 +141,7 @@ class FittedMLP(MLPSettings, BaseEstimator, ABC):
             if len(X) > LEAST_BLOCK_ROWS:
                 return in_blocks(engine, parameters, X, finish)
             return finish(engine.predict(parameters, X.astype(dtype, copy=False)))
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, LookupError, AttributeError):
             return None  # The careful path either copes, or says what is wrong.
 
     def _predict(
