@@ -134,7 +134,7 @@ public:
                                        lookahead);
         else {
             Span rest = outputs;
-            if (gain_on_inputs(l, share) > 0)
+            if (gain_on_inputs(l, share) * double(share.rows) > skip_tuning().copy)
                 rest = skipping_[share.thread].forward(layer, outputs, state_.values,
                                                        x_[l].from(share.begin), share.rows, relu, z,
                                                        lookahead);

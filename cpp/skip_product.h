@@ -26,6 +26,7 @@ struct SkipTuning {
     Index block_depth; // A deeper block repays each row's setup better, if it stays in the cache.
     double densest;    // The share of nonzeros up to which skipping is faster.
     double sweep = 0;  // What an update costs apart from its gradient's product, in rows.
+    double copy = 0;   // Likewise for copying the weights of (2), which a tile reads in place.
 };
 
 inline SkipTuning skip_tuning() {
@@ -33,7 +34,7 @@ inline SkipTuning skip_tuning() {
     // Zen 4 works on 512 bits in two halves, so its costs are those of AVX2.
     if (__builtin_cpu_is("amdfam19h")) return {32, 0.7};
     // Zen 5 loads 512 bits as fast as it multiplies them, and its first-level cache has 48 KB.
-    if (__builtin_cpu_is("amd")) return {64, 0.75, 10};
+    if (__builtin_cpu_is("amd")) return {64, 0.75, 10, 6};
 #endif
     // Intel's 512-bit units finish a row sooner, so its setup and its loads weigh more.
     return VECTOR_BYTES == 64 ? SkipTuning{32, 0.25} : SkipTuning{64, 0.7};
