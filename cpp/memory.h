@@ -135,7 +135,9 @@ ALWAYS_INLINE inline void prefetch_far(const Real* at) { __builtin_prefetch(at, 
 // Also takes the line from any other core that holds it, or a burst of stores would each wait for
 // that. The builtin asks only to read on x86. Its processors before Broadwell ignore PREFETCHW.
 ALWAYS_INLINE inline void prefetch_to_write(const Real* at) {
-#if defined(HAS_FMA)
+#if defined(HAS_FMA) && defined(__clang__) // Clang 14 cannot print an address operand.
+    asm("prefetchw (%0)" ::"r"(at));
+#elif defined(HAS_FMA)
     asm("prefetchw %a0" ::"p"(at));
 #else
     __builtin_prefetch(at, 1);
