@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SOURCES := pyproject.toml CMakeLists.txt $(shell find src cpp -type f -not -name '*.pyc' -not -name '*.so')
 
-.PHONY: demo test lint sanitize sanitize-threads bench bench-accuracy bench-scale clean
+.PHONY: demo test test-clang lint sanitize sanitize-threads bench bench-accuracy bench-scale clean
 .PRECIOUS: .venv-%/installed
 
 .venv-test/installed: EXTRAS = [test,lint]
@@ -10,7 +10,8 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find src cpp -type f -not -name
 .venv-accuracy/installed: EXTRAS = [bench-accuracy]
 .venv-address/installed: SANITIZE = address,undefined
 .venv-thread/installed: SANITIZE = thread
-.venv-address/installed .venv-thread/installed: ALSO = hypothesis pytest pytest-xdist
+.venv-clang/installed: OPTIONS = -C cmake.define.CMAKE_CXX_COMPILER=clang++ -C cmake.define.DELTAPROP_WERROR=ON
+.venv-address/installed .venv-thread/installed .venv-clang/installed: ALSO = hypothesis pytest pytest-xdist
 .venv-address/installed .venv-thread/installed: OPTIONS = -C cmake.define.DELTAPROP_SANITIZE=$(SANITIZE) -C install.strip=false
 
 .venv-%/installed: $(SOURCES)
@@ -35,6 +36,9 @@ lint: .venv-test/installed
 preload = LD_PRELOAD="$(shell $(CXX) -print-file-name=$(1)) $(shell $(CXX) -print-file-name=libstdc++.so)"
 ENGINE_TESTS = -m pytest --capture=sys tests/test_engines.py tests/test_embedding.py tests/test_amx.py \
 	tests/test_skipping.py tests/test_gates.py tests/test_prediction.py
+
+test-clang: .venv-clang/installed
+	.venv-clang/bin/python $(ENGINE_TESTS) -n 2
 
 sanitize: .venv-address/installed
 	$(call preload,libasan.so) ASAN_OPTIONS=detect_leaks=0 .venv-address/bin/python $(ENGINE_TESTS) -n 2
