@@ -18,7 +18,13 @@ inline double add_and_project(Real* direction, Addition addition, const Real* pr
         sum = fma(value, load_some(probe + at, 1, count), sum);
     };
     Index at = span.first;
-    for (; at + lanes <= span.end; at += lanes) take(at, lanes);
+    for (; at + lanes <= span.end; at += lanes) {
+        if (outruns_prefetcher) {
+            __builtin_prefetch(addition.addend + at + 32 * cache_line);
+            __builtin_prefetch(probe + at + 32 * cache_line);
+        }
+        take(at, lanes);
+    }
     if (at < span.end) take(at, span.end - at);
     return sum_lanes(sum)[0];
 }

@@ -78,9 +78,12 @@ def descend(
     """Returns the last iteration's loss (NaN if its gradient overflows), and why it is the last.
 
     It works in the dtype of `start`. But where float32 finds no way down, its rounding may be to
-    blame, so float64 takes over from there.
+    blame, so float64 takes over from there. A point's array is used again two iterations later.
     """
     iterations = evaluations = 0
+    # Places take turns in two arrays. New memory, which is slow at first, is then left to the
+    # secants, and an engine fills those on all its threads.
+    spare: Array | None = None
 
     def evaluate(place: Array) -> Point:
         nonlocal evaluations
@@ -88,6 +91,8 @@ def descend(
         return Point(place, *objective(place))
 
     def in_float64(point: Point) -> Point:
+        nonlocal spare
+        spare = None
         memory.widen()
         return evaluate(point.place.astype(np.float64))
 
@@ -96,7 +101,7 @@ def descend(
         coarse = here.place.dtype != np.float64
         # Nothing is known of the scale at the start, so the very first trial is of unit length.
         scale = memory.scale if iterations else 1 / max(_length(here.gradient), 1e-10)
-        move = search(evaluate, here, newton_step(here.gradient, memory.secants, scale))
+        move = search(evaluate, here, newton_step(here.gradient, memory.secants, scale), spare)
         if coarse and (move is None or not math.isfinite(move.end.loss)):
             here = in_float64(here)
             continue
@@ -121,6 +126,7 @@ def descend(
             here = in_float64(there)  # The step was mostly rounding, so it is not learned.
             continue
         memory.learn(here, move)
+        spare = None if here.place is start else here.place
         here = there
     return here.loss, Ending.CONVERGED
 

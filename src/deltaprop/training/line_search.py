@@ -32,8 +32,13 @@ class Move(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def search(evaluate: Callable[[Array], Point], start: Point, trial: Array) -> Move | None:
-    """Tries the step `trial` first, and then multiples of it. Returns None if none will do."""
+def search(
+    evaluate: Callable[[Array], Point], start: Point, trial: Array, room: Array | None = None
+) -> Move | None:
+    """Tries the step `trial` first, and then multiples of it. Returns None if none will do.
+
+    The first place that it tries is written to `room`, if that is given.
+    """
     descent = -dot(start.gradient, trial)
     if not descent > 0:
         return None
@@ -41,7 +46,7 @@ def search(evaluate: Callable[[Array], Point], start: Point, trial: Array) -> Mo
     @lru_cache(maxsize=1)
     def move(multiple: float) -> Move:
         step = trial if multiple == 1 else multiple * trial
-        end = evaluate(start.place + step)
+        end = evaluate(np.add(start.place, step, out=room if multiple == 1 else None))
         return Move(end, step, (-multiple * descent, dot(end.gradient, step)))
 
     first = move(1.0)
