@@ -19,7 +19,7 @@ inline double add_and_project(Real* direction, Addition addition, const Real* pr
     };
     Index at = span.first;
     for (; at + lanes <= span.end; at += lanes) {
-        if (outruns_prefetcher) {
+        if (outruns_prefetcher) { // The direction stays in cache, and these do not.
             __builtin_prefetch(addition.addend + at + 32 * cache_line);
             __builtin_prefetch(probe + at + 32 * cache_line);
         }

@@ -62,6 +62,7 @@ inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
     const Index width = piece.width, end = piece.first + piece.count;
     const Index outputs = weights.rows - piece.column;
     Index k = piece.first;
+    // The two contiguous layouts go by whole vectors. The last loop takes whatever is left.
     if (weights.row_step == 1 && outputs >= width) {
         for (; k < end; ++k, panel += width) {
             const Real* from = element(weights, piece.column, k);

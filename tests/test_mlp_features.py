@@ -1,7 +1,9 @@
 """What the MLP estimators add, and their place among scikit-learn's tools."""
 
+import os
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -294,3 +296,20 @@ def test_omp_num_threads_caps_the_threads(monkeypatch, variable, most):
     free = allowed_threads()
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     assert allowed_threads() == (most or free)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_the_affinity_caps_the_threads_whenever_it_changes():
+    cores, free = os.sched_getaffinity(0), allowed_threads()
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert allowed_threads() == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert allowed_threads() == free
+
+
+def test_joblibs_workers_keep_to_their_share_of_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    shares = joblib.Parallel(2)(joblib.delayed(allowed_threads)() for _ in range(2))
+    assert shares == [max(joblib.cpu_count() // 2, 1)] * 2

@@ -180,7 +180,7 @@ class NativeEngine(Engine):
         """Reading the weights costs about as much as four rows. A sparse row reads its own."""
         weights, rows = self.architecture.weight_count, inputs.shape[0]
         if isinstance(inputs, np.ndarray):
-            return weights * (len(inputs) + 4)
+            return int(weights * (rows + 4))
         columns, units = self.architecture.sizes[:2]
         return int((weights - columns * units) * (rows + 4) + inputs.nnz * units * 5)
 
