@@ -46,6 +46,28 @@ def shop_sales(rows=slice(600)):
     return frame[rows], sales[rows]
 
 
+def visits(rows=slice(600)):
+    """Counts over some hours each, whose rate grows, with a time of day."""
+    frame, sales = shop_sales(slice(None))
+    random = np.random.default_rng(1)
+    frame = frame.assign(
+        hours=random.uniform(1, 8, 700).round(1),
+        opens=[f"{hour}:30" for hour in random.integers(6, 12, 700)],
+    )
+    return frame[rows], random.poisson(sales * frame.hours / 20)[rows]
+
+
+def with_exposure_as_values():
+    X, counts, _ = claims(500)
+    return TabularRegressor(**TINY, loss="poisson").fit(X[["risk"]], counts, exposure=X.years)
+
+
+def with_two_trends():
+    X, sales = shop_sales()
+    both = np.column_stack([sales, 900 - sales])
+    return TabularRegressor(**TINY | {"epochs": 60}).fit(X, both)
+
+
 MODELS = {
     "network": lambda: (
         Network([3, 4, 4, 4, 4, 2], ["leaky_relu", "gelu", "silu", "sigmoid"], "softmax", seed=0),
@@ -76,6 +98,12 @@ MODELS = {
         TabularRegressor(**TINY | {"epochs": 60, "n_members": 5}).fit(*shop_sales()),
         shop_sales(slice(550, None, 5))[0],
     ),
+    "table_count_trend": lambda: (
+        TabularRegressor(**TINY | {"epochs": 60}, loss="poisson").fit(*visits(), exposure="hours"),
+        visits(slice(550, None, 5))[0],
+    ),
+    "table_two_trends": lambda: (with_two_trends(), shop_sales(slice(550, None, 5))[0]),
+    "table_rates": lambda: (with_exposure_as_values(), claims(30, seed=1)[0][["risk"]]),
     "table_text": lambda: (
         TabularRegressor(**TINY).fit(*products(1500)),
         products(30, seed=1)[0].assign(shop=["s1", "new", None] * 10),
@@ -95,3 +123,9 @@ MODELS = {
 def outputs(model, rows):
     methods = ("predict", "predict_proba", "predict_interval")
     return {name: getattr(model, name)(rows) for name in methods if hasattr(model, name)}
+
+
+def explanation(model, rows):
+    """Of the first output, or of the last class."""
+    label = model.classes_[-1:].tolist() if hasattr(model, "classes_") else []
+    return np.asarray(pd.DataFrame(model.explain(rows, *label)), float)

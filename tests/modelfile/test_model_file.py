@@ -14,7 +14,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from models import MODELS, ROWS, outputs
+from models import MODELS, ROWS, explanation, outputs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import deltaprop
@@ -52,6 +52,15 @@ def test_files_of_every_format_still_predict_the_same(path):
             assert_allclose(got, saved[method], rtol=1e-4, atol=1e-6)
         else:
             assert got.tolist() == saved[method]
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-[4-9]/table_*.model")), ids=name_of)
+def test_table_models_of_every_format_still_explain_the_same(path):
+    saved = json.loads(path.with_suffix(".json").read_text())
+    rows = saved["rows"] if isinstance(saved["rows"], dict) else np.array(saved["rows"])
+    expected = np.array(saved["explain"])
+    got = explanation(deltaprop.load(path), rows)
+    assert_allclose(got, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
 
 
 def test_the_current_format_has_fixtures():
