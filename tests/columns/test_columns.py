@@ -157,7 +157,7 @@ def test_times_in_nanoseconds_are_numbers_without_a_warning(written):
     times = 1_700_000_000 * 10**9 + np.arange(1000) * 10**6
     times[1] = times[0] + 1
     schema = schema_of([written(time) for time in times.tolist()])
-    assert (schema.encoder.columns[0].kind, schema.remarks.cautions) == ("number", [])
+    assert (schema.encoder.columns[0].kind, schema.messages.warnings) == ("number", [])
 
 
 @pytest.mark.parametrize("trained", [np.float32, np.float64])

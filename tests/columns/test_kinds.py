@@ -102,7 +102,7 @@ def test_no_rare_level_has_a_statistic():
     X, y = products(1500)
     X.loc[:3, "shop"] = "rare"
     encoder = TabularRegressor(**QUICK).fit(X, y)._model.encoder
-    (means,) = (each for each in encoder.statistics if each.columns == ("shop",))
+    (means,) = (each for each in encoder.target_encodings if each.columns == ("shop",))
     assert len(means.keys) == 25
     assert encoder["shop"].levels.index("rare") + 1 not in means.keys
 

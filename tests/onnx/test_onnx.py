@@ -61,7 +61,7 @@ def test_the_model_with_a_trend_has_every_part_to_export():
 def test_the_model_with_text_has_every_part_to_export():
     encoder = MODELS["table_text"]()[0]._model.encoder
     assert {"text", "identifier", "quantity", "vector"} <= {c.kind for c in encoder.columns}
-    assert {("review",), ("shop", "maker")} <= {each.columns for each in encoder.statistics}
+    assert {("review",), ("shop", "maker")} <= {each.columns for each in encoder.target_encodings}
 
 
 @given(st.lists(st.text("aAtheTHE GOODgood!,好差ßİé\n_1😀", max_size=30), min_size=1, max_size=5))

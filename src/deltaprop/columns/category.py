@@ -14,7 +14,15 @@ import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Role, Statistics, Unlearned
+from deltaprop.columns.column import (
+    CONSTANT,
+    Column,
+    Empty,
+    Feature,
+    FeatureType,
+    Statistics,
+    Unseen,
+)
 from deltaprop.columns.context import Context
 from deltaprop.columns.grammar import matches, moment, spelled
 from deltaprop.text import quoted, usual_spellings
@@ -128,14 +136,14 @@ class Category(Column, frozen=True, tag="category"):
         tables = 0 if len(levels) <= 2 else 1 if len(levels) <= 8 else 2
         return Category(name, "; ".join(notes), levels, tables, tuple(sorted(padded)))
 
-    def unlearned(self, cells: Cells) -> Unlearned:
+    def unseen(self, cells: Cells) -> Unseen:
         names, places = cells.levels()
         filled = np.array([name is not None for name in names], bool)
         new = filled & (self.codes(names) == 0)
         levels = [name for name, is_new in zip(names, new, strict=True) if name and is_new]
-        return Unlearned(levels[:2], int(new[places].sum()), int(filled[places].sum()))
+        return Unseen(levels[:2], int(new[places].sum()), int(filled[places].sum()))
 
-    def drift(self, new: Unlearned) -> str | None:
+    def drift(self, new: Unseen) -> str | None:
         """Some unseen levels are usual. With only those, the column was recoded."""
         if new.rows < new.filled or len(new.examples) < 2:
             return None
@@ -151,8 +159,8 @@ class Category(Column, frozen=True, tag="category"):
 
     @property
     def features(self) -> list[Feature]:
-        codes = [Feature(Role.CODE, len(self.levels) + 1)] * self.tables
-        return codes or [Feature(Role.DIRECT)] * bool(self.levels)
+        codes = [Feature(FeatureType.CODE, len(self.levels) + 1)] * self.tables
+        return codes or [Feature(FeatureType.DIRECT)] * bool(self.levels)
 
     def encode(self, cells: Cells) -> list[Array]:
         names, places = cells.levels()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
 
-class Role(IntEnum):
+class FeatureType(IntEnum):
     """In the order in which they stand in an encoded row. See maths/embedding.py."""
 
     DIRECT = 0
@@ -36,12 +36,12 @@ class Role(IntEnum):
 class Feature(NamedTuple):
     """One place in an encoded row."""
 
-    role: Role
+    type: FeatureType
     size: int = 0
     """The knots of a position, or the levels of a code."""
 
 
-class Unlearned(NamedTuple):
+class Unseen(NamedTuple):
     """The cells of new data that were rare or absent in training."""
 
     examples: list[Any]
@@ -49,9 +49,9 @@ class Unlearned(NamedTuple):
     filled: int
     """How many cells there were in all, without the missing ones."""
 
-    def merged(self, other: "Unlearned") -> "Unlearned":
+    def merged(self, other: "Unseen") -> "Unseen":
         examples = list(dict.fromkeys(self.examples + other.examples))[:2]
-        return Unlearned(examples, self.rows + other.rows, self.filled + other.filled)
+        return Unseen(examples, self.rows + other.rows, self.filled + other.filled)
 
 
 class Statistics:
@@ -134,10 +134,10 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
     def proven_form(self) -> str | None:
         return None
 
-    def unlearned(self, cells: Cells) -> Unlearned:
-        return Unlearned([], 0, 0)
+    def unseen(self, cells: Cells) -> Unseen:
+        return Unseen([], 0, 0)
 
-    def drift(self, new: Unlearned) -> str | None:
+    def drift(self, new: Unseen) -> str | None:
         """What to warn of, if so much is new that the column may now mean something else."""
         return None
 

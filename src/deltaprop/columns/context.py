@@ -40,23 +40,23 @@ class Conventions:
 
 @final
 @dataclass
-class Remarks:
+class Messages:
     notes: list[str] = field(default_factory=list)
     """How things were read. The command prints these."""
-    cautions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     """What may have been misread, which no caller keeps to itself."""
 
     def warn(self) -> None:
-        """Of each caution, once."""
-        while self.cautions:
-            warn(self.cautions.pop(0), DataWarning)
+        """Of each warning, once."""
+        while self.warnings:
+            warn(self.warnings.pop(0), DataWarning)
 
 
 @final
 @dataclass(frozen=True)
 class Context:
     conventions: Conventions
-    remarks: Remarks
+    messages: Messages
     proven: frozenset[Form]
     """The forms that alone fit some column of this table."""
     delimiter: str = ""
@@ -64,5 +64,5 @@ class Context:
     """For new data, the names of the forms that the training data proved."""
     trained_delimiter: str = ""
 
-    def unheard(self) -> "Context":
-        return replace(self, remarks=Remarks())
+    def silenced(self) -> "Context":
+        return replace(self, messages=Messages())

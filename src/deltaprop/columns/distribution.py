@@ -9,7 +9,7 @@ import numpy as np
 from deltaprop.arrays import Array
 
 MOST_VALUES = 1 << 14
-LEAST_ROWS = 5
+MIN_SHARED_ROWS = 5
 """No model stores a value that fewer rows than this hold."""
 
 
@@ -38,12 +38,12 @@ class Distribution:
 
     def blurred(self) -> "Distribution":
         """With means of five neighbours in place of rare values, which could give a row away."""
-        if not (rare := self.counts < LEAST_ROWS).any():
+        if not (rare := self.counts < MIN_SHARED_ROWS).any():
             return Distribution(self.values, self.counts, self.values[0], self.values[-1])
         values, counts = self.values[rare], self.counts[rare]
-        blocks = (counts.cumsum() - counts) // LEAST_ROWS
+        blocks = (counts.cumsum() - counts) // MIN_SHARED_ROWS
         blocks = np.unique(
-            blocks.clip(max=max(counts.sum() // LEAST_ROWS - 1, 0)), return_inverse=True
+            blocks.clip(max=max(counts.sum() // MIN_SHARED_ROWS - 1, 0)), return_inverse=True
         )[1]
         sizes = np.bincount(blocks, counts)
         means = np.bincount(blocks, values * (counts / sizes[blocks]))
@@ -67,7 +67,7 @@ class Distribution:
         for end, place, sign in ((self.low, 0, -1), (self.high, -1, 1)):
             steps = round(sign * end / step, 6)
             widened = sign * step * (math.floor(steps) + 1)
-            common = self.values[place] == end and self.counts[place] >= LEAST_ROWS
+            common = self.values[place] == end and self.counts[place] >= MIN_SHARED_ROWS
             ends.append(end if common or end == 0 else float(f"{widened:.15g}") + 0.0)
         return min(ends[0], self.low), max(ends[1], self.high)
 
@@ -87,7 +87,7 @@ def _thinned(values: Array, counts: Array) -> tuple[Array, Array]:
     middles = np.searchsorted(totals, (np.arange(runs) + 0.5) * totals[-1] / runs)
     kept, repeats = np.unique(middles, return_counts=True)
     # A stand-in has the count of its whole run, so a rare value must not be one.
-    rare = (counts[kept] < LEAST_ROWS) | (repeats == 1)
+    rare = (counts[kept] < MIN_SHARED_ROWS) | (repeats == 1)
     stand_ins = np.where(rare, _beside(values, kept), values[kept])
     return _summed(stand_ins, repeats * totals[-1] / runs)
 

@@ -11,12 +11,12 @@ import numpy as np
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Feature, Role, Statistics
-from deltaprop.columns.context import Context, Conventions, Remarks
+from deltaprop.columns.column import Column, Feature, FeatureType, Statistics
+from deltaprop.columns.context import Context, Conventions, Messages
 from deltaprop.columns.kinds import AnyColumn, TableStatistics
 from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.piece import Piece
-from deltaprop.columns.target_statistics import LevelMeans, TargetStatistic
+from deltaprop.columns.target_encoding import LevelMeans, TargetEncoding
 from deltaprop.errors import InputError
 from deltaprop.maths.embedding import Embedding
 from deltaprop.text import quoted
@@ -32,12 +32,12 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     """The user's own words for a missing value."""
     delimiter: str = ""
     """Of the training file. One with another may well have another decimal mark too."""
-    statistics: tuple[TargetStatistic, ...] = ()
+    target_encodings: tuple[TargetEncoding, ...] = msgspec.field(default=(), name="statistics")
 
     def __post_init__(self) -> None:
         if not 0 < len({column.name for column in self.columns}) == len(self.columns):
             raise ValueError("there must be columns, each with a name of its own")
-        for each in self.statistics:
+        for each in self.target_encodings:
             if each.table.ndim != 2 or each.table.dtype != np.float32 or not each.check(self):
                 raise ValueError("a target statistic does not fit its columns")
 
@@ -64,7 +64,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         self,
         pieces: Iterable[Piece],
         conventions: Conventions,
-        remarks: Remarks,
+        messages: Messages,
         delimiter: str = "",
         also: Sequence[Column] = (),
     ) -> "Encoder":
@@ -82,20 +82,22 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         proven = frozenset(form for each in found.values() for form in each.proven())
         columns = (*self.columns, *also)
         trained = frozenset(form for column in columns if (form := column.proven_form))
-        context = Context(conventions, remarks, proven, delimiter, trained, self.delimiter)
+        context = Context(conventions, messages, proven, delimiter, trained, self.delimiter)
         new: Any = tuple(
             c.adapted(found[c.name], context) if c.name in found else c for c in columns
         )
         same = new == self.columns and missing == self.missing
-        return self if same else Encoder(new, missing, delimiter, self.statistics)
+        return self if same else Encoder(new, missing, delimiter, self.target_encodings)
 
     def encode(self, piece: Piece) -> Array:
         rows = np.zeros((len(piece.lines), self.width), np.float32)
         for column in self.used:
             encoded = column.encode(Cells(piece, column.name, self.missing))
-            for place, values in zip(self.places[column.name], encoded, strict=True):
+            for place, values in zip(self.feature_indices[column.name], encoded, strict=True):
                 rows[:, place] = values
-        for statistic, places in zip(self.statistics, self.statistic_places, strict=True):
+        for statistic, places in zip(
+            self.target_encodings, self.target_encoding_indices, strict=True
+        ):
             rows[:, places] = statistic.values(self, piece, rows)
         return rows
 
@@ -110,14 +112,16 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             return None
         rows = np.zeros((1, self.width), np.float32)
         rows[0, self._own_places] = features
-        for statistic, places in zip(self.statistics, self.statistic_places, strict=True):
+        for statistic, places in zip(
+            self.target_encodings, self.target_encoding_indices, strict=True
+        ):
             assert isinstance(statistic, LevelMeans)  # Text always needs reading.
             rows[:, places] = statistic.of_rows(self, rows)
         return rows
 
     @cached_property
     def _own_places(self) -> Array:
-        return np.concatenate(list(self.places.values()))
+        return np.concatenate(list(self.feature_indices.values()))
 
     def without_common_values(self) -> "Encoder":
         """For networks that do not read them. The places that they do read stay."""
@@ -138,10 +142,12 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             place: graph.cast(feature, np.float32)
             for column in self.used
             for place, feature in zip(
-                self.places[column.name], column.export(graph, self.missing), strict=True
+                self.feature_indices[column.name], column.export(graph, self.missing), strict=True
             )
         }
-        for statistic, places in zip(self.statistics, self.statistic_places, strict=True):
+        for statistic, places in zip(
+            self.target_encodings, self.target_encoding_indices, strict=True
+        ):
             by_place[places[0]] = statistic.export(graph, self, by_place)
         return graph("Concat", *(by_place[place] for place in sorted(by_place)), axis=1)
 
@@ -162,9 +168,11 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         features: list[tuple[Feature, str | int, int]] = [
             (feature, c.name, i) for c in self.used for i, feature in enumerate(c.features)
         ]
-        for number, statistic in enumerate(self.statistics):
-            features += [(Feature(Role.DIRECT), number, i) for i in range(statistic.table.shape[1])]
-        return sorted(features, key=lambda entry: entry[0].role)
+        for number, statistic in enumerate(self.target_encodings):
+            features += [
+                (Feature(FeatureType.DIRECT), number, i) for i in range(statistic.table.shape[1])
+            ]
+        return sorted(features, key=lambda entry: entry[0].type)
 
     @cached_property
     def _places(self) -> dict[str | int, list[int]]:
@@ -174,38 +182,48 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         return places
 
     @cached_property
-    def places(self) -> dict[str, list[int]]:
+    def feature_indices(self) -> dict[str, list[int]]:
         """Where each used column's own features are in a row."""
         return {column.name: self._places[column.name] for column in self.used}
 
     @cached_property
-    def statistic_places(self) -> list[list[int]]:
-        return [self._places[number] for number in range(len(self.statistics))]
+    def target_encoding_indices(self) -> list[list[int]]:
+        return [self._places[number] for number in range(len(self.target_encodings))]
 
     @cached_property
-    def reach(self) -> dict[str, list[int]]:
+    def dependent_indices(self) -> dict[str, list[int]]:
         """Each used column's own places, and those of the statistics that it has a part in."""
-        reach = {name: list(places) for name, places in self.places.items()}
-        for statistic, places in zip(self.statistics, self.statistic_places, strict=True):
+        reach = {name: list(places) for name, places in self.feature_indices.items()}
+        for statistic, places in zip(
+            self.target_encodings, self.target_encoding_indices, strict=True
+        ):
             for name in statistic.columns:
                 reach[name] += places
         return reach
 
     @cached_property
-    def code_places(self) -> dict[str, int]:
+    def code_indices(self) -> dict[str, int]:
         """Of the columns that have more than two levels."""
         codes = ((c.name, i, f) for c in self.used for i, f in enumerate(c.features))
-        return {name: self.places[name][i] for name, i, f in codes if f.role == Role.CODE}
+        return {
+            name: self.feature_indices[name][i]
+            for name, i, f in codes
+            if f.type == FeatureType.CODE
+        }
 
     def levels(self, name: str) -> int:
         """How many a column has learned, if they are more than two."""
-        return self._layout[self.code_places[name]][0].size - 1 if name in self.code_places else 0
+        return self._layout[self.code_indices[name]][0].size - 1 if name in self.code_indices else 0
 
-    def level_places(self, name: str) -> list[int]:
+    def level_indices(self, name: str) -> list[int]:
         """Those that are 0 if a row's level in this column is unseen."""
-        codes = (Role.CODE, Role.COMMON_CODE)
-        places = [place for place in self.places[name] if self._layout[place][0].role in codes]
-        for statistic, theirs in zip(self.statistics, self.statistic_places, strict=True):
+        codes = (FeatureType.CODE, FeatureType.COMMON_CODE)
+        places = [
+            place for place in self.feature_indices[name] if self._layout[place][0].type in codes
+        ]
+        for statistic, theirs in zip(
+            self.target_encodings, self.target_encoding_indices, strict=True
+        ):
             places += theirs * (isinstance(statistic, LevelMeans) and name in statistic.columns)
         return places
 
@@ -213,7 +231,9 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     def exposure(self) -> str | None:
         """If there is such a column, it is the last of a row."""
         last = self._layout[-1:]
-        return next((str(name) for feature, name, _ in last if feature.role == Role.EXPOSURE), None)
+        return next(
+            (str(name) for feature, name, _ in last if feature.type == FeatureType.EXPOSURE), None
+        )
 
     @property
     def width(self) -> int:
@@ -222,13 +242,13 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     def embedding(self, bins: int, common: bool) -> Embedding:
         """Without `common`, it stops short of the codes of common values."""
-        sizes: dict[Role, list[int]] = {role: [] for role in Role}
+        sizes: dict[FeatureType, list[int]] = {role: [] for role in FeatureType}
         for feature, _, _ in self._layout:
-            sizes[feature.role].append(feature.size)
+            sizes[feature.type].append(feature.size)
         return Embedding(
-            len(sizes[Role.DIRECT]) if self.used else 1,
-            tuple(min(knots, bins + 1) for knots in sizes[Role.POSITION]),
-            tuple(sizes[Role.CODE] + sizes[Role.COMMON_CODE] * common),
+            len(sizes[FeatureType.DIRECT]) if self.used else 1,
+            tuple(min(knots, bins + 1) for knots in sizes[FeatureType.POSITION]),
+            tuple(sizes[FeatureType.CODE] + sizes[FeatureType.COMMON_CODE] * common),
         )
 
     def own_names(self, names: list[str]) -> list[str]:
@@ -243,10 +263,10 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     def require_columns(self, present: Iterable[str], table: str, hint: str = "") -> None:
         known = set(present)
-        if absent := [name for name in self.places if name not in known]:
+        if absent := [name for name in self.feature_indices if name not in known]:
             more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
             raise InputError(
                 f"The model needs the column{'s' * (len(absent) > 1)} "
                 f"{', '.join(map(quoted, absent[:5]))}{more}, which {table} lacks."
-                f"{checks.suggestion(absent[0], known - self.places.keys())}{hint}"
+                f"{checks.suggestion(absent[0], known - self.feature_indices.keys())}{hint}"
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Feature, Role, Unlearned
+from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
 from deltaprop.columns.context import Context
 from deltaprop.columns.number import Number
 from deltaprop.columns.numeric import NumericStatistics, Style
@@ -42,12 +42,12 @@ class Exposure(Number, frozen=True, tag="exposure"):
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return self
 
-    def unlearned(self, cells: Cells) -> Unlearned:
-        return Unlearned([], 0, 0)
+    def unseen(self, cells: Cells) -> Unseen:
+        return Unseen([], 0, 0)
 
     @property
     def features(self) -> list[Feature]:
-        return [Feature(Role.EXPOSURE)]
+        return [Feature(FeatureType.EXPOSURE)]
 
     def encode(self, cells: Cells) -> list[Array]:
         values = self.values(cells)

@@ -7,7 +7,7 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Feature, Role
+from deltaprop.columns.column import Feature, FeatureType
 from deltaprop.columns.number import Number
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Identifier(Number, frozen=True, tag="identifier"):
 
     @property
     def features(self) -> list[Feature]:
-        return super().features + [Feature(Role.CODE, len(self.levels) + 1)] * TABLES
+        return super().features + [Feature(FeatureType.CODE, len(self.levels) + 1)] * TABLES
 
     def codes(self, values: Array) -> Array:
         places = np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)

@@ -79,7 +79,7 @@ class ColumnStatistics:
                     f"Give it one type, or use {argument('categorical', [name])}."
                 )
             for kind, statistics in self.by_kind.items():
-                kind.check_unclaimed(statistics, context if not kinds else context.unheard())
+                kind.check_unclaimed(statistics, context if not kinds else context.silenced())
         kind = kinds[0] if kinds else Category
         return kind.learn(name, self.by_kind[kind.gatherer()], rows, context)
 

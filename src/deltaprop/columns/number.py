@@ -42,18 +42,18 @@ class Number(Numeric, frozen=True, tag="number"):
             super().check_unclaimed(statistics, context)
         many = len(notation.words) > 20 and notation.digit_first > 0.9 * notation.filled
         if notation.words and (many or len(notation.values) > 2):
-            context.remarks.notes.append(
+            context.messages.notes.append(
                 f"Column {quoted(notation.name)} is read as categories: "
                 f"cells such as {quoted(min(notation.words))} are not plain numbers or dates."
             )
 
     @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
-        context.remarks.cautions += [rounding_caution(name)] * statistics.rounded
+        context.messages.warnings += [rounding_warning(name)] * statistics.rounded
         return super().learn(name, statistics, rows, context)
 
 
-def rounding_caution(name: str) -> str:
+def rounding_warning(name: str) -> str:
     return (
         f"Column {quoted(name)} is read as numbers of 16 digits. Longer codes or labels in "
         f"{quoted(name)} are rounded to 16 digits, unless you give "

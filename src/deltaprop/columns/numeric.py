@@ -12,7 +12,7 @@ import pyarrow as pa
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import HUGE, Cells, is_date, missing_values
-from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Statistics, Unlearned
+from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Statistics, Unseen
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import Distribution
 from deltaprop.columns.grammar import CLOCK, COMMA, DECIMALS, POINT, Form
@@ -163,14 +163,14 @@ class Numeric(Column, frozen=True):
             )
         if words := notation.missing_words.most_common(4):
             listed = ", ".join(f"{quoted(word)} ({count:,})" for word, count in words)
-            context.remarks.notes.append(
+            context.messages.notes.append(
                 f"In column {quoted(notation.name)}, these count as missing: {listed}."
             )
         form = cls.choose_form(notation, context, trained.form)
         unit = "time" if form == CLOCK else max(units, default="")
         if units and trained.unit not in (None, unit):
             now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained.unit))
-            context.remarks.cautions.append(
+            context.messages.warnings.append(
                 f"Check column {quoted(notation.name)}: it has {now}, where training had {then}."
                 + " 12% is read as 0.12." * ("%" in (unit, trained.unit))
             )
@@ -220,7 +220,7 @@ class Numeric(Column, frozen=True):
 
     def adapted(self, statistics: Notation, context: Context) -> Self:
         if not statistics.filled:
-            context.remarks.notes += [
+            context.messages.notes += [
                 f"Column {quoted(self.name)} is empty. "
                 "In a workbook, formulas may lack their saved values."
             ] * (statistics.rows > 1)
@@ -230,14 +230,12 @@ class Numeric(Column, frozen=True):
         form, _ = self.settle(statistics, context, self.style)
         return self if form == self.form else msgspec.structs.replace(self, style=Style(form.name))
 
-    def unlearned(self, cells: Cells) -> Unlearned:
+    def unseen(self, cells: Cells) -> Unseen:
         values, (low, high) = self.values(cells), self.scales[0].edges[[0, -1]]
         outside = values[(values < low) | (values > high)]
-        return Unlearned(
-            outside[:1].tolist(), len(outside), int(np.count_nonzero(~np.isnan(values)))
-        )
+        return Unseen(outside[:1].tolist(), len(outside), int(np.count_nonzero(~np.isnan(values))))
 
-    def drift(self, new: Unlearned) -> str | None:
+    def drift(self, new: Unseen) -> str | None:
         if new.rows <= new.filled / 2 or len(self.scales[0].edges) < 3:
             return None
         return (

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.columns.column import Feature, Role
+from deltaprop.columns.column import Feature, FeatureType
 from deltaprop.columns.distribution import Distribution
 from deltaprop.columns.search import ranks
 
@@ -59,11 +59,11 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def features(self) -> list[Feature]:
-        curve = [Feature(Role.SCALED), Feature(Role.POSITION, len(self.edges))]
+        curve = [Feature(FeatureType.SCALED), Feature(FeatureType.POSITION, len(self.edges))]
         return [
-            *(curve if len(self.edges) > 2 else [Feature(Role.DIRECT)]),
-            *[Feature(Role.DIRECT)] * self.has_missing,
-            *[Feature(Role.COMMON_CODE, len(self.common) + 1)] * (len(self.common) > 0),
+            *(curve if len(self.edges) > 2 else [Feature(FeatureType.DIRECT)]),
+            *[Feature(FeatureType.DIRECT)] * self.has_missing,
+            *[Feature(FeatureType.COMMON_CODE, len(self.common) + 1)] * (len(self.common) > 0),
         ]
 
     def encode(self, values: Array) -> list[Array]:

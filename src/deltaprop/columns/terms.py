@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from deltaprop.arrays import Array
-from deltaprop.columns.distribution import LEAST_ROWS
+from deltaprop.columns.distribution import MIN_SHARED_ROWS
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
@@ -78,7 +78,7 @@ class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
         vectorizer = _vectorizer(unit)
         rows = vectorizer.fit_transform(texts).T @ counts.astype(float)
         kept = np.sort(np.argsort(-rows, kind="stable")[:MOST_TERMS])
-        if not len(kept := kept[rows[kept] >= LEAST_ROWS]):
+        if not len(kept := kept[rows[kept] >= MIN_SHARED_ROWS]):
             return None
         rarities = (1 + np.log(counts.sum() / rows[kept])).astype(np.float32)
         return cls(unit, tuple(vectorizer.get_feature_names_out()[kept]), rarities)

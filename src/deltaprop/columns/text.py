@@ -13,8 +13,8 @@ from scipy import sparse
 from deltaprop.arrays import Array
 from deltaprop.columns.category import MOST_CHARACTERS, Category, LevelCounts
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Feature, Role, Unlearned
-from deltaprop.columns.distribution import LEAST_ROWS
+from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
+from deltaprop.columns.distribution import MIN_SHARED_ROWS
 from deltaprop.columns.terms import WORD, Vocabulary
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ class Text(Category, frozen=True, tag="text"):
         for words, count in zip(cells, counts.tolist(), strict=True):
             rows.update(dict.fromkeys(words, count))
         wordy = sum(len(words) > 1 for words in cells) > len(cells) / 3
-        return wordy and sum(n >= LEAST_ROWS and not w.isdecimal() for w, n in rows.items()) > 2
+        return (
+            wordy and sum(n >= MIN_SHARED_ROWS and not w.isdecimal() for w, n in rows.items()) > 2
+        )
 
     def relearned(self, statistics: LevelCounts, rows: int) -> Column:
         texts, counts = _sample(statistics, MOST_CHARACTERS)
@@ -57,12 +59,12 @@ class Text(Category, frozen=True, tag="text"):
         units: Any = ("word", "character")[: 1 + short]
         learned = tuple(filter(None, (Vocabulary.learn(unit, texts, counts) for unit in units)))
         # A rare cell would give its words away.
-        common = Counter({t: n for t, n in statistics.counts.items() if n >= LEAST_ROWS})
+        common = Counter({t: n for t, n in statistics.counts.items() if n >= MIN_SHARED_ROWS})
         category = Category(self.name, "").relearned(replace(statistics, counts=common), rows)
         if not learned:
             return category if category.used else Category(self.name, "left out: no word recurs")
         words = sum(" " not in term for v in learned if v.unit == "word" for term in v.terms)
-        note = f"{words:,} words that {LEAST_ROWS} rows or more have"
+        note = f"{words:,} words that {MIN_SHARED_ROWS} rows or more have"
         length = float(np.average(np.log1p(lengths), weights=counts).round(1))
         if not isinstance(category, Category) or len(category.levels) < 3:
             category = Category(self.name, "")
@@ -70,12 +72,12 @@ class Text(Category, frozen=True, tag="text"):
             self.name, note, category.levels, category.tables, category.padded, learned, length
         )
 
-    def unlearned(self, cells: Cells) -> Unlearned:
-        return Unlearned([], 0, 0)
+    def unseen(self, cells: Cells) -> Unseen:
+        return Unseen([], 0, 0)
 
     @property
     def features(self) -> list[Feature]:
-        return [*super().features, Feature(Role.DIRECT), Feature(Role.FINGERPRINT)]
+        return [*super().features, Feature(FeatureType.DIRECT), Feature(FeatureType.FINGERPRINT)]
 
     def encode(self, cells: Cells) -> list[Array]:
         texts, places = _texts(cells)

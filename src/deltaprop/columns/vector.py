@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import CONSTANT, Column, Feature, Role, Statistics
+from deltaprop.columns.column import CONSTANT, Column, Feature, FeatureType, Statistics
 from deltaprop.columns.context import Context
 from deltaprop.columns.grammar import floats, matches
 from deltaprop.errors import InputError
@@ -98,7 +98,7 @@ class Vector(Column, frozen=True, tag="vector"):
 
     @property
     def features(self) -> list[Feature]:
-        return [Feature(Role.DIRECT)] * len(self.means)
+        return [Feature(FeatureType.DIRECT)] * len(self.means)
 
     def encode(self, cells: Cells) -> list[Array]:
         """A missing number becomes its mean."""

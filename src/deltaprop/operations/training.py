@@ -113,7 +113,7 @@ def train(job: Training, say: Say, progress: Progress) -> Answer:
             else:
                 trained = InMemory(fit, data.loaded, validation).train()
     model = trained.model
-    say(*(f"Warning: {caution}" for caution in trained.cautions))
+    say(*(f"Warning: {warning}" for warning in trained.warnings))
     estimator._adopt(model, True, schema.origin).save(job.output)
     say(f"Saved {job.output} after {time.time() - started:.1f} s.")
     if job.oof and trained.out_of_fold is not None:
@@ -151,7 +151,7 @@ def _chosen_estimator(job: Training, data: TrainingFile, say: Say) -> tuple[Base
         hint += f" --task {other} chooses the other."
     say(f"Task: {task} of {quoted(data.target)}, {why}.{hint}", *_columns(data, schema))
     schema = estimator._screened(data, schema)
-    say(*(f"Warning: {caution}" for caution in schema.remarks.cautions))
+    say(*(f"Warning: {warning}" for warning in schema.messages.warnings))
     return estimator, schema
 
 
@@ -179,12 +179,12 @@ def _write_out_of_fold(path: Path, data: TrainingFile, fit: Fit, predictions: Ar
 
 
 def _what_was_read(data: TrainingFile, schema: Schema) -> list[str]:
-    source, rows, remarks = data.source, sum(schema.lengths), schema.remarks
+    source, rows, messages = data.source, sum(schema.lengths), schema.messages
     size = f"{rows:,} rows and {len(source.names):,} columns"
     lines = [f"Read {size} from {source.name} ({source.description}).", *source.notes()]
     if absent := rows - schema.target.rows:
         lines.append(f"Rows with no {quoted(data.target)}, left out: {absent:,}.")
-    return lines + remarks.notes
+    return lines + messages.notes
 
 
 def _columns(data: TrainingFile, schema: Schema) -> list[str]:

@@ -44,7 +44,7 @@ def predict(
         with replacing(output) as written:
             write_tables(tables, written, name, to_terminal=written.isatty())
         say(f"Wrote {file.rows:,} rows to {output}.")
-    say(*file.remarks.notes, *file.remarks.cautions)
+    say(*file.messages.notes, *file.messages.warnings)
 
 
 @as_flags()
@@ -54,7 +54,7 @@ def evaluate(
 ) -> Answer:
     file = _predictions(model, data, reading)
     scores, objective = file.scores(target), file.objective
-    say(*file.remarks.notes, *file.remarks.cautions)
+    say(*file.messages.notes, *file.messages.warnings)
     return Answer(scores.facts(objective), [f"On {scores.rows:,} rows:", *scores.lines(objective)])
 
 

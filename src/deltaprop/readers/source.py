@@ -148,7 +148,7 @@ class Source:
         ]
         return (
             ignored
-            + self._files[0].remarks
+            + self._files[0].messages
             + [text.format(counts[key]) for key, text in _LEFT_OUT.items() if counts[key]]
         )
 

@@ -50,8 +50,8 @@ class TextFile:
             records, source, options, wanted, is_sheet, bare, self.delimiter, numbered
         )
         self.has_header = layout.header is not None
-        header, self.remarks = told_apart(layout.header or [])
-        self.remarks += self._sheet.notes if self._sheet else []
+        header, self.messages = told_apart(layout.header or [])
+        self.messages += self._sheet.notes if self._sheet else []
         self._names = [name or None for name in header] or self._positions(earlier)
         self.names = [name for name in self._names if name is not None]
         self.types = dict.fromkeys(self.names, pa.string())

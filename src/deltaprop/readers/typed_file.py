@@ -38,7 +38,7 @@ class TypedFile:
             stored = [(i, f) for i, f in enumerate(schema) if not STORED_INDEX.fullmatch(f.name)]
         if len(stored) > MOST_COLUMNS:
             raise InputError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns.")
-        self.names, self.remarks = told_apart([field.name.strip() for _, field in stored])
+        self.names, self.messages = told_apart([field.name.strip() for _, field in stored])
         self._fields = dict(zip(self.names, stored, strict=True))
         self.types = {
             name: pa.string() if _is_string(field.type) else field.type
@@ -90,7 +90,7 @@ class TypedFile:
                 rows = _rows_a_piece(most, whole.nbytes / max(len(whole), 1))
                 yield from (whole.slice(start, rows) for start in range(0, len(whole), rows))
             return
-        if self.remarks:  # Parquet cannot ask for one of two columns of a name.
+        if self.messages:  # Parquet cannot ask for one of two columns of a name.
             yield from (
                 batch.select(places) for batch in file.iter_batches(most, use_threads=False)
             )

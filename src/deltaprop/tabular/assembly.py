@@ -28,7 +28,7 @@ class Trained(NamedTuple):
     held_out: HeldOut
     rows: Array
     """The numbers of the held-out rows."""
-    cautions: list[str]
+    warnings: list[str]
     out_of_fold: Array | None = None
     """A prediction for each row in memory, or NaN."""
 
@@ -98,12 +98,12 @@ class Assembly(NamedTuple):
         ]
         if all(each and each.categories == encoder.embedding(1, False).categories for each in read):
             model = msgspec.structs.replace(model, encoder=encoder.without_common_values())
-        cautions = findings.divergence(self.shipped)
-        cautions += findings.no_skill(baseline, held_out, fit.schema.origin.target or "y")
+        warnings = findings.divergence(self.shipped)
+        warnings += findings.no_skill(baseline, held_out, fit.schema.origin.target or "y")
         expected = {customers, self.later.column if self.later else None, encoder.exposure}
         once = held.take(distinct[:20_000])
-        cautions += findings.leaks(encoder, objective, importance, once, expected)
-        return Trained(model, held_out, rows, cautions)
+        warnings += findings.leaks(encoder, objective, importance, once, expected)
+        return Trained(model, held_out, rows, warnings)
 
     def _intervals(
         self,
@@ -129,7 +129,7 @@ class Assembly(NamedTuple):
     def _members(self) -> tuple[list[Member], Array]:
         """And the importance of each column."""
         encoder, ensemble = self.fit.schema.encoder, self.shipped
-        members, rises = [], np.zeros(len(encoder.places))
+        members, rises = [], np.zeros(len(encoder.feature_indices))
         sizes = np.array([fold.trained_rows for fold in ensemble.folds], float) ** 2
         if ensemble.equal:
             sizes = np.array([len(fold.candidates) for fold in ensemble.folds], float)
@@ -139,7 +139,7 @@ class Assembly(NamedTuple):
                 members.append(Member(name, share * size, chosen.network, chosen.curve))
                 rises += share * chosen.importance
         rises = rises.clip(min=0)
-        by_name = dict(zip(encoder.places, rises / (rises.sum() or 1), strict=True))
+        by_name = dict(zip(encoder.feature_indices, rises / (rises.sum() or 1), strict=True))
         return members, np.array([by_name.get(column.name, 0.0) for column in encoder.columns])
 
     def _held_out(self) -> tuple[Array, Samples, Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, final
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.columns.distribution import LEAST_ROWS, Distribution
+from deltaprop.columns.distribution import MIN_SHARED_ROWS, Distribution
 from deltaprop.modelfile.network import StoredNetwork
 from deltaprop.tabular.averaging import mean_output
 from deltaprop.tabular.folds import FOLDS, Fold, stratified
@@ -110,7 +110,7 @@ class Backtest:
     def _end(self) -> float:
         """The last time, or a little more if few rows have it."""
         times = np.sort(self._times[self._rows])
-        near = times[-max(len(times) // 20, LEAST_ROWS + 1) :]
+        near = times[-max(len(times) // 20, MIN_SHARED_ROWS + 1) :]
         return Distribution.of(near).round_range()[1]
 
     def _slope(self, known: Array) -> Array:
@@ -141,7 +141,7 @@ class Backtest:
         """One for each stretch of rows, unless the time was too short."""
         entries, starts = [], []
         for known in stretches:
-            last = float(np.sort(self._times[known])[-LEAST_ROWS:].mean())
+            last = float(np.sort(self._times[known])[-MIN_SHARED_ROWS:].mean())
             slope, shift = self._restated(known, last) if sloped else (None, None)
             starts.append((last, slope))
             entries += [

@@ -73,7 +73,7 @@ class _Repeats:
 class _HashedTable:
     def __init__(self, encoder: Encoder, samples: Samples) -> None:
         hashes = {
-            column: row_hashes(samples.inputs[:, encoder.places[column.name]], salt)
+            column: row_hashes(samples.inputs[:, encoder.feature_indices[column.name]], salt)
             for salt, column in enumerate(encoder.used, 1)
         }
         # A row's number, or the time when it was logged, would hide its copies.

@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from deltaprop.arrays import Array
-from deltaprop.columns.distribution import LEAST_ROWS
-from deltaprop.columns.target_statistics import LevelMeans, TargetStatistic, TermScores
+from deltaprop.columns.distribution import MIN_SHARED_ROWS
+from deltaprop.columns.target_encoding import LevelMeans, TargetEncoding, TermScores
 from deltaprop.engines.threads import one_blas_thread
 
 PRIOR_ROWS = 5
@@ -52,7 +52,7 @@ class Fitter(ABC):
         """One for each set of rows."""
 
     @abstractmethod
-    def statistic(self) -> TargetStatistic: ...
+    def statistic(self) -> TargetEncoding: ...
 
     def _shipped_table(self) -> Array:
         (table,) = self._tables([np.isin(np.arange(len(self._lesson.parts)), self._everyone)])
@@ -151,9 +151,9 @@ class TermsFitter(Fitter):
 def _pooled(counts: Array) -> Array:
     """Numbers keys of one count at random, so that each number has enough rows. The rest get −1."""
     pools, random = np.full(len(counts), -1), np.random.default_rng(len(counts))
-    for count in range(1, LEAST_ROWS + 1):
-        alike = random.permutation(np.flatnonzero(counts.clip(max=LEAST_ROWS) == count))
-        together = -(-LEAST_ROWS // count)
+    for count in range(1, MIN_SHARED_ROWS + 1):
+        alike = random.permutation(np.flatnonzero(counts.clip(max=MIN_SHARED_ROWS) == count))
+        together = -(-MIN_SHARED_ROWS // count)
         numbers = np.repeat(np.arange(len(alike) // together), together)
         pools[alike[: len(numbers)]] = pools.max(initial=-1) + 1 + numbers
     return pools

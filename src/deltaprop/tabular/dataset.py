@@ -15,11 +15,11 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import TEXT, Cells
 from deltaprop.columns.column import Column
-from deltaprop.columns.context import Context, Conventions, Remarks
+from deltaprop.columns.context import Context, Conventions, Messages
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.grammar import CLOCK, DECIMALS, EXACT, Form
 from deltaprop.columns.kinds import TableStatistics
-from deltaprop.columns.number import rounding_caution
+from deltaprop.columns.number import rounding_warning
 from deltaprop.errors import InputError
 from deltaprop.readers.options import Origin
 from deltaprop.tabular.outliers import without_wild
@@ -86,7 +86,7 @@ class Schema:
     target_form: Form | None
     target: TargetValues
     origin: Origin
-    remarks: Remarks
+    messages: Messages
     lengths: list[int]
     sample: Sequence[Part]
     """Of data that is not in memory."""
@@ -151,10 +151,10 @@ class Dataset(ABC):
                 f"{found.target.last_place} is a row of totals: its {quoted(name)} is the sum of "
                 "those above. Remove it."
             )
-        context.remarks.cautions += [rounding_caution(name or "y")] * found.target.rounded
+        context.messages.warnings += [rounding_warning(name or "y")] * found.target.rounded
         if any(part.weights is not None and not part.weights.all() for part in self.loaded):
             # No statistic has checked the rows of weight 0.
-            encoder.adapted([part.features for part in self.loaded], self.conventions, Remarks())
+            encoder.adapted([part.features for part in self.loaded], self.conventions, Messages())
         origin = msgspec.structs.replace(self.origin, target_style=style)
         sample = found.sample.parts if found.sample else ()
         return Schema(
@@ -162,7 +162,7 @@ class Dataset(ABC):
             form,
             values,
             origin,
-            context.remarks,
+            context.messages,
             found.lengths,
             sample,
             found.target.spellings,
@@ -195,7 +195,7 @@ class Dataset(ABC):
         if cases := [
             " and ".join(map(quoted, each.values())) for each in alike.values() if len(each) > 1
         ]:
-            schema.remarks.cautions.append(
+            schema.messages.warnings.append(
                 f"The target {quoted(name)} has labels that differ only in case, and stay classes "
                 f"of their own: {'; '.join(cases[:3])}. If they are one, write them alike."
             )
@@ -203,7 +203,7 @@ class Dataset(ABC):
 
     def for_regression(self, schema: Schema, of_amounts: bool) -> Schema:
         """Without wild targets, which takes another pass if there are any. No amount is wild."""
-        name, cautions = quoted(self.origin.target or "y"), schema.remarks.cautions
+        name, warnings = quoted(self.origin.target or "y"), schema.messages.warnings
         limits = np.array([tails.limits() for tails in schema.target.tails])
         if np.isfinite(limits).any() and not of_amounts and not schema.encoder.exposure:
             forms = (schema.target_form,) if schema.target_form else ()
@@ -214,11 +214,11 @@ class Dataset(ABC):
             schema = replace(
                 schema, target=found.target.readings[schema.target_form], limits=limits
             )
-            cautions.append(
+            warnings.append(
                 f"The target {name} is far beyond all the others in a few rows, which are left out "
                 f"of training and scores: {'; '.join(found.target.wild)}."
             )
-        cautions += [
+        warnings += [
             f"The target {name} is {code[0]:g} in {code[1]:,} rows, far from all the others. If "
             "that means a missing value, leave those rows out."
             for tails in schema.target.tails
@@ -229,4 +229,4 @@ class Dataset(ABC):
     def _context(self, found: DatasetStatistics) -> Context:
         notation = found.target.notation
         proven = found.columns.proven().union(notation.proven() if notation else ())
-        return Context(self.conventions, Remarks(), proven, self.delimiter)
+        return Context(self.conventions, Messages(), proven, self.delimiter)

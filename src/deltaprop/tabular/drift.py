@@ -3,7 +3,7 @@
 from typing import final
 
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Unlearned
+from deltaprop.columns.column import Unseen
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
 from deltaprop.tabular.model import TableModel
@@ -20,7 +20,7 @@ class Drift:
     def __init__(self, model: TableModel, encoder: Encoder, counting: bool = False) -> None:
         time = model.later and model.later.column
         newcomers = model.newcomers and model.newcomers.column
-        self._missing, self._seen = encoder.missing, dict[str, Unlearned]()
+        self._missing, self._seen = encoder.missing, dict[str, Unseen]()
         self._main = [
             column
             for column, share in zip(encoder.columns, model.importance, strict=False)
@@ -30,10 +30,10 @@ class Drift:
 
     def add(self, piece: Piece) -> None:
         for name, column in {column.name: column for column in self._main + self._counted}.items():
-            new = column.unlearned(Cells(piece, name, self._missing))
-            self._seen[name] = self._seen.get(name, Unlearned([], 0, 0)).merged(new)
+            new = column.unseen(Cells(piece, name, self._missing))
+            self._seen[name] = self._seen.get(name, Unseen([], 0, 0)).merged(new)
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         seen = ((column, self._seen.get(column.name)) for column in self._main)
         return [
             text for c, new in seen if new and new.filled >= LEAST_ROWS and (text := c.drift(new))

@@ -104,14 +104,14 @@ class Encoded:
                 promoted[name] = Identifier.of(number, values)
         columns = tuple(promoted.get(column.name, column) for column in before.columns)
         statistics = tuple(fitter.statistic() for fitter in fitters)
-        encoder = msgspec.structs.replace(before, columns=columns, statistics=statistics)
+        encoder = msgspec.structs.replace(before, columns=columns, target_encodings=statistics)
         inputs = np.zeros((len(self.copies), encoder.width), np.float32)
-        for name, places in before.places.items():
-            inputs[:, encoder.places[name][: len(places)]] = self.samples.inputs[:, places]
+        for name, places in before.feature_indices.items():
+            inputs[:, encoder.feature_indices[name][: len(places)]] = self.samples.inputs[:, places]
         for name, column in promoted.items():
-            codes = encoder.places[name][len(before.places[name]) :]
+            codes = encoder.feature_indices[name][len(before.feature_indices[name]) :]
             inputs[:, codes] = column.codes(self.values(name))[:, None]
-        for fitter, places in zip(fitters, encoder.statistic_places, strict=True):
+        for fitter, places in zip(fitters, encoder.target_encoding_indices, strict=True):
             inputs[:, places] = fitter.out_of_fold
         fit = replace(self.fit, schema=replace(self.fit.schema, encoder=encoder))
         return replace(self, fit=fit, samples=self.samples._replace(inputs=inputs), fitters=fitters)
@@ -128,7 +128,7 @@ class Encoded:
         made = folds.folds_from(splits, self.samples, self.copies, outputs, random)
         if not self.fitters:
             return made
-        places = [place for each in self.encoder.statistic_places for place in each]
+        places = [place for each in self.encoder.target_encoding_indices for place in each]
         return [
             fold._replace(statistics=(places, values_for(self.fitters, fold.train)))
             for fold in made

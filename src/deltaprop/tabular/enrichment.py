@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from deltaprop.arrays import Array
-from deltaprop.columns.distribution import LEAST_ROWS
+from deltaprop.columns.distribution import MIN_SHARED_ROWS
 from deltaprop.columns.number import Number
-from deltaprop.columns.target_statistics import level_keys
+from deltaprop.columns.target_encoding import level_keys
 from deltaprop.columns.text import Text
 from deltaprop.engines.threads import one_blas_thread
 from deltaprop.tabular.cross_fitting import Fitter, Lesson, MeansFitter, TermsFitter
@@ -32,7 +32,9 @@ def enriched(table: Encoded, splits: Splits, seed: int, with_means: bool = True)
     texts = [column.name for column in encoder.used if isinstance(column, Text)]
     lesson = _lesson(table, splits, MOST_LEVEL_TARGETS)
     identifiers = dict(_identifiers(table, lesson))
-    if not (texts or identifiers or any(encoder.levels(name) > WIDE for name in encoder.places)):
+    if not (
+        texts or identifiers or any(encoder.levels(name) > WIDE for name in encoder.feature_indices)
+    ):
         return table
     terms: list[Fitter] = []
     for name in texts:
@@ -76,7 +78,7 @@ def _identifiers(table: Encoded, lesson: Lesson) -> Iterator[tuple[str, Array]]:
         if kept.sum() <= WIDE or counts[kept].sum() < len(rows) / 4 or (levels[kept] % 1).any():
             continue
         if (evidence := _roughness(lesson.targets[rows], places, counts, kept)) > 3:
-            found.append((evidence, column.name, levels[kept & (counts >= LEAST_ROWS)]))
+            found.append((evidence, column.name, levels[kept & (counts >= MIN_SHARED_ROWS)]))
     best = sorted(found, key=lambda each: -each[0])[:MOST_COLUMNS]
     return ((name, levels) for _, name, levels in best if len(levels) > 2)
 
@@ -104,10 +106,11 @@ def _means(table: Encoded, lesson: Lesson) -> list[Fitter]:
     def is_common(name: str) -> Array:
         codes = level_keys(encoder, (name,), inputs)
         return np.asarray(
-            (codes > 0) & (np.bincount(codes[rows], minlength=codes.max() + 1)[codes] >= LEAST_ROWS)
+            (codes > 0)
+            & (np.bincount(codes[rows], minlength=codes.max() + 1)[codes] >= MIN_SHARED_ROWS)
         )
 
-    common = {name: is_common(name) for name in encoder.code_places}
+    common = {name: is_common(name) for name in encoder.code_indices}
 
     def fitter(*names: str) -> MeansFitter | None:
         known = np.all([common[name] for name in names], axis=0)
@@ -122,15 +125,15 @@ def _means(table: Encoded, lesson: Lesson) -> list[Fitter]:
         scored = ((_evidence(f.out_of_fold[rows, :-1], left), f) for f in fitters if f)
         return [f for z, f in heapq.nlargest(most, scored, key=lambda each: each[0]) if z > least]
 
-    if not any(encoder.levels(name) > WIDE for name in encoder.code_places):
+    if not any(encoder.levels(name) > WIDE for name in encoder.code_indices):
         return []
-    singles = strongest(map(fitter, encoder.code_places), lesson.targets[rows], 3, MOST_COLUMNS)
+    singles = strongest(map(fitter, encoder.code_indices), lesson.targets[rows], 3, MOST_COLUMNS)
     wide = [each for each in singles if encoder.levels(each.columns[0]) > WIDE]
     known = np.column_stack([np.ones(len(rows)), *(each.out_of_fold[rows] for each in singles)])
     with one_blas_thread():
         left = lesson.targets[rows] - known @ np.linalg.lstsq(known, lesson.targets[rows])[0]
     # A pair may tell much where neither of its columns does.
-    names = [*dict.fromkeys([*(each.columns[0] for each in singles), *encoder.code_places])]
+    names = [*dict.fromkeys([*(each.columns[0] for each in singles), *encoder.code_indices])]
     pairs = [p for p in combinations(names[:16], 2) if max(map(encoder.levels, p)) > WIDE]
     chosen = [
         *wide,

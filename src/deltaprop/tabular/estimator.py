@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
-from deltaprop.columns.context import Conventions, Remarks
+from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
 from deltaprop.engines import native
@@ -153,13 +153,13 @@ class BaseTabular(BaseEstimator, ABC):
         """`predict` for each piece of a file or folder, in order. `reading` is as in training."""
         file, decide = self._file_predictions(path, reading), self._decision()
         file.check()
-        file.remarks.warn()
+        file.messages.warn()
         if blank := file.source.left_out()["blank"]:
             warn(f"Blank rows, which get no prediction: {blank:,}.", DataWarning)
 
         def results() -> Iterator[Array]:
             yield from (decide(predictions.values) for predictions, _ in file.predictions())
-            file.remarks.warn()
+            file.messages.warn()
 
         return results()
 
@@ -203,7 +203,7 @@ class BaseTabular(BaseEstimator, ABC):
 
     def _planned(self, data: Dataset, settings: Settings, time: Any) -> Fit:
         schema = self._screened(data, data.schema())
-        schema.remarks.warn()
+        schema.messages.warn()
         return Fit.of(schema, self._objective(schema), settings, self._reporter(), time)
 
     @abstractmethod
@@ -214,7 +214,7 @@ class BaseTabular(BaseEstimator, ABC):
         self._adopt(trained.model, named, origin)
         if trained.out_of_fold is not None:
             self._keep_out_of_fold(trained.out_of_fold)
-        Remarks(cautions=trained.cautions).warn()
+        Messages(warnings=trained.warnings).warn()
         return self
 
     @abstractmethod
@@ -302,7 +302,7 @@ class BaseTabular(BaseEstimator, ABC):
         values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
         if len(values) >= drift.LEAST_ROWS:
             (seen := drift.Drift(model, encoder)).add(piece)
-            Remarks(cautions=seen.cautions()).warn()
+            Messages(warnings=seen.warnings()).warn()
         return finish(values if limits is None else limits)
 
     def _one_row(self, X: Any, coverage: float | None) -> Array | None:
@@ -373,7 +373,7 @@ class BaseTabular(BaseEstimator, ABC):
                 )
             table = table.rename_columns(columns)
         encoder.require_columns(table.column_names, "this table")
-        piece, remarks = Piece.of_frame(table), Remarks()
-        encoder = encoder.adapted([piece], self._conventions(), remarks)
-        remarks.warn()
+        piece, messages = Piece.of_frame(table), Messages()
+        encoder = encoder.adapted([piece], self._conventions(), messages)
+        messages.warn()
         return piece, encoder

@@ -42,7 +42,7 @@ class Reference(msgspec.Struct, frozen=True, eq=False):
         cls, explainer: "Explainer", rows: Array, predictions: Array, importance: Array
     ) -> "Reference":
         """`rows` are a sample. The `importance` is that of the used columns."""
-        objective, places = explainer.objective, list(explainer.encoder.places.values())
+        objective, places = explainer.objective, list(explainer.encoder.feature_indices.values())
         base, main = objective.explained(predictions).mean(axis=0), np.argsort(-importance)
         main = main[:MOST_COLUMNS][importance[main[:MOST_COLUMNS]] > 0.01]
         evenly = ((np.arange(POINTS) + 0.5) / POINTS * len(rows)).astype(int)
@@ -77,11 +77,13 @@ class Explainer:
     def __init__(self, encoder: Encoder, objective: Objective, networks: Networks) -> None:
         self.encoder, self.objective, self.networks = encoder, objective, list(networks)
         # A pair's statistic belongs half to each of its columns.
-        places = np.concatenate([*encoder.reach.values(), []]).astype(int)
-        columns = np.repeat(range(len(encoder.reach)), [*map(len, encoder.reach.values())])
+        places = np.concatenate([*encoder.dependent_indices.values(), []]).astype(int)
+        columns = np.repeat(
+            range(len(encoder.dependent_indices)), [*map(len, encoder.dependent_indices.values())]
+        )
         self._by_place = sparse.csr_array(
             (1 / np.bincount(places)[places], (places, columns)),
-            (encoder.width, len(encoder.reach)),
+            (encoder.width, len(encoder.dependent_indices)),
         )
 
     def owners(self, network: StoredNetwork) -> sparse.csr_array:

@@ -12,9 +12,9 @@ from deltaprop.atomic import PathLike
 from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
-from deltaprop.columns.context import Conventions, Remarks
+from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.grammar import COMMA, POINT, Form, matches
-from deltaprop.columns.number import Number, rounding_caution
+from deltaprop.columns.number import Number, rounding_warning
 from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
 from deltaprop.readers.options import Options, Origin
@@ -52,14 +52,16 @@ class FilePredictions:
         levels = {name: column.known_words for name, column in columns.items()}
         self.source = source = Source(path, options, origin, frozenset(origin.names), levels)
         self._names = dict(zip(source.names, model.encoder.own_names(source.names), strict=True))
-        source.wanted = {name for name, own in self._names.items() if own in model.encoder.places}
+        source.wanted = {
+            name for name, own in self._names.items() if own in model.encoder.feature_indices
+        }
         self._encoding_hint = (
             f"The file was read as {origin.encoding}, like the training file; "
             f"{argument('encoding')} names another."
         ) * bool(origin.encoding and not options.encoding)
         hint = f" {self._encoding_hint}".rstrip()
         model.encoder.require_columns(self._names.values(), self.source.name, hint)
-        self.rows, self.remarks, self.objective = 0, Remarks(), model.objective
+        self.rows, self.messages, self.objective = 0, Messages(), model.objective
 
     def check(self, also: Sequence[Column] = ()) -> None:
         def counted() -> Iterator[Piece]:
@@ -68,12 +70,12 @@ class FilePredictions:
                 yield self._renamed(piece)
 
         self._encoder = self._encoder.adapted(
-            counted(), self._conventions, self.remarks, self.source.delimiter, also
+            counted(), self._conventions, self.messages, self.source.delimiter, also
         )
-        self.remarks.notes[:0] = self.source.notes()
+        self.messages.notes[:0] = self.source.notes()
 
     def predictions(self, coverage: float | None = None) -> Iterator[tuple[Predictions, Piece]]:
-        """With each piece, under the model's names. Call `check` first, and read `remarks` last."""
+        """With each piece, under the model's names. Call `check` first."""
         drift = Drift(self._model, self._encoder, counting=True)
         size = max(MOST_VALUES // (self._model.objective.outputs + len(self._encoder.used)), 256)
         for whole in map(self._renamed, self.source.pieces()):
@@ -81,10 +83,10 @@ class FilePredictions:
             for piece in (whole.slice(start, size) for start in range(0, len(whole.lines), size)):
                 engine, threads = self._engine, self._threads
                 yield self._model.predict(piece, self._encoder, engine, threads, coverage), piece
-        self.remarks.cautions += drift.cautions()
-        self.remarks.notes += drift.notes()
+        self.messages.warnings += drift.warnings()
+        self.messages.notes += drift.notes()
         if drift.notes() and self._encoding_hint:
-            self.remarks.notes.append(self._encoding_hint)
+            self.messages.notes.append(self._encoding_hint)
 
     def tables(
         self, keep: list[str], coverage: float | None, explain: bool, suffix: str
@@ -99,7 +101,10 @@ class FilePredictions:
         nothing = objective.columns(
             self._model.predict(none, self._encoder, self._engine, 1, coverage)
         )
-        reasons = ["base_value", *(f"contribution_{name}" for name in self._encoder.places)]
+        reasons = [
+            "base_value",
+            *(f"contribution_{name}" for name in self._encoder.feature_indices),
+        ]
         nothing |= dict.fromkeys(reasons * explain, np.zeros(0))
         kept = self.source.columns(keep, argument("keep"))
         if clash := [name for name in kept if name in nothing]:
@@ -143,7 +148,7 @@ class FilePredictions:
         return (table(*pair) for pair in self.predictions(coverage))
 
     def scores(self, target: str | None) -> Scores:
-        objective, notes = self._model.objective, self.remarks.notes
+        objective, notes = self._model.objective, self.messages.notes
         objective.matched(np.arange(0))  # Refuses at once what cannot be scored.
         if not (target := target or self._origin.target):
             raise InputError(f"Name the column of true values with {argument('target')}.")
@@ -172,7 +177,7 @@ class FilePredictions:
             notes.append(
                 f"Rows with a label that training never saw, counted as wrong: {strangers:,}."
             )
-        self.remarks.cautions += [rounding_caution(name)] * rounded
+        self.messages.warnings += [rounding_warning(name)] * rounded
         return scorer.scores()
 
     def _number_form(self, name: str) -> Form | None:

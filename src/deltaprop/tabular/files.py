@@ -102,7 +102,7 @@ class TrainingFile(Dataset):
         also = [Number(self.target, "", schema.origin.target_style)] if schema.target_form else []
         pieces = self.source.pieces()
         encoder = schema.encoder.adapted(
-            pieces, self.conventions, schema.remarks, self.delimiter, also
+            pieces, self.conventions, schema.messages, self.delimiter, also
         )
         form = last.form if also and isinstance(last := encoder.columns[-1], Number) else None
         parts, ys = zip(*map(replace(schema, target_form=form).labelled, self.loaded), strict=True)

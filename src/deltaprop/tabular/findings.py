@@ -53,7 +53,7 @@ def leaks(
     samples = samples.take(np.random.default_rng(0).permutation(len(samples.targets)))
     for column in (encoder.columns[i] for i in np.argsort(-importance)[:3]):
         if column.used and column.name not in expected:
-            values = samples.inputs[:, encoder.places[column.name]]
+            values = samples.inputs[:, encoder.feature_indices[column.name]]
             if _determines(objective, values, samples.targets):
                 return [
                     f"Column {quoted(column.name)} alone predicts the target almost perfectly. If "

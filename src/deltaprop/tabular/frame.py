@@ -9,7 +9,7 @@ import pyarrow as pa
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.context import Context, Conventions, Remarks
+from deltaprop.columns.context import Context, Conventions, Messages
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.kinds import TableStatistics
 from deltaprop.columns.numeric import Numeric
@@ -77,7 +77,7 @@ class Frame(Dataset):
         """Dates or numbers that were given beside X, read as a column of it would be."""
         piece = Piece.of_frame(pa.table({"time": as_column(values, "time")}))
         checks.same_length(self.loaded[0].features.table, piece.lines, y_name="time")
-        context = Context(self.conventions, Remarks(), frozenset())
+        context = Context(self.conventions, Messages(), frozenset())
         (column,) = Encoder.learn(TableStatistics.of(piece, in_full={"time"}), context).columns
         if not isinstance(column, Numeric):
             raise InputError(

@@ -26,7 +26,7 @@ FREEDOM = 5
 def features_at(encoder: Encoder, column: Numeric, time: float) -> tuple[list[int], Array]:
     """Where the time's own features stand in a row, without its cycles, and their values then."""
     values = np.concatenate(column.scales[0].encode(np.array([time]))).astype(np.float32)
-    return encoder.places[column.name][: len(values)], values
+    return encoder.feature_indices[column.name][: len(values)], values
 
 
 def carried_on(outputs: Array, rise: Array, relative: bool) -> Array:

@@ -86,11 +86,13 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         by_output += [spread and spread.powers]
         if any(each is not None and len(each) != outputs for each in by_output):
             raise ValueError("the intervals or the trend do not fit the outputs")
-        if {each.column for each in (later, self.newcomers) if each} - self.encoder.places.keys():
+        if {
+            each.column for each in (later, self.newcomers) if each
+        } - self.encoder.feature_indices.keys():
             raise ValueError("a column that is named is not in use")
         if later:
             later.time_of(self.encoder)
-        if self.newcomers and self.newcomers.column not in self.encoder.code_places:
+        if self.newcomers and self.newcomers.column not in self.encoder.code_indices:
             raise ValueError("only a category has new levels")
         if reference := self.reference:
             shapes = [
@@ -151,7 +153,11 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """(rows, used columns), for one output, or else for each row's predicted class."""
-        objective, names, reference = self.objective, list(encoder.places), self.starting_point
+        objective, names, reference = (
+            self.objective,
+            list(encoder.feature_indices),
+            self.starting_point,
+        )
         explainer = Explainer(encoder, objective, self.networks)
         result = np.empty((len(piece.lines), len(names)))
         for block, rows, ahead in self._blocks(piece, encoder, 1 << 12):
@@ -220,7 +226,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         assert self.intervals
         assert isinstance(objective, Quantities)
         new = (
-            rows[:, self.encoder.code_places[self.newcomers.column]] == 0
+            rows[:, self.encoder.code_indices[self.newcomers.column]] == 0
             if self.newcomers
             else None
         )
@@ -266,7 +272,9 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         assert isinstance(self.objective, Quantities)
         new = None
         if self.newcomers:
-            codes = graph("Gather", rows, [self.encoder.code_places[self.newcomers.column]], axis=1)
+            codes = graph(
+                "Gather", rows, [self.encoder.code_indices[self.newcomers.column]], axis=1
+            )
             new = graph("Equal", codes, np.float32(0))
         offsets = self.intervals.export(graph, values, rows, new, coverage)
         if self.later and self.later.drift is not None:

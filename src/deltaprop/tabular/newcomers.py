@@ -31,7 +31,7 @@ def customer_column(encoder: Encoder, importance: Array, inputs: Array) -> str |
     share, name = max(wide, default=(0, ""))
     if share < LEAST_IMPORTANCE:
         return None
-    counts = np.bincount(inputs[:, encoder.code_places[name]].astype(int), minlength=2)
+    counts = np.bincount(inputs[:, encoder.code_indices[name]].astype(int), minlength=2)
     return name if counts[1:].max() <= len(inputs) / 10 and counts[0] <= len(inputs) / 2 else None
 
 
@@ -47,14 +47,14 @@ def on_newcomers(
 
     def as_unseen(networks: Networks, held: Samples) -> HeldOut:
         inputs = held.inputs.copy()
-        inputs[:, encoder.level_places(name)] = 0
+        inputs[:, encoder.level_indices(name)] = 0
         outputs = mean_output(networks, inputs, fit.settings.engine, 1)
         return objective.held_out(held, objective.predictions(outputs))
 
     measures = [[as_unseen(fold.networks(ensemble.votes), fold.held) for fold in ensemble.folds]]
     if runner:
         samples, random = runner.samples, np.random.RandomState(runner.seed)
-        codes = samples.inputs[: runner.table.training, encoder.code_places[name]].astype(int)
+        codes = samples.inputs[: runner.table.training, encoder.code_indices[name]].astype(int)
         groups = np.where(codes > 0, codes, -1 - runner.table.copies[: len(codes)])
         splits = stratified(samples.take(slice(len(codes))), groups, 2, random)
         folds = runner.table.folds(splits, random)

@@ -6,7 +6,7 @@ from deltaprop import checks
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import HUGE, Cells
-from deltaprop.columns.context import Conventions, Remarks
+from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.date import Date
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.numeric import Numeric, Style
@@ -43,7 +43,7 @@ def groups_in(piece: Piece, name: str) -> Array:
     return groups
 
 
-def time_column(encoder: Encoder, named: str | None, remarks: Remarks) -> str | None:
+def time_column(encoder: Encoder, named: str | None, messages: Messages) -> str | None:
     """The one that is named, or else the one date column that has no missing values."""
     if named is not None:
         column = encoder[require_column(named, [c.name for c in encoder.columns], "time")]
@@ -56,12 +56,12 @@ def time_column(encoder: Encoder, named: str | None, remarks: Remarks) -> str | 
     every = [column for column in encoder.used if isinstance(column, Date)]
     dates = [column for column in every if not column.scales[0].has_missing]
     if every and not dates:
-        remarks.notes.append(
+        messages.notes.append(
             f"{quoted(every[0].name)} has missing values. If it orders the rows, name it with "
             f"{argument('time')}, for a score and intervals that hold on later rows."
         )
     if len(dates) > 1:
-        remarks.notes.append(
+        messages.notes.append(
             f"Which of {', '.join(quoted(each.name) for each in dates[:5])} orders the rows? Name "
             f"it with {argument('time')}, for a score and intervals that hold on later rows."
         )

@@ -45,7 +45,7 @@ def _train(data: Any, job: Job, supervisor: Supervisor) -> Candidate | None:
 class Runner:
     def __init__(self, table: Encoded, seed: int) -> None:
         self.table, self.fit, self.samples, self.seed = table, table.fit, table.samples, seed
-        places = list(table.encoder.reach.values())
+        places = list(table.encoder.dependent_indices.values())
         self._data = _shared(Data(table.samples, places, table.fit.objective))
         self.expected = 0
         """How many networks there will be in all. Until that is set, no progress is reported."""

@@ -13,7 +13,7 @@ from deltaprop import checks
 from deltaprop.arguments import argument
 from deltaprop.columns.category import Category
 from deltaprop.columns.column import Column
-from deltaprop.columns.context import Conventions, Remarks
+from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.exposure import Exposure
 from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.text import Text
@@ -106,14 +106,14 @@ class Fit:
         cls, schema: Schema, objective: AnyObjective, settings: Settings, report: Report, time: Any
     ) -> "Fit":
         """`time` is a column's name, None to find one, or the values."""
-        remarks, encoder = Remarks(), schema.encoder
-        if not set(encoder.places) - {encoder.exposure}:
+        messages, encoder = Messages(), schema.encoder
+        if not set(encoder.feature_indices) - {encoder.exposure}:
             reasons = "; ".join(
                 f"{quoted(c.name)} is {c.note}" for c in encoder.columns[:5] if not c.used
             )
             raise InputError(f"No column is left to learn from: {reasons}.")
-        column = time_column(encoder, time, remarks) if isinstance(time, str | None) else None
-        return cls(schema, objective, settings, report, column, tuple(remarks.notes))
+        column = time_column(encoder, time, messages) if isinstance(time, str | None) else None
+        return cls(schema, objective, settings, report, column, tuple(messages.notes))
 
     @property
     def time_column(self) -> Numeric | None:

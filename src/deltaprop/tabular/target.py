@@ -10,7 +10,7 @@ import pyarrow as pa
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import HUGE, TEXT, Cells, is_date
-from deltaprop.columns.context import Context, Conventions, Remarks
+from deltaprop.columns.context import Context, Conventions, Messages
 from deltaprop.columns.grammar import BOOLEAN, DECIMALS, EXACT, ORDERS, POINT, Form, bare_digits
 from deltaprop.columns.notation import Notation
 from deltaprop.columns.number import Number
@@ -90,7 +90,7 @@ def number_form(
     """Of cells that must all be numbers, and have no other columns to go by."""
     column = Number(cells.name, "", trained)
     if seen := column.inspect(cells):
-        column = column.adapted(seen, Context(conventions, Remarks(), frozenset(), delimiter))
+        column = column.adapted(seen, Context(conventions, Messages(), frozenset(), delimiter))
     return column.form
 
 

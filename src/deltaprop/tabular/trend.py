@@ -19,7 +19,7 @@ def steady_slope(samples: Samples, times: Array, encoder: Encoder, column: Numer
     """
     embedding = encoder.embedding(2, False)
     # Target statistics know the later rows.
-    own = set(encoder.places[column.name]).union(*encoder.statistic_places)
+    own = set(encoder.feature_indices[column.name]).union(*encoder.target_encoding_indices)
     numbers = [i for i in range(embedding.direct + len(embedding.curves)) if i not in own]
     others = [samples.inputs[:, numbers[: min(MOST_COLUMNS, len(times) // 10)]]]
     if isinstance(column, Date) and np.ptp(times) > (year := CYCLES["day of year"]):

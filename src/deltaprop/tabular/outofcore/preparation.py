@@ -44,7 +44,7 @@ class Scatterer:
         if len(self.hashes):
             found = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
             rows = np.flatnonzero(self.hashes[found] == hashes)
-            places = np.concatenate(self.schema.encoder.statistic_places)
+            places = np.concatenate(self.schema.encoder.target_encoding_indices)
             samples.inputs[rows[:, None], places] = self.out_of_fold[found[rows]]
         return self.layout.scatter(samples, hashes, first_row, shares)
 
@@ -70,7 +70,7 @@ class Prepared:
         possible = sum(math.log(max(2, *(f.size for f in c.features))) for c in base.used)
         has_text = any(isinstance(column, Text) for column in base.used)  # It learns from targets.
         by_hash = has_text or (possible > math.log(10 * rows) and rows >= 100)
-        hashed = [place for places in base.places.values() for place in places] * by_hash
+        hashed = [place for places in base.feature_indices.values() for place in places] * by_hash
         hold_out = HoldOut.of(rows, max(base.width, fit.objective.outputs), hashed, seed)
 
         table = Encoded.of(replace(fit, schema=replace(fit.schema, sample=())), fit.schema.sample)
@@ -88,7 +88,11 @@ class Prepared:
                 forward, later = backtest.run()
 
         fit, encoder, objective = table.fit, table.encoder, table.fit.objective
-        hashed = [p for name, own in base.places.items() for p in encoder.places[name][: len(own)]]
+        hashed = [
+            p
+            for name, own in base.feature_indices.items()
+            for p in encoder.feature_indices[name][: len(own)]
+        ]
         layout = BucketLayout(
             rows,
             encoder.width,
@@ -100,7 +104,7 @@ class Prepared:
         )
         taught = table.counted[: len(hashes) * bool(by_hash and table.fitters)]
         taught = taught[np.argsort(hashes[taught], kind="stable")]
-        places = [place for each in encoder.statistic_places for place in each]
+        places = [place for each in encoder.target_encoding_indices for place in each]
         values = table.samples.inputs[taught][:, places]
         return cls(
             fit, Scatterer(fit.schema, objective, layout, hashes[taught], values), forward, later

@@ -117,7 +117,10 @@ class Learners:
         random = np.random.RandomState(rounds.layout.seed)
         held = rounds.layout.samples(held_records[random.permutation(len(held_records))])
         self._held = held = held.take(held.row_weights > 0)
-        places, sample = list(fit.schema.encoder.reach.values()), held.inputs[:SAMPLE_ROWS]
+        places, sample = (
+            list(fit.schema.encoder.dependent_indices.values()),
+            held.inputs[:SAMPLE_ROWS],
+        )
         self.each: list[Learner] = []
         for _ in range(rounds.members):
             start = initial_parameters(

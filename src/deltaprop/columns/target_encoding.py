@@ -23,7 +23,7 @@ RADIX = 1 << 20
 
 def level_keys(encoder: "Encoder", columns: tuple[str, ...], rows: Array) -> Array:
     """One number for each row's level, or for its pair of levels."""
-    codes = [rows[:, encoder.code_places[name]].astype(np.int64) for name in columns]
+    codes = [rows[:, encoder.code_indices[name]].astype(np.int64) for name in columns]
     return np.asarray(codes[0] if len(codes) == 1 else codes[0] * RADIX + codes[1])
 
 
@@ -36,7 +36,7 @@ class LevelMeans(msgspec.Struct, frozen=True, eq=False, tag="levels", tag_field=
     """A row for each key: the target's means, and then how common the key is."""
 
     def check(self, encoder: "Encoder") -> bool:
-        known = 0 < len(self.columns) < 3 and set(self.columns) <= encoder.code_places.keys()
+        known = 0 < len(self.columns) < 3 and set(self.columns) <= encoder.code_indices.keys()
         return known and self.keys.shape == self.table.shape[:1] and len(self.keys) > 0
 
     def values(self, encoder: "Encoder", piece: Piece, rows: Array) -> Array:
@@ -49,7 +49,7 @@ class LevelMeans(msgspec.Struct, frozen=True, eq=False, tag="levels", tag_field=
 
     def export(self, graph: "Graph", encoder: "Encoder", features: dict[int, str]) -> str:
         first, *second = (
-            graph.cast(features[encoder.code_places[n]], np.int64) for n in self.columns
+            graph.cast(features[encoder.code_indices[n]], np.int64) for n in self.columns
         )
         keys = graph("Add", graph("Mul", first, RADIX), *second) if second else first
         places = graph.labels(keys, {int(key): i for i, key in enumerate(self.keys, 1)})
@@ -81,4 +81,4 @@ class TermScores(msgspec.Struct, frozen=True, eq=False, tag="terms", tag_field="
         return column
 
 
-TargetStatistic: TypeAlias = LevelMeans | TermScores
+TargetEncoding: TypeAlias = LevelMeans | TermScores
