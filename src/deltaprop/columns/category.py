@@ -30,10 +30,18 @@ from deltaprop.text import quoted, usual_spellings
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-MOST_LEVELS = 200_000
-MOST_CHARACTERS = 10_000_000
-SIGNS = np.array([0.0, -1.0, 1.0])
-"""What the codes of a category with two levels become."""
+MAX_CATEGORY_LEVELS = 200_000
+"""Each level has a row in every network's tables, so more would make a model too large."""
+MAX_COUNTED_CHARACTERS = 10_000_000
+"""This keeps a column's counts to tens of megabytes, which is text enough for a vocabulary."""
+MIN_RECURRING_CODE_SHARE = 0.25
+"""If fewer rows have a code that recurs, the codes would teach next to nothing as levels."""
+MAX_LEVELS_OF_ONE_TABLE = 8
+"""One embedding table is wide enough to tell this many levels apart, and more get a second."""
+MAX_NUMERIC_LEVEL_LENGTH = 40
+"""No numeric dtype prints a longer value, so a longer level is no number in another dtype."""
+BINARY_LEVEL_SIGNS = np.array([0.0, -1.0, 1.0])
+"""A category with two levels is one feature, which has these values for the codes 0, 1 and 2."""
 
 _PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?")
@@ -42,14 +50,16 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?")
 @final
 @dataclass
 class LevelCounts(Statistics):
+    """Counts the rows that have each distinct cell. Missing cells count as None."""
+
     declared: bool
-    """By a categorical dtype."""
+    """This is true if the cells have a categorical dtype."""
     zero_led: bool
-    """Whether a cell is digits with a leading zero, as a postcode may be."""
+    """This is true if some cell is digits with a leading zero, as a postcode may be."""
     counts: Counter[str | None] = field(default_factory=Counter)
     complete: bool = True
     characters: int = 0
-    """Of the levels that `merge` has added."""
+    """This is the total length of the levels that `merge` has added."""
 
     def merge(self, other: "LevelCounts") -> None:
         self.declared |= other.declared
@@ -57,18 +67,23 @@ class LevelCounts(Statistics):
         self.complete &= other.complete
         self.characters += sum(len(each or "") for each in other.counts.keys() - self.counts.keys())
         self.counts.update(other.counts)
-        if (excess := max(len(self.counts) / MOST_LEVELS, self.characters / MOST_CHARACTERS)) > 2:
+        excess = max(
+            len(self.counts) / MAX_CATEGORY_LEVELS, self.characters / MAX_COUNTED_CHARACTERS
+        )
+        if excess > 2:  # Pruning is slow, so it waits until the counts are twice their limit.
             self.counts = Counter(dict(self.counts.most_common(int(len(self.counts) / excess))))
             self.characters = sum(len(level or "") for level in self.counts)
 
 
 class Category(Column, frozen=True, tag="category"):
+    """A column whose cells are levels, each with a code that picks a row of an embedding."""
+
     levels: tuple[str | None, ...] = ()
-    """Their codes start at 1, and None is a missing value. Rare and unseen levels share 0."""
+    """The levels' codes start at 1, and None is a missing value. Rare and unseen levels share 0."""
     tables: Annotated[int, msgspec.Meta(ge=0, le=16)] = 0
-    """How many it picks a row from. Two levels need none: they are ±1."""
+    """The column has this many embedding tables. Two levels need none, because they become ±1."""
     padded: tuple[str, ...] = ()
-    """Other spellings of the levels, as with spaces around them, which ONNX cannot match."""
+    """These are the levels' other spellings, such as with spaces, which ONNX must have listed."""
 
     onnx_dtype: ClassVar[Any] = object
 
@@ -98,9 +113,9 @@ class Category(Column, frozen=True, tag="category"):
     def claims(cls, statistics: LevelCounts) -> bool:
         if statistics.declared or not statistics.zero_led:
             return statistics.declared
-        # Codes that hardly ever recur would teach nothing as levels.
         counts = [count for level, count in statistics.counts.items() if level]
-        return not statistics.complete or 4 * sum(n for n in counts if n > 1) >= sum(counts)
+        recurring = sum(count for count in counts if count > 1)
+        return not statistics.complete or recurring >= MIN_RECURRING_CODE_SHARE * sum(counts)
 
     @classmethod
     def learn(cls, name: str, statistics: LevelCounts, rows: int, context: Context) -> Column:
@@ -121,7 +136,7 @@ class Category(Column, frozen=True, tag="category"):
             return Category(name, CONSTANT)
         # A level that occurs once can only be memorised.
         recurring = (level for level, count in counts.items() if count > 1)
-        kept = sorted(recurring, key=lambda level: (-counts[level], level))[:MOST_LEVELS]
+        kept = sorted(recurring, key=lambda level: (-counts[level], level))[:MAX_CATEGORY_LEVELS]
         if not kept and len(counts) > 1:
             return Category(name, "left out: it is different in every row")
         notes = [f"{len(counts):,} levels"]
@@ -133,7 +148,7 @@ class Category(Column, frozen=True, tag="category"):
             for s in statistics.counts
             if s and s not in known and usual.get(s.strip(), s.strip()) in known
         )
-        tables = 0 if len(levels) <= 2 else 1 if len(levels) <= 8 else 2
+        tables = 0 if len(levels) <= 2 else 1 if len(levels) <= MAX_LEVELS_OF_ONE_TABLE else 2
         return Category(name, "; ".join(notes), levels, tables, tuple(sorted(padded)))
 
     def unseen(self, cells: Cells) -> Unseen:
@@ -144,7 +159,7 @@ class Category(Column, frozen=True, tag="category"):
         return Unseen(levels[:2], int(new[places].sum()), int(filled[places].sum()))
 
     def drift(self, new: Unseen) -> str | None:
-        """Some unseen levels are usual. With only those, the column was recoded."""
+        """Warns only if every level is unseen, which suggests that the column was recoded."""
         if new.rows < new.filled or len(new.examples) < 2:
             return None
         return (
@@ -165,26 +180,27 @@ class Category(Column, frozen=True, tag="category"):
     def encode(self, cells: Cells) -> list[Array]:
         names, places = cells.levels()
         codes = self.codes(names)[places]
-        return [codes] * self.tables or [SIGNS[codes]]
+        return [codes] * self.tables or [BINARY_LEVEL_SIGNS[codes]]
 
     def encode_one(self, cell: Any) -> list[float] | None:
         if type(cell) is not str or not (code := self._exact.get(cell)):
             return None
-        return [code] * self.tables or [SIGNS[code]]
+        return [code] * self.tables or [BINARY_LEVEL_SIGNS[code]]
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
         keys = {key or "": key for key in (*self.levels, *self.padded)} | dict.fromkeys(missing)
         numbers = self.codes(list(keys.values())).tolist()
         codes = graph.labels(self.name, dict(zip(keys, numbers, strict=True)))
-        return [codes] * self.tables or [graph("Gather", SIGNS, codes)]
+        return [codes] * self.tables or [graph("Gather", BINARY_LEVEL_SIGNS, codes)]
 
     def codes(self, names: Sequence[str | None]) -> Array:
+        """Returns the code of each level, by its exact spelling or else by a loose one."""
         exact = self._exact
         return np.array([exact.get(name) or self._nearest(name or "") for name in names], np.int32)
 
     def _nearest(self, name: str) -> int:
         code = self._exact.get(name.strip() or None)
-        return code or (self._loose.get(_loosely(name), 0) if name else 0)
+        return code or (self._loose.get(_loose_spelling(name), 0) if name else 0)
 
     @cached_property
     def _exact(self) -> dict[str | None, int]:
@@ -192,18 +208,21 @@ class Category(Column, frozen=True, tag="category"):
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        return {_loosely(level): code for level, code in reversed(self._exact.items()) if level}
+        return {
+            _loose_spelling(level): code for level, code in reversed(self._exact.items()) if level
+        }
 
 
-def _loosely(level: str) -> str:
-    """What "1", "1.0", "01" and "True" share, since a change of dtype makes one of another."""
+def _loose_spelling(level: str) -> str:
+    """Returns one spelling for "1", "1.0", "01" and "True", which differ only by dtype."""
     level = unicodedata.normalize("NFKC", level).strip()
     lower = {"true": "1", "false": "0"}.get(level.lower(), level.lower())
     if _ISO_DATE.fullmatch(lower) and not np.isnan(seconds := moment(lower, "ymd")):
         return f"{seconds} s"
-    if len(lower) > 40 or not _PLAIN_NUMBER.fullmatch(lower):
+    if len(lower) > MAX_NUMERIC_LEVEL_LENGTH or not _PLAIN_NUMBER.fullmatch(lower):
         return level
     if lower.lstrip("+-").isdecimal():
         return str(int(lower))
     value = float(lower)
-    return spelled(value if value.is_integer() else float(f"{value:.7g}"))  # As float32 has it.
+    # A fraction keeps only the seven digits that float32 has.
+    return spelled(value if value.is_integer() else float(f"{value:.7g}"))

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.grammar import (
+    CAST_TRIAL_CELLS,
     DECIMALS,
     MISSING_WORDS,
     POINT,
@@ -25,8 +26,12 @@ from deltaprop.text import quoted
 HUGE = 1e300
 """Infinities become this, which can still be subtracted."""
 TEXT = pa.large_string()
-_ORDINARY = frozenset([pa.float64(), pa.int64(), TEXT])
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+COMMA_TRIAL_CELLS = 32
+"""Among this many plain numbers, one nearly always rules out a decimal comma."""
+MAX_SPELLED_LIST_LENGTH = 32
+"""Spelling longer vectors out would take far longer than training on them."""
+_ORDINARY_DTYPES = frozenset([pa.float64(), pa.int64(), TEXT])
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def is_date(dtype: pa.DataType) -> bool:
@@ -39,7 +44,7 @@ def is_list(dtype: pa.DataType) -> bool:
 
 @lru_cache(maxsize=64)
 def missing_values(words: tuple[str, ...], form: Form) -> Array:
-    """What the user's words for a missing value stand for. A number may have either mark."""
+    """Returns the values that the user's missing words spell, with either decimal mark."""
     values = np.full(len(words), np.nan)
     for each in (form, *DECIMALS) if form in DECIMALS else (form,):
         values = np.where(np.isnan(values), each.parse(pa.array(words, TEXT)), values)
@@ -48,12 +53,15 @@ def missing_values(words: tuple[str, ...], form: Form) -> Array:
 
 @final
 class Cells:
-    """Each distinct text is parsed once for each form, however many kinds ask."""
+    """The cells of one column in one piece.
+
+    Each distinct text is parsed once for each form, however many kinds ask for it.
+    """
 
     def __init__(self, piece: Piece, name: str, missing: tuple[str, ...] = ()) -> None:
         column = piece.table[name]
         self.lists: pa.Array | None = None
-        """The cells, if they are lists of numbers. Otherwise a list is read as it is spelled."""
+        """This holds the cells if they are lists of numbers. Other lists are read as text."""
         if holds_numbers := is_list(column.type) and _is_number(column.type.value_type):
             self.lists = column.combine_chunks()
         elif pa.types.is_nested(column.type) and not is_list(column.type):
@@ -64,7 +72,7 @@ class Cells:
         self.piece, self.name, self._missing = piece, name, missing
         if is_list(column.type):
             column = pa.chunked_array([_spelled_lists(column, holds_numbers)])
-        self.array = self._without_missing_numbers(_plain(column))
+        self.array = self._without_missing_numbers(_as_one_array(column))
         if self.array.type != TEXT and _is_blank(self.array):
             self.array = pa.nulls(len(column), TEXT)  # With no value, it can be of any kind.
         self.is_text: bool = self.array.type == TEXT
@@ -72,50 +80,54 @@ class Cells:
         self._parsed: dict[Form, Array] = {}
 
     def replaced(self, array: pa.Array) -> "Cells":
-        """Other cells for the same rows."""
+        """Returns other cells for the same rows and column."""
         piece = self.piece._replace(table=pa.table({self.name: array}))
         return Cells(piece, self.name, self._missing)
 
     def levels(self) -> tuple[list[str | None], Array]:
-        """The distinct cells as text, with None for a missing one, and each row's place there."""
+        """Returns the distinct cells as text, or None if missing, and each row's index there."""
         distinct, places = self._distinct
         if self.is_text:
             names, missing = distinct.to_pylist(), set(self._missing)
             return [None if not n or n.strip() in missing else n for n in names], places
-        # As float32 scalars, which print as 0.1 and not as 0.10000000149.
+        # Float32 values stay NumPy scalars, which print as 0.1 and not as 0.10000000149.
         narrow = distinct.type == pa.float32()
         values = distinct.to_numpy(zero_copy_only=False) if narrow else distinct.to_pylist()
         return [None if each is None or each != each else spelled(each) for each in values], places
 
     def numbers(self, form: Form) -> Array:
-        """For each row, in float64, or NaN. Times are in seconds, and in UTC if they are zoned."""
+        """Returns each row's value in float64, or NaN. Times are seconds, in UTC if zoned."""
         dtype = self.array.type
         if self.is_text:
             values = self.by_row(self.parsed(form))
         elif pa.types.is_temporal(dtype):
             ticks = floats(self.array.cast(pa.int32() if dtype.bit_width == 32 else pa.int64()))
             unit = getattr(dtype, "unit", "ms")
-            values = ticks * 86400 if dtype == pa.date32() else ticks / _PER_SECOND[unit]
+            values = ticks * 86400 if dtype == pa.date32() else ticks / _TICKS_PER_SECOND[unit]
         else:
             values = floats(self.array)
         if self._missing:
             values = np.where(np.isin(values, missing_values(self._missing, form)), np.nan, values)
         return np.asarray(np.clip(values, -HUGE, HUGE))
 
-    # The rest is for text. Its arrays have an entry for each of `texts`.
+    # The members below are for text cells. Their arrays have an entry for each of `texts`.
 
     @cached_property
     def texts(self) -> pa.Array:
-        """The distinct cells, trimmed. Plain numbers are quicker to parse than to tell apart."""
+        """Returns the distinct cells, trimmed.
+
+        Plain numbers are all returned, since they are quicker to parse than to tell apart.
+        """
         return self.array if self.is_plain else pc.utf8_trim_whitespace(self._distinct[0])
 
     @cached_property
     def counts(self) -> Array:
+        """Returns how many rows have each text."""
         return np.ones(len(self.array), int) if self.is_plain else np.bincount(self._distinct[1])
 
     @cached_property
     def absent(self) -> Array:
-        """Blank, or a word for a missing value."""
+        """Returns which texts are blank, or a word for a missing value."""
         if self._plain_numbers is not None:
             return np.asarray(np.isnan(self._plain_numbers))
         words = pa.array([None, *MISSING_WORDS, *(word.lower() for word in self._missing)], TEXT)
@@ -123,21 +135,24 @@ class Cells:
 
     @cached_property
     def numeric(self) -> Array:
-        """A number, with either decimal mark."""
+        """Returns which texts are numbers, with either decimal mark."""
         if self.is_plain:
             return ~self.absent
         return np.asarray(np.any([~np.isnan(self.parsed(form)) for form in DECIMALS], axis=0))
 
     @property
     def is_plain(self) -> bool:
+        """Returns whether every cell is missing or a number as Python would write it."""
         return self._plain_numbers is not None
 
     def parsed(self, form: Form) -> Array:
+        """Returns the value of each text in this form, or NaN where it does not fit."""
         if form not in self._parsed:
             self._parsed[form] = self._parse(form)
         return self._parsed[form]
 
     def by_row(self, entries: Array) -> Array:
+        """Turns an entry for each text into an entry for each row."""
         return entries if self.is_plain else entries[self._distinct[1]]
 
     def _parse(self, form: Form) -> Array:
@@ -145,7 +160,7 @@ class Cells:
         if self._plain_numbers is not None and form in DECIMALS:
             if form == POINT or not pc.any(pc.match_substring(self.texts, ".")).as_py():
                 return self._plain_numbers
-            first, values = np.flatnonzero(tried)[:32], np.full(len(tried), np.nan)
+            first, values = np.flatnonzero(tried)[:COMMA_TRIAL_CELLS], np.full(len(tried), np.nan)
             values[first] = [*map(with_decimal_comma, self.texts.take(first).to_pylist())]
             if np.isnan(values[first]).any():  # The comma is ruled out.
                 return values
@@ -156,9 +171,9 @@ class Cells:
 
     @cached_property
     def _plain_numbers(self) -> Array | None:
-        """The common case, at Arrow's speed."""
+        """Returns the cells as floats if Arrow can cast them all, which is quickest."""
         try:
-            self.array[:8].cast(pa.float64())  # A failure costs more than a success.
+            self.array[:CAST_TRIAL_CELLS].cast(pa.float64())
             return floats(self.array)
         except pa.ArrowInvalid:
             return None
@@ -172,7 +187,7 @@ class Cells:
         dtype, numbers = array.type, missing_values(self._missing, POINT)
         if not len(numbers):
             return array
-        if pa.types.is_decimal(dtype):  # By way of text, it rounds as the user's number did.
+        if pa.types.is_decimal(dtype):  # As text, a decimal rounds as the user's word did.
             values = floats(array.cast(TEXT))
         elif pa.types.is_integer(dtype) or pa.types.is_floating(dtype):
             values = array.to_numpy(zero_copy_only=False)
@@ -199,20 +214,22 @@ def _is_number(dtype: pa.DataType) -> bool:
 
 
 def _spelled_lists(column: pa.ChunkedArray, of_numbers: bool) -> pa.Array:
-    """Spelling long vectors out would take far longer than training on them."""
+    """Returns each list as the text that Python prints for it."""
     lengths = pc.list_value_length(column)
-    if of_numbers and (pc.max(lengths).as_py() or 0) > 32:
+    if of_numbers and (pc.max(lengths).as_py() or 0) > MAX_SPELLED_LIST_LENGTH:
         column = pc.list_slice(column, 0, 4)
     return pa.array([(cell and str(cell)) or None for cell in column.to_pylist()], TEXT)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.Array:
-    """In one array, of a dtype that all of Arrow's functions take."""
+def _as_one_array(column: pa.ChunkedArray) -> pa.Array:
+    """Returns the column as one array, of a dtype that all of Arrow's functions take."""
     dtype = column.type
     if pa.types.is_dictionary(dtype):
-        chunks = [_plain(pa.chunked_array([c.dictionary])).take(c.indices) for c in column.chunks]
+        chunks = [
+            _as_one_array(pa.chunked_array([c.dictionary])).take(c.indices) for c in column.chunks
+        ]
         return pa.concat_arrays(chunks or [pa.nulls(0)])
-    if dtype in _ORDINARY and column.num_chunks == 1:
+    if dtype in _ORDINARY_DTYPES and column.num_chunks == 1:
         return column.chunk(0)
     if "binary" in str(dtype):
         return pa.array([each and spelled(each) for each in column.to_pylist()], TEXT)

@@ -18,27 +18,27 @@ if TYPE_CHECKING:
 
 
 class FeatureType(IntEnum):
-    """In the order in which they stand in an encoded row. See maths/embedding.py."""
+    """The types of feature, in their order in an encoded row. See maths/embedding.py."""
 
     DIRECT = 0
     SCALED = 1
-    """The u of a curve."""
+    """This is a number after robust scaling, which the embedding calls u."""
     POSITION = 2
-    """Its p."""
+    """This is a number's position among its column's quantiles, which the embedding calls p."""
     CODE = 3
     COMMON_CODE = 4
-    """So late that the networks that do without can stop short of them."""
+    """The codes of common values come late, so that a network can stop reading before them."""
     FINGERPRINT = 5
-    """Tells rows apart that the other features do not. No network reads from here on."""
+    """A hash of a text helps to find duplicate rows. No network reads it, or what follows it."""
     EXPOSURE = 6
 
 
 class Feature(NamedTuple):
-    """One place in an encoded row."""
+    """One position in an encoded row."""
 
     type: FeatureType
     size: int = 0
-    """The knots of a position, or the levels of a code."""
+    """This is the number of knots for a position, or the number of levels for a code."""
 
 
 class Unseen(NamedTuple):
@@ -47,7 +47,7 @@ class Unseen(NamedTuple):
     examples: list[Any]
     rows: int
     filled: int
-    """How many cells there were in all, without the missing ones."""
+    """This counts all the new cells that are not missing."""
 
     def merged(self, other: "Unseen") -> "Unseen":
         examples = list(dict.fromkeys(self.examples + other.examples))[:2]
@@ -58,14 +58,14 @@ class Statistics:
     """What one kind has gathered from some of a column's cells, in bounded memory."""
 
     complete = True
-    """If not, the cells must be gathered again, `in_full`, before the kind can learn from them."""
+    """If this is false, the cells must be gathered again, `in_full`, before a kind can learn."""
 
     @abstractmethod
     def merge(self, other: Any) -> None:
-        """Take in those of later rows."""
+        """Adds the statistics of later rows to these."""
 
     def proven(self) -> list[Form]:
-        """The form, if only one fits. It settles the doubts of other columns."""
+        """Returns the one form that fits, if there is one, to settle other columns' doubts."""
         return []
 
 
@@ -77,7 +77,7 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
 
     name: str
     note: str
-    """For `summary()`."""
+    """This tells the reader of `summary()` how the column was read."""
 
     onnx_dtype: ClassVar[Any] = np.float64
 
@@ -89,64 +89,73 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
     def onnx_width(self) -> int:
         return 1
 
-    # Training: gather from each piece, merge, and then see which kind claims the column.
+    # Training gathers statistics from each piece, merges them, and lets a kind claim the column.
 
     @classmethod
     def gatherer(cls) -> "type[Column]":
-        """The kind whose statistics it learns from."""
+        """Returns the kind whose statistics this kind learns from."""
         return cls
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> Statistics | None:
-        """None if the cells cannot be of this kind."""
+        """Returns the statistics of these cells, or None if they cannot be of this kind.
+
+        Unless `in_full` is set, a kind may skip slow work and return incomplete statistics.
+        """
         return None
 
     @classmethod
     def claims(cls, statistics: Any) -> bool:
+        """Returns whether the statistics show that the column is of this kind."""
         return False
 
     @classmethod
     def check_unclaimed(cls, statistics: Any, context: Context) -> None:
-        """No kind claims the column. Raises if it is nearly of this kind, and needs mending."""
+        """Raises if a column that no kind claims is nearly of this kind."""
 
     @classmethod
     def learn(cls, name: str, statistics: Any, rows: int, context: Context) -> "Column":
+        """Returns the column that the statistics describe."""
         return Empty(name)
 
     def relearned(self, statistics: Any, rows: int) -> "Column":
-        """From some of the same cells, read in the same way."""
+        """Returns the column as learned from some of the same cells, read in the same way."""
         return self
 
     @property
     def is_measured(self) -> bool:
-        """Whether two rows that share a rare value of it are likely to be copies."""
+        """Returns whether two rows that share a rare value are likely to be duplicates."""
         return False
 
-    # New data: inspect each piece, merge, and then adapt to how it is written.
+    # For new data, a column inspects each piece and then adapts to how the cells are written.
 
     def inspect(self, cells: Cells) -> Statistics | None:
+        """Returns how these new cells are written, or None if that does not matter."""
         return None
 
     def adapted(self, statistics: Any, context: Context) -> Self:
+        """Returns a column that reads the new cells, or raises if they would be misread."""
         return self
 
     @property
     def proven_form(self) -> str | None:
+        """Returns the name of the form that the training cells were shown to have."""
         return None
 
     def unseen(self, cells: Cells) -> Unseen:
+        """Counts the new cells that are unlike those in training."""
         return Unseen([], 0, 0)
 
     def drift(self, new: Unseen) -> str | None:
-        """What to warn of, if so much is new that the column may now mean something else."""
+        """Returns a warning if so much is new that the column may now mean something else."""
         return None
 
     @property
     def known_words(self) -> Collection[str | None]:
-        """A row that starts with one of these, such as "Average", is no row of totals."""
+        """Returns the levels, so that one such as "Average" is not taken for a total."""
         return ()
 
-    # Encoding.
+    # The members below turn cells into features.
 
     @property
     def features(self) -> list[Feature]:
@@ -157,15 +166,15 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
         return bool(self.features)
 
     def encode(self, cells: Cells) -> list[Array]:
-        """The values of each of `features`."""
+        """Returns an array of values for each of `features`."""
         return []
 
     def encode_one(self, cell: Any) -> list[float] | None:
-        """`encode` for one cell, if that is a plain value which needs no reading."""
+        """Does `encode` for one plain value, or returns None if the cell needs parsing."""
         return None
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
-        """`encode` in ONNX, from the input that has the column's name."""
+        """Adds `encode` to an ONNX graph, starting from the input with the column's name."""
         return []
 
 

@@ -14,7 +14,7 @@ from deltaprop.text import quoted
 @final
 @dataclass(frozen=True)
 class Conventions:
-    """What the user has said. None leaves it to the cells."""
+    """What the user has said about how cells are written. None leaves it to the cells."""
 
     decimal: str | None = None
     dates: str | None = None
@@ -41,13 +41,15 @@ class Conventions:
 @final
 @dataclass
 class Messages:
+    """What the user is to be told about how a table was read."""
+
     notes: list[str] = field(default_factory=list)
-    """How things were read. The command prints these."""
+    """These say how cells were read, and the command prints them."""
     warnings: list[str] = field(default_factory=list)
-    """What may have been misread, which no caller keeps to itself."""
+    """These say what may have been misread, and every caller passes them on."""
 
     def warn(self) -> None:
-        """Of each warning, once."""
+        """Issues each warning once."""
         while self.warnings:
             warn(self.warnings.pop(0), DataWarning)
 
@@ -55,14 +57,17 @@ class Messages:
 @final
 @dataclass(frozen=True)
 class Context:
+    """What a column may consult, besides its own cells, to settle how it is written."""
+
     conventions: Conventions
     messages: Messages
     proven: frozenset[Form]
-    """The forms that alone fit some column of this table."""
+    """Each of these forms is the only one that fits some column of this table."""
     delimiter: str = ""
     trained: frozenset[str] = frozenset()
-    """For new data, the names of the forms that the training data proved."""
+    """For new data, these are the names of the forms that the training data proved."""
     trained_delimiter: str = ""
 
     def silenced(self) -> "Context":
+        """Returns a context whose messages reach nobody."""
         return replace(self, messages=Messages())

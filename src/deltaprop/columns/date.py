@@ -29,17 +29,23 @@ if TYPE_CHECKING:
 DAY = 86_400.0
 CYCLES = {"time of day": DAY, "day of week": 7 * DAY, "day of year": 365.2425 * DAY}
 _EPOCH = datetime(1970, 1, 1)
-SEVERAL = "several"
-_ZONE = r"(?i)\d:\d\d[\d:.,]*\s*(?:[ap]\.?m\.?)?\s*(?P<zone>z|utc|gmt|(?:z|utc|gmt)?[+-][\d:]+)$"
-_LEAP_DAY = 671
-"""So many days lie between 1 March 1968, after one, and 1970."""
+SEVERAL_ZONES = "several"
+_ZONE_PATTERN = (
+    r"(?i)\d:\d\d[\d:.,]*\s*(?:[ap]\.?m\.?)?\s*(?P<zone>z|utc|gmt|(?:z|utc|gmt)?[+-][\d:]+)$"
+)
+_DAYS_SINCE_LEAP_DAY = 671
+"""This many days lie between 1 March 1968, which followed a leap day, and 1970."""
+MIN_DATES_TO_COMPARE_SPANS = 21
+"""Fewer distinct dates could lie close together by chance, in whichever order they are read."""
+MAX_DATE_SPAN_RATIO = 3
+"""Days that are taken for two-digit years spread the dates over decades, far beyond this ratio."""
 _ORDER_NAMES = {DMY: "day first", MDY: "month first", YMD: "year first"}
 
 
 @final
 class Date(Numeric, frozen=True, tag="date"):
     zone: str | None = None
-    """A name or an offset; "" for none, or `SEVERAL`. Format 3 did not keep it."""
+    """This is a name, an offset, "" for no zone, or `SEVERAL_ZONES`. Format 3 did not keep it."""
 
     noun: ClassVar[str] = "dates"
     forms: ClassVar[tuple[Form, ...]] = ORDERS
@@ -64,7 +70,7 @@ class Date(Numeric, frozen=True, tag="date"):
     @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
         zones = _all_or_none(statistics.zones)
-        zone = SEVERAL if len(zones) > 1 else min(zones, default="")
+        zone = SEVERAL_ZONES if len(zones) > 1 else min(zones, default="")
         return _in_zone(super().learn(name, statistics, rows, context), zone)
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
@@ -84,12 +90,12 @@ class Date(Numeric, frozen=True, tag="date"):
         return (cell - _EPOCH).total_seconds()
 
     def values(self, cells: Cells) -> Array:
-        """Times without a zone are in that of training."""
+        """Returns seconds since 1970. A time without a zone is read in the zone of training."""
         values = super().values(cells)
         zones = {} if self.zone is None else _all_or_none(_zones(cells))
         if not zones or ("" in zones) == (self.zone == ""):
             return values
-        if not self.zone or self.zone == SEVERAL:
+        if not self.zone or self.zone == SEVERAL_ZONES:
             then = "several zones. Give it one" if self.zone else "none. Give the local times alone"
             raise InputError(f"{min(zones.values())}, but the training dates had {then}.")
         return np.asarray(values - _offsets(values, self.zone))
@@ -104,10 +110,11 @@ class Date(Numeric, frozen=True, tag="date"):
                 usual = f"the order in training, {_ORDER_NAMES[form]}. If these have another, give"
                 why = argument("dates", said) if said else f"{usual} {argument('dates')}"
                 raise InputError(f"{notation.misfits[form]}, which does not fit {why}.")
-        if YMD in clean and len(notation.values) > 20:
-            # Days that are taken for two-digit years spread the dates over three decades.
+        if YMD in clean and len(notation.values) >= MIN_DATES_TO_COMPARE_SPANS:
             spans = {form: notation.spans[form][1] - notation.spans[form][0] for form in clean}
-            clean = [form for form in clean if spans[form] <= 3 * min(spans.values())]
+            clean = [
+                form for form in clean if spans[form] <= MAX_DATE_SPAN_RATIO * min(spans.values())
+            ]
         if not (doubt := notation.doubt(clean)):
             return clean[0]
         if len(proven := context.proven & set(ORDERS)) == 1 and proven <= set(clean):
@@ -119,11 +126,14 @@ class Date(Numeric, frozen=True, tag="date"):
 
     @classmethod
     def part(cls, values: Array, part: str) -> Array:
-        """A day of the year is the same on each Christmas. Format 3's time of year is not quite."""
+        """Returns the dates' trend, or their place in one of the `CYCLES`.
+
+        The "day of year" is the same on every Christmas, which format 3's "time of year" is not.
+        """
         if part == "value":
             return values
         if part == "day of year":
-            days = np.floor(values / DAY + _LEAP_DAY) % 1461
+            days = np.floor(values / DAY + _DAYS_SINCE_LEAP_DAY) % 1461
             return np.asarray(days - 365 * np.minimum(np.floor(days / 365), 3))
         period = CYCLES.get(part, CYCLES["day of year"])
         within = values - np.floor(values / period) * period
@@ -139,7 +149,7 @@ class Date(Numeric, frozen=True, tag="date"):
         if part == "value":
             return values
         if part == "day of year":
-            days = remainder(graph("Add", turns(values, DAY), float(_LEAP_DAY)), 1461.0)
+            days = remainder(graph("Add", turns(values, DAY), float(_DAYS_SINCE_LEAP_DAY)), 1461.0)
             return graph("Sub", days, graph("Mul", graph("Min", turns(days, 365.0), 3.0), 365.0))
         within = remainder(values, CYCLES.get(part, CYCLES["day of year"]))
         return within if part == "time of day" else turns(within, DAY)
@@ -155,7 +165,10 @@ class Date(Numeric, frozen=True, tag="date"):
 
 
 def _offsets(local: Array, name: str) -> Array:
-    """Seconds ahead of UTC. Arrow's own function needs a database that Windows may lack."""
+    """Returns how many seconds each local time is ahead of UTC.
+
+    Arrow's own function needs a database that Windows may lack.
+    """
     try:
         zone = datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
     except (ValueError, KeyError, OSError):
@@ -168,7 +181,7 @@ def _offsets(local: Array, name: str) -> Array:
 
 
 def _zones(cells: Cells) -> dict[str, str]:
-    """Each with a sentence about its first cell."""
+    """Returns the zones of these dates, each with a sentence about its first cell."""
 
     def found(row: int, zone: str) -> str:
         return cells.piece.has(
@@ -180,7 +193,7 @@ def _zones(cells: Cells) -> dict[str, str]:
         return {zone: found(0, zone)} if is_date(cells.array.type) else {}
     if cells.absent.all():
         return {}
-    written = pc.struct_field(pc.extract_regex(cells.texts, _ZONE), "zone").fill_null("")
+    written = pc.struct_field(pc.extract_regex(cells.texts, _ZONE_PATTERN), "zone").fill_null("")
     written, zones = pc.if_else(cells.absent, None, written), {}
     for text in written.drop_null().unique().to_pylist():
         digits = re.sub(r"\D", "", text).ljust(4, "0")
@@ -191,6 +204,7 @@ def _zones(cells: Cells) -> dict[str, str]:
 
 
 def _all_or_none(zones: dict[str, str]) -> dict[str, str]:
+    """Returns the zones, or raises if only some of the dates have one."""
     if "" in zones and len(zones) > 1:
         raise InputError(f"{zones['']}, but other cells have one. Give all a zone, or none.")
     return zones

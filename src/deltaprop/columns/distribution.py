@@ -8,15 +8,19 @@ import numpy as np
 
 from deltaprop.arrays import Array
 
-MOST_VALUES = 1 << 14
+MAX_DISTRIBUTION_VALUES = 1 << 14
+"""This is 64 values for each quantile bin, so thinning hardly moves a bin's edges."""
 MIN_SHARED_ROWS = 5
-"""No model stores a value that fewer rows than this hold."""
+"""No model stores a value that fewer rows hold. Five is the usual rule for published tables."""
 
 
 @final
 @dataclass(frozen=True)
 class Distribution:
-    """Distinct values and their counts; past `MOST_VALUES`, a stand-in for each run of them."""
+    """Distinct values and their counts.
+
+    Beyond `MAX_DISTRIBUTION_VALUES`, one stand-in takes the place of each run of values.
+    """
 
     values: Array
     counts: Array
@@ -25,7 +29,7 @@ class Distribution:
 
     @classmethod
     def of(cls, numbers: Array) -> "Distribution":
-        present = numbers[~np.isnan(numbers)] + 0.0  # −0 is 0.
+        present = numbers[~np.isnan(numbers)] + 0.0  # Adding 0 turns −0 into 0.
         limits = float(present.min(initial=math.inf)), float(present.max(initial=-math.inf))
         return cls(*_thinned(*np.unique(present, return_counts=True)), *limits)
 
@@ -37,7 +41,7 @@ class Distribution:
         return Distribution(*_thinned(values, counts), *limits)
 
     def blurred(self) -> "Distribution":
-        """With means of five neighbours in place of rare values, which could give a row away."""
+        """Replaces rare values, which could give a row away, by means of five neighbours."""
         if not (rare := self.counts < MIN_SHARED_ROWS).any():
             return Distribution(self.values, self.counts, self.values[0], self.values[-1])
         values, counts = self.values[rare], self.counts[rare]
@@ -59,7 +63,10 @@ class Distribution:
         return Distribution(values, counts, values[0], values[-1])
 
     def round_range(self) -> tuple[float, float]:
-        """An end that few rows hold is widened to a round number, even if it is one."""
+        """Returns the range, with an end that few rows hold widened to a round number.
+
+        Such an end is widened even if it is round already, since it would give a row away.
+        """
         size = self.high - self.low or abs(self.high)
         if not size > 1e-300:
             return self.low, self.high
@@ -71,19 +78,20 @@ class Distribution:
             ends.append(end if common or end == 0 else float(f"{widened:.15g}") + 0.0)
         return min(ends[0], self.low), max(ends[1], self.high)
 
-    def quantiles(self, shares: Array, most_count: float = math.inf) -> Array:
-        """No value counts more than `most_count` times."""
-        totals = np.minimum(self.counts, most_count).cumsum()
+    def quantiles(self, shares: Array, max_count: float = math.inf) -> Array:
+        """Returns the quantiles, with no value counted more than `max_count` times."""
+        totals = np.minimum(self.counts, max_count).cumsum()
         return np.asarray(
             self.values[np.searchsorted(totals, shares * totals[-1]).clip(max=len(totals) - 1)]
         )
 
 
 def _thinned(values: Array, counts: Array) -> tuple[Array, Array]:
-    if len(values) <= MOST_VALUES:
+    """Returns at most `MAX_DISTRIBUTION_VALUES` values that have about the same quantiles."""
+    if len(values) <= MAX_DISTRIBUTION_VALUES:
         return values, counts
     totals = counts.cumsum()
-    runs = MOST_VALUES // 2
+    runs = MAX_DISTRIBUTION_VALUES // 2
     middles = np.searchsorted(totals, (np.arange(runs) + 0.5) * totals[-1] / runs)
     kept, repeats = np.unique(middles, return_counts=True)
     # A stand-in has the count of its whole run, so a rare value must not be one.
@@ -93,12 +101,16 @@ def _thinned(values: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def _summed(values: Array, counts: Array) -> tuple[Array, Array]:
+    """Returns the distinct values, each with the sum of its counts."""
     distinct, places = np.unique(values, return_inverse=True)
     return distinct, np.bincount(places, counts)
 
 
 def _beside(values: Array, places: Array) -> Array:
-    """Between each of these values and its neighbour: not halfway, or means could be values."""
+    """Returns a point between each of these values and its neighbour.
+
+    It is not halfway, because among evenly spaced values a mean could then be a value again.
+    """
     if len(values) == 1:
         return np.zeros(len(places))
     share = 3**-0.5

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
 
 @final
 class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """The learned columns of a table, which turn pieces of it into rows of features."""
+
     columns: tuple[AnyColumn, ...]
     missing: tuple[str, ...] = ()
-    """The user's own words for a missing value."""
+    """These are the user's own words for a missing value."""
     delimiter: str = ""
-    """Of the training file. One with another may well have another decimal mark too."""
+    """The training file had this delimiter. A file with another may have another decimal mark."""
     target_encodings: tuple[TargetEncoding, ...] = msgspec.field(default=(), name="statistics")
 
     def __post_init__(self) -> None:
@@ -47,7 +49,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         return cls(columns, context.conventions.missing, context.delimiter)
 
     def relearned(self, pieces: Sequence[Piece]) -> "Encoder":
-        """From some of the training rows."""
+        """Returns the encoder as learned from only some of the training rows."""
         rows = sum(len(piece.lines) for piece in pieces)
 
         def relearned(column: Column) -> Any:
@@ -68,7 +70,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         delimiter: str = "",
         also: Sequence[Column] = (),
     ) -> "Encoder":
-        """For new data, as that is written. It checks every cell, which `encode` relies on.
+        """Returns an encoder for new data. This checks every cell, which `encode` relies on.
 
         The columns in `also`, such as a target, are checked and adapted too, and come last.
         """
@@ -95,14 +97,14 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             encoded = column.encode(Cells(piece, column.name, self.missing))
             for place, values in zip(self.feature_indices[column.name], encoded, strict=True):
                 rows[:, place] = values
-        for statistic, places in zip(
+        for encoding, places in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):
-            rows[:, places] = statistic.values(self, piece, rows)
+            rows[:, places] = encoding.values(self, piece, rows)
         return rows
 
     def encode_one(self, cells: Mapping[Any, Any]) -> Array | None:
-        """`encode` for one row, if every cell is a plain value that needs no reading."""
+        """Does `encode` for one row of plain values, or returns None if one needs parsing."""
         features: list[float] = []
         for column in self.used if not self.missing else ():
             if column.name not in cells or (own := column.encode_one(cells[column.name])) is None:
@@ -111,20 +113,20 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         if not features:
             return None
         rows = np.zeros((1, self.width), np.float32)
-        rows[0, self._own_places] = features
-        for statistic, places in zip(
+        rows[0, self._own_indices] = features
+        for encoding, places in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):
-            assert isinstance(statistic, LevelMeans)  # Text always needs reading.
-            rows[:, places] = statistic.of_rows(self, rows)
+            assert isinstance(encoding, LevelMeans)  # Text always needs reading.
+            rows[:, places] = encoding.of_rows(self, rows)
         return rows
 
     @cached_property
-    def _own_places(self) -> Array:
+    def _own_indices(self) -> Array:
         return np.concatenate(list(self.feature_indices.values()))
 
     def without_common_values(self) -> "Encoder":
-        """For networks that do not read them. The places that they do read stay."""
+        """Drops the codes of common values, and moves no feature that a network reads."""
         replace = msgspec.structs.replace
         columns = (
             replace(c, scales=tuple(replace(s, common=s.common[:0]) for s in c.scales))
@@ -135,7 +137,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         return replace(self, columns=tuple(columns))
 
     def export(self, graph: "Graph") -> str:
-        """`encode` in ONNX, from an input for each column."""
+        """Adds `encode` to an ONNX graph that has an input for each column."""
         if not self.used:
             return graph("ConstantOfShape", graph("Shape", self.columns[0].name))
         by_place = {
@@ -145,10 +147,10 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
                 self.feature_indices[column.name], column.export(graph, self.missing), strict=True
             )
         }
-        for statistic, places in zip(
+        for encoding, places in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):
-            by_place[places[0]] = statistic.export(graph, self, by_place)
+            by_place[places[0]] = encoding.export(graph, self, by_place)
         return graph("Concat", *(by_place[place] for place in sorted(by_place)), axis=1)
 
     def __getitem__(self, name: str) -> Column:
@@ -164,18 +166,21 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _layout(self) -> list[tuple[Feature, str | int, int]]:
-        """A row's features in order, each with its column or statistic and its number there."""
+        """Returns a row's features in order, each with its owner and its index in that owner.
+
+        The owner is a column's name, or the number of a target encoding.
+        """
         features: list[tuple[Feature, str | int, int]] = [
             (feature, c.name, i) for c in self.used for i, feature in enumerate(c.features)
         ]
-        for number, statistic in enumerate(self.target_encodings):
+        for number, encoding in enumerate(self.target_encodings):
             features += [
-                (Feature(FeatureType.DIRECT), number, i) for i in range(statistic.table.shape[1])
+                (Feature(FeatureType.DIRECT), number, i) for i in range(encoding.table.shape[1])
             ]
         return sorted(features, key=lambda entry: entry[0].type)
 
     @cached_property
-    def _places(self) -> dict[str | int, list[int]]:
+    def _indices_by_owner(self) -> dict[str | int, list[int]]:
         places = defaultdict(list)
         for place, (_, owner, _) in sorted(enumerate(self._layout), key=lambda each: each[1][2]):
             places[owner].append(place)
@@ -183,27 +188,28 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def feature_indices(self) -> dict[str, list[int]]:
-        """Where each used column's own features are in a row."""
-        return {column.name: self._places[column.name] for column in self.used}
+        """Returns where each used column's own features are in a row."""
+        return {column.name: self._indices_by_owner[column.name] for column in self.used}
 
     @cached_property
     def target_encoding_indices(self) -> list[list[int]]:
-        return [self._places[number] for number in range(len(self.target_encodings))]
+        """Returns where each target encoding's features are in a row."""
+        return [self._indices_by_owner[number] for number in range(len(self.target_encodings))]
 
     @cached_property
     def dependent_indices(self) -> dict[str, list[int]]:
-        """Each used column's own places, and those of the statistics that it has a part in."""
+        """Returns the features that depend on each column, with its target encodings."""
         reach = {name: list(places) for name, places in self.feature_indices.items()}
-        for statistic, places in zip(
+        for encoding, places in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):
-            for name in statistic.columns:
+            for name in encoding.columns:
                 reach[name] += places
         return reach
 
     @cached_property
     def code_indices(self) -> dict[str, int]:
-        """Of the columns that have more than two levels."""
+        """Returns where the code is in a row, for each column of more than two levels."""
         codes = ((c.name, i, f) for c in self.used for i, f in enumerate(c.features))
         return {
             name: self.feature_indices[name][i]
@@ -212,24 +218,24 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         }
 
     def levels(self, name: str) -> int:
-        """How many a column has learned, if they are more than two."""
+        """Returns how many levels a column has learned, or 0 if it has no code."""
         return self._layout[self.code_indices[name]][0].size - 1 if name in self.code_indices else 0
 
     def level_indices(self, name: str) -> list[int]:
-        """Those that are 0 if a row's level in this column is unseen."""
+        """Returns the features that are 0 if a row's level in this column is unseen."""
         codes = (FeatureType.CODE, FeatureType.COMMON_CODE)
         places = [
             place for place in self.feature_indices[name] if self._layout[place][0].type in codes
         ]
-        for statistic, theirs in zip(
+        for encoding, theirs in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):
-            places += theirs * (isinstance(statistic, LevelMeans) and name in statistic.columns)
+            places += theirs * (isinstance(encoding, LevelMeans) and name in encoding.columns)
         return places
 
     @cached_property
     def exposure(self) -> str | None:
-        """If there is such a column, it is the last of a row."""
+        """Returns the name of the exposure's column, if any. Its feature is a row's last."""
         last = self._layout[-1:]
         return next(
             (str(name) for feature, name, _ in last if feature.type == FeatureType.EXPOSURE), None
@@ -237,11 +243,11 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @property
     def width(self) -> int:
-        """With nothing to go on, a network gets one input that is always 0."""
+        """Returns the length of a row. With no features, a network gets one input of 0."""
         return max(len(self._layout), 1)
 
     def embedding(self, bins: int, common: bool) -> Embedding:
-        """Without `common`, it stops short of the codes of common values."""
+        """Returns the embedding's shape, with the codes of common values if `common`."""
         sizes: dict[FeatureType, list[int]] = {role: [] for role in FeatureType}
         for feature, _, _ in self._layout:
             sizes[feature.type].append(feature.size)
@@ -252,7 +258,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         )
 
     def own_names(self, names: list[str]) -> list[str]:
-        """A name that differs from one column's only in case or spaces becomes that column's."""
+        """Returns the names, matched to the columns' where only case or spaces differ."""
         if not (absent := self._by_name.keys() - names):
             return names
         spare = [name for name in names if name not in self._by_name]
@@ -262,6 +268,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         return [own[name.strip().casefold()] if name in single else name for name in names]
 
     def require_columns(self, present: Iterable[str], table: str, hint: str = "") -> None:
+        """Raises if a column that the model uses is not among those present."""
         known = set(present)
         if absent := [name for name in self.feature_indices if name not in known]:
             more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""

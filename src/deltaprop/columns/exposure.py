@@ -9,7 +9,7 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
 from deltaprop.columns.context import Context
 from deltaprop.columns.number import Number
-from deltaprop.columns.numeric import NumericStatistics, Style
+from deltaprop.columns.numeric import MAX_PLAIN_VALUE, NumericStatistics, Style
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
@@ -51,7 +51,7 @@ class Exposure(Number, frozen=True, tag="exposure"):
 
     def encode(self, cells: Cells) -> list[Array]:
         values = self.values(cells)
-        if not (sound := (values >= 0) & (values < 1e30)).all():
+        if not (sound := (values >= 0) & (values < MAX_PLAIN_VALUE)).all():
             row = int(np.argmin(sound))
             cell = cells.piece.table[self.name][row].as_py()
             found = cells.piece.has(row, self.name, "nothing" if cell is None else quoted(cell))

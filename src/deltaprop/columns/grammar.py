@@ -21,13 +21,16 @@ from deltaprop.arrays import Array
 MISSING_WORDS = frozenset(
     ["", *"? - -- – — . na n/a #n/a n.a. nan nat null none <na> \\n".split(" ")]  # noqa: SIM905
 )
-"""In lower case. These are missing values among numbers and dates, but levels among words."""
+"""In any case, these words are missing values among numbers and dates, but levels among words."""
 
 EXACT = 2**53
 """From here on, neighbouring whole numbers can be one float."""
 
+CAST_TRIAL_CELLS = 8
+"""A failed cast costs more than a successful one, and a few cells show most failures."""
+
 SYMBOLS = "$€£¥₹₩₽%"
-_SYMBOL = rf"(?:(?:[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF)\pZ?)?"
+_SYMBOL_PATTERN = rf"(?:(?:[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF)\pZ?)?"
 _MONTHS = (  # noqa: SIM905
     "january february march april may june july august september october november december"
 ).split()
@@ -59,7 +62,10 @@ class Form:
     parser: Callable[[pa.Array], Array] = field(compare=False, repr=False)
 
     def parse(self, cells: pa.Array) -> Array:
-        """From trimmed text to numbers, or seconds since 1970 or midnight. NaN where it misfits."""
+        """Turns trimmed text into numbers, or NaN where it does not fit the form.
+
+        Dates become seconds since 1970, and times become seconds since midnight.
+        """
         if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
             wide = pc.match_substring_regex(cells, "[０-９]")
             cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
@@ -67,20 +73,24 @@ class Form:
 
 
 def spelled(cell: object) -> str:
-    """A value as text. 1 and 1.0 are spelled alike."""
+    """Returns a value as text, in which 1 and 1.0 are spelled alike."""
     if isinstance(cell, float | np.floating | Decimal):
         return str(int(cell)) if abs(float(cell)) < 2**63 and cell == int(cell) else str(cell)
     return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def as_cell(value: object) -> str:
-    """A typed value among text. 1.125 gets a further 0, so that its point sets off no thousands."""
+    """Returns a typed value as a cell of a column of text.
+
+    A number such as 1.125 gets a further 0, so that its point cannot be taken to set off thousands.
+    """
     text = spelled(value)
     doubtful = not isinstance(value, str | bytes) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)
     return text + "0" if doubtful else text
 
 
 def matches(cells: pa.Array, pattern: str) -> Array:
+    """Returns which cells contain the regular expression. A null cell does not."""
     found = pc.match_substring_regex(cells, pattern)
     return np.asarray(found.fill_null(False).to_numpy(zero_copy_only=False))
 
@@ -91,13 +101,14 @@ def floats(array: pa.Array) -> Array:
 
 
 def _numbers(mark: str, cells: pa.Array) -> Array:
+    """Parses numbers that have this decimal mark, and perhaps a sign, a symbol or separators."""
     other = "," if mark == "." else "."
     grouped = rf"[1-9]\d{{0,2}}(?:(?:[{other}]\d\d)*(?:[{other}]\d{{3}})+|(?:['’\pZ]\d{{3}})+)"
     size = rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity)"
-    signed = (
-        rf"(?:[-+−–]?{_SYMBOL}|{_SYMBOL}[-+−–])(?:{size})(?:\pZ?(?:[{SYMBOLS}]|USD|EUR|GBP|CHF))?"
+    signed = rf"(?:[-+−–]?{_SYMBOL_PATTERN}|{_SYMBOL_PATTERN}[-+−–])(?:{size})(?:\pZ?(?:[{SYMBOLS}]|USD|EUR|GBP|CHF))?"
+    fits = matches(
+        cells, rf"^(?:'?{signed}|{_SYMBOL_PATTERN}\({_SYMBOL_PATTERN}(?:{size})\)|(?:{size})-)$"
     )
-    fits = matches(cells, rf"^(?:'?{signed}|{_SYMBOL}\({_SYMBOL}(?:{size})\)|(?:{size})-)$")
     values = np.full(len(cells), np.nan)
     if len(cells := cells.filter(fits)):
         digits = pc.replace_substring_regex(
@@ -105,14 +116,14 @@ def _numbers(mark: str, cells: pa.Array) -> Array:
         )
         sizes = floats(pc.replace_substring(digits, mark, "."))
         percent = matches(cells, "%")
-        # Rounded, so that 12.3% is the very number that 0.123 is.
+        # Rounding makes 12.3% the very number that 0.123 is.
         sizes = np.where(percent, (np.where(percent, sizes, 0) / 100).round(14), sizes)
         values[fits] = np.where(matches(cells, r"^[^\d]*[-−–(]|-$"), -sizes, sizes)
     return values
 
 
 def with_decimal_comma(plain: str) -> float:
-    """What a number in Python's own spelling would mean then: its point sets off thousands."""
+    """Returns what a plain number would mean if its point set off thousands, or NaN."""
     fits = "." not in plain or re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}([eE].*)?", plain)
     return float(plain.replace(".", "")) if fits else np.nan
 
@@ -122,21 +133,22 @@ def _booleans(cells: pa.Array) -> Array:
 
 
 def _one_by_one(likely: str, parse: Callable[[str], float], cells: pa.Array) -> Array:
+    """Parses in Python those cells that match the pattern `likely`."""
     values, chosen = np.full(len(cells), np.nan), matches(cells, likely)
     values[chosen] = [parse(text.lower()) for text in cells.filter(chosen).to_pylist()]
     return values
 
 
 def _dates(order: str, cells: pa.Array) -> Array:
-    for zone in (None, "UTC"):  # ISO dates, the common case, at Arrow's speed.
+    for zone in (None, "UTC"):  # Arrow parses ISO dates, the common case, far sooner than Python.
         with suppress(pa.ArrowInvalid):
-            cells[:8].cast(pa.timestamp("us", zone))  # A failure costs more than a success.
+            cells[:CAST_TRIAL_CELLS].cast(pa.timestamp("us", zone))
             return floats(cells.cast(pa.timestamp("us", zone)).cast(pa.int64())) / 1e6
     return _one_by_one(_LIKELY_DATE, partial(moment, order=order), cells)
 
 
 def bare_digits(cells: pa.Array, mark: str) -> pa.Array:
-    """Of numbers with this decimal mark, the digits of each one that is whole and written out."""
+    """Returns the digits of each whole number that is written out, and null for the others."""
     whole = pc.match_substring_regex(
         cells, rf"^[^\d{mark}]*\d[^eE%{mark}]*(?:[{mark}]0*[^\deE%]*)?$"
     )
@@ -144,7 +156,7 @@ def bare_digits(cells: pa.Array, mark: str) -> pa.Array:
 
 
 def _clock(text: str) -> float:
-    """A time of day, or a duration, which pandas writes as 0 days 01:30:00."""
+    """Returns the seconds of a time of day, or of a duration such as 0 days 01:30:00."""
     pattern = r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
     if found := re.fullmatch(pattern, text):
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
@@ -153,13 +165,13 @@ def _clock(text: str) -> float:
 
 
 def moment(text: str, order: str) -> float:
-    """The seconds since 1970 of a date in lower case, or NaN."""
+    """Returns the seconds since 1970 of a date in lower case, or NaN."""
     found = _MOMENT.fullmatch(text)
     if not found or not (date := _date(found["date"], order)):
         return np.nan
     year = int(date[0])
     if len(date[0]) == 2:
-        year += 2000 if year < 69 else 1900  # As in POSIX.
+        year += 2000 if year < 69 else 1900  # POSIX divides the centuries here.
     hour = int(found["hour"] or 0)
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "p") if hour <= 12 else 99
@@ -177,7 +189,7 @@ def moment(text: str, order: str) -> float:
 
 
 def _date(text: str, order: str) -> tuple[str, str, str] | None:
-    """Year, month and day."""
+    """Returns the year, month and day of a date without a time."""
     if found := _DIGITS.fullmatch(text):
         fields = dict(
             zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True)
@@ -205,7 +217,7 @@ CLOCK = Form("time", partial(_one_by_one, r"^(?:-?\d+ days?,? \+?)?\d+:\d\d", _c
 
 
 def looks_like_values(cells: list[str]) -> Array:
-    """Whether each cell is a number, date or time in some form."""
+    """Returns whether each cell is a number, date or time in some form."""
     array = pa.array(cells, pa.string())
     fits = [~np.isnan(form.parse(array)) for form in (*DECIMALS, CLOCK, DMY, MDY)]
     return np.asarray(np.any(fits, axis=0))

@@ -30,19 +30,21 @@ AnyColumn: TypeAlias = (
 )
 """The first kind that claims a column has it. If none does, it is a `Category`."""
 STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
-"""What pandas and Dask call an index without a name. Rows are often sorted by their target."""
+"""Pandas and Dask store an index under these names. It leaks the target if rows were sorted."""
 KINDS: tuple[type[Column], ...] = get_args(AnyColumn)
 
 
 @final
 @dataclass
 class ColumnStatistics:
+    """What every kind has gathered from one column, from which its kind is chosen."""
+
     by_kind: dict[type[Column], Statistics]
-    """From each gatherer of a kind that the column may still be."""
+    """This has the statistics of each kind that the column may still be, by their gatherer."""
     dtypes: dict[pa.DataType | None, str]
-    """Where each was first seen. None is text."""
+    """This says where each dtype was first seen. The key None is for text."""
     declared: type[Column] | None = None
-    """By the user."""
+    """This is the kind that the user asked for, if any."""
 
     @classmethod
     def of(cls, cells: Cells, declared: type[Column] | None, in_full: bool) -> "ColumnStatistics":
@@ -62,6 +64,7 @@ class ColumnStatistics:
             self.dtypes.setdefault(dtype, source)
 
     def claimants(self) -> list[type[Column]]:
+        """Returns the kinds that claim the column, in order of precedence."""
         if self.declared:
             return [self.declared]
         possible = ((kind, self.by_kind.get(kind.gatherer())) for kind in KINDS)
@@ -87,6 +90,8 @@ class ColumnStatistics:
 @final
 @dataclass
 class TableStatistics:
+    """The statistics of every column of some rows. Those of further rows can be merged in."""
+
     rows: int = 0
     columns: dict[str, ColumnStatistics] = field(default_factory=dict)
 
@@ -113,7 +118,10 @@ class TableStatistics:
                 mine.merge(theirs)
 
     def incomplete(self) -> frozenset[str]:
-        """The columns to gather again, `in_full`: numbers in some pieces, but levels after all."""
+        """Returns the columns that must be gathered again, `in_full`.
+
+        Such a column had only numbers in some pieces, but turned out to hold levels.
+        """
         return frozenset(
             name
             for name, column in self.columns.items()

@@ -15,13 +15,28 @@ from deltaprop.columns.grammar import DECIMALS, SYMBOLS, Form, matches
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
-FEW = 30
+MAX_FEW_DISTINCT = 20
+"""Scales and size classes seldom have more distinct cells than this, and measurements do."""
+MAX_EXAMPLE_CELLS = 30
+"""Keeping this many distinct cells is enough to tell whether there are over `MAX_FEW_DISTINCT`."""
+MIN_ROWS_PER_LEVEL = 5
+"""Cells that recur less on average are more likely measurements than levels."""
+MIN_LETTERED_CODE_SHARE = 0.05
+"""If more whole numbers than this have letters, the letters are part of a code, and no slips."""
+MIN_NEARLY_ALL_SHARE = 0.9
+"""Stray cells are seldom more than a tenth of a column."""
+MIN_SPARSE_VALUES = 8
+"""Among mostly words, fewer distinct values could be the numbered steps of a scale."""
+MIN_VALUES_PER_WORD = 3
+"""Placeholders are few beside the values that they stand in for, as a category's words are not."""
 
 
 class Example(NamedTuple):
+    """One cell that a message can point to."""
+
     text: str
     sentence: str
-    """Says which cell has this text."""
+    """This says which row and column have the text."""
     in_file: bool
 
     def __str__(self) -> str:
@@ -31,28 +46,32 @@ class Example(NamedTuple):
 @final
 @dataclass
 class Notation(Statistics):
+    """Counts the cells of a column that each form can read, and keeps examples for messages."""
+
     name: str
     forms: tuple[Form, ...]
-    """Those that were tried."""
+    """These are the forms that were tried."""
     rows: int = 0
     filled: int = 0
-    """The cells that are neither blank nor a word for a missing value."""
+    """This counts the cells that are neither blank nor a word for a missing value."""
     missing_words: Counter[str] = field(default_factory=Counter)
     fits: Counter[Form] = field(default_factory=Counter)
-    """How many cells each form can read."""
+    """This counts the cells that each form can read."""
     misfits: dict[Form, Example] = field(default_factory=dict)
-    """The first that it cannot."""
+    """This has the first cell that each form cannot read."""
     doubts: dict[frozenset[Form], Example] = field(default_factory=dict)
-    """The first that two forms read differently."""
+    """This has the first cell that each pair of forms reads differently."""
     spans: dict[Form, tuple[float, float]] = field(default_factory=dict)
     words: set[str] = field(default_factory=set)
+    """These are a few of the cells that no form reads."""
     values: set[str] = field(default_factory=set)
-    """A few of the cells that no form reads, and of those that one does."""
+    """These are a few of the cells that some form reads."""
     units: dict[str, Example] = field(default_factory=dict)
-    """By symbol. "" is for a number that is no percentage."""
+    """This has the first cell with each symbol. The key "" is for a number without a % sign."""
     digit_first: int = 0
+    """This counts the cells that start with a digit, perhaps after a sign or a symbol."""
     fractional: bool = False
-    """Whether any of the values is other than a whole number."""
+    """This is true if any of the values is not a whole number."""
 
     @classmethod
     def of(cls, cells: Cells, forms: tuple[Form, ...]) -> "Notation":
@@ -73,7 +92,11 @@ class Notation(Statistics):
             return Example(text, piece.has(row, cells.name, quoted(text)), bool(piece.file))
 
         def few(chosen: Array) -> set[str]:
-            return set(texts.take(np.flatnonzero(chosen)[: 100 * FEW]).unique()[:FEW].to_pylist())
+            return set(
+                texts.take(np.flatnonzero(chosen)[: 100 * MAX_EXAMPLE_CELLS])
+                .unique()[:MAX_EXAMPLE_CELLS]
+                .to_pylist()
+            )
 
         read = {form: cells.parsed(form) for form in forms}
         fit = {form: ~np.isnan(values) for form, values in read.items()}
@@ -116,16 +139,17 @@ class Notation(Statistics):
             before = self.spans.get(form, (low, high))
             self.spans[form] = min(low, before[0]), max(high, before[1])
         for mine, theirs in ((self.words, other.words), (self.values, other.values)):
-            mine.update(islice(sorted(theirs - mine), max(FEW - len(mine), 0)))
+            mine.update(islice(sorted(theirs - mine), max(MAX_EXAMPLE_CELLS - len(mine), 0)))
 
     def clean(self) -> list[Form]:
-        """The forms that fit every cell."""
+        """Returns the forms that fit every cell."""
         return [form for form in self.forms if self.fits[form] == self.filled]
 
     def proven(self) -> list[Form]:
         return clean if self.filled and len(clean := self.clean()) == 1 else []
 
     def doubt(self, forms: list[Form] | tuple[Form, ...]) -> Example | None:
+        """Returns a cell that two of these forms read differently, if there is one."""
         return next((example for pair, example in self.doubts.items() if pair <= set(forms)), None)
 
     @property
@@ -133,18 +157,24 @@ class Notation(Statistics):
         return max(self.forms, key=lambda form: self.fits[form])
 
     def is_near_miss(self) -> bool:
-        """Values with a few cells that misfit, which would be lost if they were read as levels."""
+        """Returns whether the cells are values, but for a few that no form can read."""
         fits, distinct = self.fits[self.likeliest], len(self.words) + len(self.values)
         if self.words and not self.fractional:
             misfits = self.filled - fits
-            if distinct <= min(20, self.filled / 5) and misfits >= 2 * len(self.words):
-                return False  # Recurring levels, such as 0, 1, 2 and 3+.
-            if len(self.words) > 20 and misfits >= self.filled / 20:
-                return False  # Codes, only some of which have letters.
-        mostly = fits >= self.filled / 2 and (len(self.values) > 1 or fits > 0.9 * self.filled)
-        return mostly or len(self.values) > max(7, 3 * len(self.words))
+            few = distinct <= min(MAX_FEW_DISTINCT, self.filled / MIN_ROWS_PER_LEVEL)
+            if few and misfits >= 2 * len(self.words):
+                return False  # These are recurring levels, such as 0, 1, 2 and 3+.
+            lettered = misfits / self.filled >= MIN_LETTERED_CODE_SHARE
+            if lettered and len(self.words) > MAX_FEW_DISTINCT:
+                return False  # These are codes, only some of which have letters.
+        if fits > MIN_NEARLY_ALL_SHARE * self.filled or (
+            fits >= self.filled / 2 and len(self.values) > 1
+        ):
+            return True
+        return len(self.values) >= max(MIN_SPARSE_VALUES, MIN_VALUES_PER_WORD * len(self.words) + 1)
 
     def refusal(self, noun: str, could_be_levels: bool) -> InputError:
+        """Returns an error that names the first unreadable cell, and the ways out."""
         misfit = self.misfits[self.likeliest]
         cure = f"Mend it, or count it as missing with {argument('missing', [misfit.text])}"
         if could_be_levels:

@@ -10,8 +10,12 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
 from deltaprop.columns.context import Context
 from deltaprop.columns.grammar import BOOLEAN, CLOCK, DECIMALS, EXACT, Form
+from deltaprop.columns.notation import MAX_FEW_DISTINCT, MIN_NEARLY_ALL_SHARE
 from deltaprop.columns.numeric import Numeric, NumericStatistics
 from deltaprop.text import quoted
+
+MIN_DISTINCT_FLOAT_SHARE = 0.99
+"""Times in nanoseconds lose a few distinct values to rounding by chance, and codes lose more."""
 
 
 class Number(Numeric, frozen=True, tag="number"):
@@ -31,8 +35,9 @@ class Number(Numeric, frozen=True, tag="number"):
             if max(-parts["value"].low, parts["value"].high) >= EXACT:
                 long = np.abs(values := cells.numbers(form)) >= EXACT
                 distinct = len(cells.array.filter(long).unique())
-                # Times in nanoseconds lose a few by chance, and are no codes.
-                statistics.rounded = len(np.unique(values[long])) < 0.99 * distinct
+                statistics.rounded = (
+                    len(np.unique(values[long])) < MIN_DISTINCT_FLOAT_SHARE * distinct
+                )
         return statistics
 
     @classmethod
@@ -40,7 +45,10 @@ class Number(Numeric, frozen=True, tag="number"):
         notation = statistics.notation
         if notation.likeliest != BOOLEAN:
             super().check_unclaimed(statistics, context)
-        many = len(notation.words) > 20 and notation.digit_first > 0.9 * notation.filled
+        many = (
+            len(notation.words) > MAX_FEW_DISTINCT
+            and notation.digit_first > MIN_NEARLY_ALL_SHARE * notation.filled
+        )
         if notation.words and (many or len(notation.values) > 2):
             context.messages.notes.append(
                 f"Column {quoted(notation.name)} is read as categories: "

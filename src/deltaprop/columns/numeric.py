@@ -16,7 +16,7 @@ from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Statistic
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import Distribution
 from deltaprop.columns.grammar import CLOCK, COMMA, DECIMALS, POINT, Form
-from deltaprop.columns.notation import Notation
+from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
 from deltaprop.columns.scale import Scale
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
@@ -24,16 +24,18 @@ from deltaprop.text import quoted
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-_PLAIN = frozenset([float, int, bool, np.float64, np.int64, np.bool_])
+_PLAIN_TYPES = frozenset([float, int, bool, np.float64, np.int64, np.bool_])
+MAX_PLAIN_VALUE = 1e30
+"""A value up to this size fits in float32 with room to spare, so it needs no clipping."""
 
 
 @final
 class Style(msgspec.Struct, frozen=True):
-    """How the cells were written, for new data to follow. None where they did not tell."""
+    """How the cells were written, for new data to follow. A field is None if they did not tell."""
 
     form: str | None = None
     unit: str | None = None
-    """A symbol such as %, or "time", or "" for plain numbers."""
+    """This is a symbol such as %, or "time", or "" for plain numbers."""
 
 
 @final
@@ -41,13 +43,13 @@ class Style(msgspec.Struct, frozen=True):
 class NumericStatistics(Statistics):
     notation: Notation
     parts: dict[Form, dict[str, Distribution]]
-    """Under each form that has fitted so far, since only the last cell may tell which is right."""
+    """Each form that fits so far has its distributions, since the last cell may rule one out."""
     typed: bool
-    """Whether some cells had the kind's own dtype."""
+    """This is true if some cells had the kind's own dtype."""
     rounded: bool = False
-    """Whether distinct cells became one float."""
+    """This is true if distinct cells became one float."""
     zones: dict[str, str] = field(default_factory=dict)
-    """Of dates, each with where it was first seen. "" is for a date that has none."""
+    """This says where each time zone was first seen. The key "" is for a date without one."""
 
     def merge(self, other: "NumericStatistics") -> None:
         self.notation.merge(other.notation)
@@ -65,19 +67,22 @@ class NumericStatistics(Statistics):
 
 
 class Numeric(Column, frozen=True):
+    """A column whose cells each stand for one number."""
+
     style: Style = Style()
     scales: tuple[Scale, ...] = ()
-    """The value's comes first."""
+    """There is a scale for each part that is used, and that of the value itself comes first."""
     fractional: bool = False
 
     noun: ClassVar[str]
     forms: ClassVar[tuple[Form, ...]]
-    """Those by which the kind is recognised."""
+    """The kind is recognised by these forms."""
     other_forms: ClassVar[tuple[Form, ...]] = ()
-    """Those that new data may also have."""
+    """New data may also have these forms."""
     parts: ClassVar[tuple[str, ...]] = ("value",)
+    """These name the numbers that a cell gives, such as a date's value and its day of the week."""
     stored_parts: ClassVar[tuple[str, ...]] = ()
-    """Those that only files of an earlier format have."""
+    """Only model files of an earlier format have these parts."""
 
     def __post_init__(self) -> None:
         known = [None, *(form.name for form in self.forms + self.other_forms)]
@@ -87,7 +92,8 @@ class Numeric(Column, frozen=True):
 
     @classmethod
     @abstractmethod
-    def holds(cls, dtype: pa.DataType) -> bool: ...
+    def holds(cls, dtype: pa.DataType) -> bool:
+        """Returns whether typed cells of this dtype are of this kind."""
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> NumericStatistics | None:
@@ -129,21 +135,22 @@ class Numeric(Column, frozen=True):
         others = [Scale.of(part, parts[part], False) for part in cls.useful_parts(parts)]
         scales = (Scale.of("value", whole, missing > 0), *others)
         note = cls.describe(whole, scales) + f"; {missing:,} missing" * (missing > 0)
-        return cls(
-            name, note, style, scales, bool((whole.values % 1).any()) and len(whole.values) > 20
-        )
+        fractional = bool((whole.values % 1).any()) and len(whole.values) > MAX_FEW_DISTINCT
+        return cls(name, note, style, scales, fractional)
 
     @classmethod
     def describe(cls, whole: Distribution, scales: tuple[Scale, ...]) -> str:
+        """Returns the note that `summary()` shows for the column."""
         return "from {:g} to {:g}".format(*whole.round_range())
 
     @classmethod
     def part(cls, values: Array, part: str) -> Array:
+        """Returns one of the `parts` of each value."""
         return values
 
     @classmethod
     def useful_parts(cls, parts: dict[str, Distribution]) -> list[str]:
-        """Besides the value itself."""
+        """Returns the parts that are worth a feature, besides the value itself."""
         return []
 
     def export_part(self, graph: "Graph", values: str, part: str) -> str:
@@ -151,7 +158,7 @@ class Numeric(Column, frozen=True):
 
     @classmethod
     def settle(cls, notation: Notation, context: Context, trained: Style) -> tuple[Form, Style]:
-        """The form to read the cells in. At least one must fit them all."""
+        """Returns the form to read the cells in, and their style. Raises if none fits them all."""
         clean, units = notation.clean(), notation.units
         if not notation.filled:
             return clean[0], Style()
@@ -181,7 +188,10 @@ class Numeric(Column, frozen=True):
 
     @classmethod
     def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
-        """By default, between the decimal marks: is 1,234 about one, or about a thousand?"""
+        """Chooses among the forms that fit, or raises if the choice would be a guess.
+
+        For numbers the question is the decimal mark: is 1,234 about one, or about a thousand?
+        """
         clean, doubt = notation.clean(), notation.doubt(DECIMALS)
         by_name = {form.name: form for form in DECIMALS}
         if (said := by_name.get(context.conventions.decimal or "")) and doubt:
@@ -256,7 +266,7 @@ class Numeric(Column, frozen=True):
 
     @property
     def form(self) -> Form:
-        """Where the cells did not tell, every form that fits them reads them alike."""
+        """Returns the cells' form. If they did not tell, all that fit them read them alike."""
         named = (form for form in self.forms + self.other_forms if form.name == self.style.form)
         return next(named, self.forms[0])
 
@@ -274,10 +284,15 @@ class Numeric(Column, frozen=True):
         return [each for s in self.scales for each in s.encode(self.part(values, s.part))]
 
     def plain_value(self, cell: Any) -> float | None:
-        """Of a cell that needs no reading."""
+        """Returns the value of a cell that needs no parsing, and otherwise None."""
         if cell is None:
             return math.nan
-        return float(cell) if type(cell) in _PLAIN and not (cell > 1e30 or cell < -1e30) else None
+        return (
+            float(cell)
+            if type(cell) in _PLAIN_TYPES
+            and not (cell > MAX_PLAIN_VALUE or cell < -MAX_PLAIN_VALUE)
+            else None
+        )
 
     def encode_one(self, cell: Any) -> list[float] | None:
         if (value := self.plain_value(cell)) is None:

@@ -10,9 +10,11 @@ from deltaprop.text import quoted
 
 
 class Piece(NamedTuple):
+    """Some rows of a table as Arrow columns, with what a message needs to point to them."""
+
     table: pa.Table
     lines: Array | range
-    """Each row's number: from 1 in a file, and from 0 in a frame."""
+    """Rows are numbered from 1 in a file, and from 0 in a frame."""
     file: str = ""
     unit: str = "row"
     partition: int | None = None
@@ -35,13 +37,14 @@ class Piece(NamedTuple):
         return self._replace(table=self.table.filter(kept), lines=np.asarray(self.lines)[kept])
 
     def place(self, row: int) -> str:
+        """Returns where a row is, in the words of a message."""
         if self.file:
             return f"{self.file}, {self.unit} {self.lines[row]}"
         within = "" if self.partition is None else f" of partition {self.partition}"
         return f"row {self.lines[row]}{within} (counting from 0)"
 
     def has(self, row: int, column: str, what: str) -> str:
-        """The start of a message about one cell."""
+        """Returns the start of a message about one cell."""
         if self.file:
             return f"{self.place(row)}, column {quoted(column)} has {what}"
         return f"Column {quoted(column)} has {what} at {self.place(row)}"

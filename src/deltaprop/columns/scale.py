@@ -17,22 +17,33 @@ from deltaprop.columns.search import ranks
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-MOST_BINS = 256
-LEAST_COMMON = 10
-"""The rows that a value needs, for a row of its own in a table."""
+MAX_QUANTILE_BINS = 256
+"""No recipe gives a curve more bins than this, so finer quantiles would go unused."""
+MIN_COMMON_VALUE_ROWS = 10
+"""With fewer rows, a value's own embedding would learn little but their noise."""
+MAX_COMMON_VALUES = 2000
+"""A common value must fill one row in this many, which bounds the size of their table."""
+MIN_CURVE_KNOTS = 32
+"""The quantiles keep about this many knots at least, so fewer values each have their own."""
+SKEWED_SPREAD_QUANTILE = 0.9
+"""Where most rows share a value, this quantile of the others' distances ignores their outliers."""
+MAX_SCALED_VALUE = 1e6
+"""Beyond this the soft clip no longer changes in float32, and a square could overflow."""
 
 
 @final
 class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """The robust scaling, the quantiles and the common values of one number."""
+
     part: str
-    """"value", or one of a date's cycles."""
+    """This is "value", or the name of one of a date's cycles."""
     median: float
     spread: Annotated[float, msgspec.Meta(gt=0)]
     edges: Array
-    """Quantiles, for the curve. With only two, there is no curve."""
+    """These quantiles are the knots of the curve. With only two, there is no curve."""
     has_missing: bool
     common: Array
-    """Values that recur so often that they may mean something of their own."""
+    """These values recur so often that they may mean something of their own."""
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or self.common.ndim != 1:
@@ -48,13 +59,20 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         if not spread and (others := seen.values != median).any():
             # Most rows share one value, so the others set the scale.
             distances, counts = np.abs(seen.values[others] - median), seen.counts[others]
-            spread = float(np.quantile(distances, 0.9, weights=counts, method="inverted_cdf"))
+            spread = float(
+                np.quantile(
+                    distances, SKEWED_SPREAD_QUANTILE, weights=counts, method="inverted_cdf"
+                )
+            )
         rows = float(seen.counts.sum())
         # The cap keeps a value that fills most rows from taking most of the knots.
-        inner = seen.quantiles(np.arange(1, MOST_BINS) / MOST_BINS, most_count=max(rows / 32, 1))
+        inner = seen.quantiles(
+            np.arange(1, MAX_QUANTILE_BINS) / MAX_QUANTILE_BINS,
+            max_count=max(rows / MIN_CURVE_KNOTS, 1),
+        )
         edges = np.unique([seen.low, *inner, seen.high])
-        # With few values, each already has a knot of its own.
-        recurs = (exact.counts >= max(LEAST_COMMON, rows / 2000)) & (len(exact.values) > 32)
+        recurs = exact.counts >= max(MIN_COMMON_VALUE_ROWS, rows / MAX_COMMON_VALUES)
+        recurs &= len(exact.values) > MIN_CURVE_KNOTS
         return cls(part, median, spread or 1.0, edges, has_missing, exact.values[recurs])
 
     @cached_property
@@ -70,8 +88,8 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         missing = np.isnan(values)
         values = np.where(missing, self.median, values)
         with np.errstate(over="ignore"):
-            u = ((values - self.median) / self.spread).clip(-1e6, 1e6)
-        features = [u / np.sqrt(1 + u * u / 9)]  # Smoothly to ±3, so that no outlier dominates.
+            u = ((values - self.median) / self.spread).clip(-MAX_SCALED_VALUE, MAX_SCALED_VALUE)
+        features = [u / np.sqrt(1 + u * u / 9)]  # A soft clip to ±3 tames outliers.
         if len(self.edges) > 2:
             features.append(self._positions(values))
         if self.has_missing:
@@ -81,11 +99,11 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         return features
 
     def encode_one(self, value: float) -> list[float]:
-        """`encode` without NumPy, whose calls cost more than one value's arithmetic."""
+        """Does `encode` without NumPy, whose calls cost more than one value's arithmetic."""
         edges, exact, near = self._listed
         if missing := value != value:
             value = self.median
-        u = min(max((value - self.median) / self.spread, -1e6), 1e6)
+        u = min(max((value - self.median) / self.spread, -MAX_SCALED_VALUE), MAX_SCALED_VALUE)
         features = [u / math.sqrt(1 + u * u / 9)]
         if len(edges) > 2:
             within = min(max(value, edges[0]), edges[-1])
@@ -119,7 +137,12 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
     def export(self, graph: "Graph", values: str) -> list[str]:
         missing = graph("Not", graph("Equal", values, values))
         values = graph("Where", missing, self.median, values)
-        u = graph("Clip", graph("Div", graph("Sub", values, self.median), self.spread), -1e6, 1e6)
+        u = graph(
+            "Clip",
+            graph("Div", graph("Sub", values, self.median), self.spread),
+            -MAX_SCALED_VALUE,
+            MAX_SCALED_VALUE,
+        )
         damping = graph("Sqrt", graph("Add", graph("Div", graph("Mul", u, u), 9.0), 1.0))
         features = [graph("Div", u, damping)]
         if len(self.edges) > 2:
@@ -137,7 +160,10 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         return features
 
     def code(self, values: Array) -> Array:
-        """A value is still the common one after float32, a spreadsheet or a sum has rounded it."""
+        """Returns each value's code among the common values, or 0.
+
+        A value is still the common one after float32, a spreadsheet or a sum has rounded it.
+        """
         found, (keys, codes) = ranks(self.common, values), self._rounded
         found *= self.common.take(found - 1) == values
         if len(keys):
@@ -149,7 +175,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def _rounded(self) -> tuple[Array, Array]:
-        """The common values in float32, and their codes."""
+        """Returns the common values in float32, and their codes."""
         # Larger ones would take in the next cent after a round sum, or another date or identifier.
         small = np.flatnonzero(np.abs(self.common) < np.where(self.common % 1, 2**23, 2**16))
         keys, first = np.unique(self.common[small].astype(np.float32), return_index=True)

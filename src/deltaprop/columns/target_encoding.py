@@ -1,6 +1,6 @@
 """Features that were learned from the target: what it tends to be for a row's levels, or terms.
 
-They are 0 where nothing is known. tabular/cross_fitting.py learns them.
+They are 0 where nothing is known. The fit in tabular/ learns them, out of fold.
 """
 
 from typing import TYPE_CHECKING, TypeAlias, final
@@ -17,23 +17,25 @@ if TYPE_CHECKING:
     from deltaprop.columns.encoder import Encoder
     from deltaprop.onnx.graph import Graph
 
-RADIX = 1 << 20
-"""More than any column's levels."""
+LEVEL_PAIR_RADIX = 1 << 20
+"""This is more than any column's levels, so that two codes make one distinct key."""
 
 
 def level_keys(encoder: "Encoder", columns: tuple[str, ...], rows: Array) -> Array:
-    """One number for each row's level, or for its pair of levels."""
+    """Returns one number for each row's level, or for its pair of levels."""
     codes = [rows[:, encoder.code_indices[name]].astype(np.int64) for name in columns]
-    return np.asarray(codes[0] if len(codes) == 1 else codes[0] * RADIX + codes[1])
+    return np.asarray(codes[0] if len(codes) == 1 else codes[0] * LEVEL_PAIR_RADIX + codes[1])
 
 
 @final
 class LevelMeans(msgspec.Struct, frozen=True, eq=False, tag="levels", tag_field="kind"):
+    """The target encoding of a category, or of a pair of categories."""
+
     columns: tuple[str, ...]
     keys: Array
-    """In rising order."""
+    """The keys are those of `level_keys`, in rising order."""
     table: Array
-    """A row for each key: the target's means, and then how common the key is."""
+    """Each key has a row, with the target's means and then how common the key is."""
 
     def check(self, encoder: "Encoder") -> bool:
         known = 0 < len(self.columns) < 3 and set(self.columns) <= encoder.code_indices.keys()
@@ -51,7 +53,7 @@ class LevelMeans(msgspec.Struct, frozen=True, eq=False, tag="levels", tag_field=
         first, *second = (
             graph.cast(features[encoder.code_indices[n]], np.int64) for n in self.columns
         )
-        keys = graph("Add", graph("Mul", first, RADIX), *second) if second else first
+        keys = graph("Add", graph("Mul", first, LEVEL_PAIR_RADIX), *second) if second else first
         places = graph.labels(keys, {int(key): i for i, key in enumerate(self.keys, 1)})
         table = np.vstack([np.zeros_like(self.table[:1]), self.table])
         return graph("Gather", table, graph("Squeeze", places, [1]))
@@ -59,9 +61,11 @@ class LevelMeans(msgspec.Struct, frozen=True, eq=False, tag="levels", tag_field=
 
 @final
 class TermScores(msgspec.Struct, frozen=True, eq=False, tag="terms", tag_field="kind"):
+    """The target encoding of a column of text, which is linear in its terms."""
+
     columns: tuple[str]
     table: Array
-    """A row for each term: its coefficients in a ridge regression."""
+    """Each term has a row, with its coefficients in a ridge regression."""
 
     def check(self, encoder: "Encoder") -> bool:
         texts = {c.name: c.terms for c in encoder.used if isinstance(c, Text)}

@@ -19,19 +19,20 @@ from deltaprop.columns.distribution import MIN_SHARED_ROWS
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-MOST_TERMS = 40_000
+MAX_VOCABULARY_TERMS = 40_000
+"""Rarer terms add little accuracy, and each one adds to the model file and to an ONNX row."""
 # Thai to Myanmar, Khmer, kana, Han and emoji have no spaces, so each character is a word.
 _ALONE = "!?\u0e00-\u109f\u1780-\u17ff\u2600-\u27bf\u3040-\u9fff\U0001f300-\U0003ffff"
 _LETTERS = "0-9A-Za-z\u00c0-\u0dff\u10a0-\u177f\u1800-\u1fff\ua000-\ud7a3\uff10-\uff19\uff21-\uff9f"
 WORD = f"[{_ALONE}]|[{_LETTERS}]+"
-_PATTERNS = {"word": WORD, "character": "(?s)."}
-_LENGTHS = {"word": (1, 2), "character": (2, 3, 4)}
-_JOINTS = {"word": " ", "character": ""}
+_TOKEN_PATTERNS = {"word": WORD, "character": "(?s)."}
+_NGRAM_LENGTHS = {"word": (1, 2), "character": (2, 3, 4)}
+_TOKEN_SEPARATORS = {"word": " ", "character": ""}
 
 
 @lru_cache(maxsize=1 << 16)
 def _folded(token: str) -> str:
-    """Good and GOOD are good. A word such as iPhone stays as it is."""
+    """Returns "good" for "Good" and "GOOD". A word such as "iPhone" stays as it is."""
     lower = token.lower()
     return (
         lower
@@ -41,9 +42,13 @@ def _folded(token: str) -> str:
 
 
 def _terms(unit: str, text: str) -> list[str]:
-    tokens, joint = [*map(_folded, re.findall(_PATTERNS[unit], text))], _JOINTS[unit]
-    runs = (zip(*(tokens[i:] for i in range(n)), strict=False) for n in _LENGTHS[unit])
-    return [term for run in runs for term in map(joint.join, run)]
+    """Returns the n-grams of a text's words or characters."""
+    tokens, separator = (
+        [*map(_folded, re.findall(_TOKEN_PATTERNS[unit], text))],
+        _TOKEN_SEPARATORS[unit],
+    )
+    runs = (zip(*(tokens[i:] for i in range(n)), strict=False) for n in _NGRAM_LENGTHS[unit])
+    return [term for run in runs for term in map(separator.join, run)]
 
 
 def _vectorizer(unit: str, terms: Sequence[str] | None = None) -> Any:
@@ -55,12 +60,12 @@ def _vectorizer(unit: str, terms: Sequence[str] | None = None) -> Any:
 
 @final
 class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
-    """Words and pairs of words, or runs of two to four characters."""
+    """The known terms, which are words and their pairs, or runs of two to four characters."""
 
     unit: Literal["word", "character"]
     terms: tuple[str, ...]
     rarities: Array
-    """Their inverse document frequencies."""
+    """These are the terms' inverse document frequencies."""
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.terms)) == len(self.terms) or self.rarities.shape != (
@@ -72,19 +77,19 @@ class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
     def learn(
         cls, unit: Literal["word", "character"], texts: list[str], counts: Array
     ) -> Self | None:
-        """Of distinct texts, and the rows that have each. None if no term recurs."""
+        """Learns from distinct texts and their counts. Returns None if no term recurs."""
         if not any(_terms(unit, text) for text in texts):
             return None
         vectorizer = _vectorizer(unit)
         rows = vectorizer.fit_transform(texts).T @ counts.astype(float)
-        kept = np.sort(np.argsort(-rows, kind="stable")[:MOST_TERMS])
+        kept = np.sort(np.argsort(-rows, kind="stable")[:MAX_VOCABULARY_TERMS])
         if not len(kept := kept[rows[kept] >= MIN_SHARED_ROWS]):
             return None
         rarities = (1 + np.log(counts.sum() / rows[kept])).astype(np.float32)
         return cls(unit, tuple(vectorizer.get_feature_names_out()[kept]), rarities)
 
     def weights(self, texts: list[str]) -> Any:
-        """A sparse row of length 1 for each text: the rarities of the terms that it has."""
+        """Returns a sparse TF-IDF row of length 1 for each text."""
         found = sparse.csr_array(self._vectorizer.transform(texts))
         found.data *= self.rarities[found.indices]
         rows = np.repeat(np.arange(len(texts)), np.diff(found.indptr))
@@ -92,9 +97,9 @@ class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
         return found
 
     def export(self, graph: "Graph", texts: str) -> str:
-        """`weights`, dense."""
-        joint = _JOINTS[self.unit]
-        runs = [term.split(joint) if joint else list(term) for term in self.terms]
+        """Adds `weights` to an ONNX graph, as a dense array."""
+        separator = _TOKEN_SEPARATORS[self.unit]
+        runs = [term.split(separator) if separator else list(term) for term in self.terms]
         numbers = {token: i for i, token in enumerate(sorted(set().union(*runs)), 1)}
         spellings = {
             spelling: number
@@ -103,10 +108,10 @@ class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
             if _folded(spelling) == token
         }
         order = sorted(range(len(runs)), key=lambda i: len(runs[i]))
-        longest = _LENGTHS[self.unit][-1]
+        longest = _NGRAM_LENGTHS[self.unit][-1]
         found = graph(
             "TfIdfVectorizer",
-            graph.labels(graph.tokens(texts, _PATTERNS[self.unit]), spellings),
+            graph.labels(graph.tokens(texts, _TOKEN_PATTERNS[self.unit]), spellings),
             mode="IDF",
             min_gram_length=1,
             max_gram_length=longest,

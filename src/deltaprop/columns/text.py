@@ -1,4 +1,4 @@
-"""Text, short or long, in any language. Its terms reach the networks as target statistics."""
+"""Text, short or long, in any language. Its terms reach the networks as a target encoding."""
 
 import re
 import zlib
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from deltaprop.arrays import Array
-from deltaprop.columns.category import MOST_CHARACTERS, Category, LevelCounts
+from deltaprop.columns.category import MAX_COUNTED_CHARACTERS, Category, LevelCounts
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
@@ -20,18 +20,27 @@ from deltaprop.columns.terms import WORD, Vocabulary
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-LEAST_DISTINCT = 30
-SHORT = 60
-"""In cells of up to so many characters, runs of characters count too."""
+MAX_PHRASE_LEVELS = 30
+"""Up to this many distinct phrases are answers to choose from, which do best as levels."""
+MIN_WORDY_SHARE = 1 / 3
+"""Names and titles often have one word, so only this share of the cells must have several."""
+MIN_RECURRING_WORDS = 3
+"""Codes such as "PC 123" share a prefix or two, and text shares more words than that."""
+TEXT_TRIAL_CHARACTERS = 100_000
+"""This much text shows whether words recur, and is split in a moment."""
+MIN_SAMPLED_TEXTS = 200
+"""However long the cells are, this many are needed to see which words recur."""
+MAX_SHORT_TEXT_LENGTH = 60
+"""Cells up to this mean length have few words, so their runs of characters are terms too."""
 
 
 @final
 class Text(Category, frozen=True, tag="text"):
-    """Cells that recur are levels too."""
+    """A column that is read by its terms and its length. Cells that recur are levels too."""
 
     vocabularies: tuple[Vocabulary, ...] = ()
     usual_length: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0.0
-    """The mean of log(1 + characters)."""
+    """This is the mean of log(1 + characters) over the training cells."""
 
     @classmethod
     def gatherer(cls) -> type[Column]:
@@ -39,23 +48,22 @@ class Text(Category, frozen=True, tag="text"):
 
     @classmethod
     def claims(cls, statistics: LevelCounts) -> bool:
-        """Many distinct cells, with several words, of which a few recur. "PC 123" is a code."""
-        if not statistics.complete or len(statistics.counts) <= LEAST_DISTINCT:
+        """Claims many distinct cells of several words, if some of the words recur."""
+        if not statistics.complete or len(statistics.counts) <= MAX_PHRASE_LEVELS:
             return False
-        texts, counts = _sample(statistics, 100_000)
+        texts, counts = _sample(statistics, TEXT_TRIAL_CHARACTERS)
         cells = [re.findall(WORD, text) for text in texts]
         rows = Counter[str]()
         for words, count in zip(cells, counts.tolist(), strict=True):
             rows.update(dict.fromkeys(words, count))
-        wordy = sum(len(words) > 1 for words in cells) > len(cells) / 3
-        return (
-            wordy and sum(n >= MIN_SHARED_ROWS and not w.isdecimal() for w, n in rows.items()) > 2
-        )
+        wordy = sum(len(words) > 1 for words in cells) > MIN_WORDY_SHARE * len(cells)
+        recurring = sum(n >= MIN_SHARED_ROWS and not word.isdecimal() for word, n in rows.items())
+        return wordy and recurring >= MIN_RECURRING_WORDS
 
     def relearned(self, statistics: LevelCounts, rows: int) -> Column:
-        texts, counts = _sample(statistics, MOST_CHARACTERS)
+        texts, counts = _sample(statistics, MAX_COUNTED_CHARACTERS)
         lengths = np.array([len(text) for text in texts])
-        short = (lengths * counts).sum() <= SHORT * counts.sum()
+        short = (lengths * counts).sum() <= MAX_SHORT_TEXT_LENGTH * counts.sum()
         units: Any = ("word", "character")[: 1 + short]
         learned = tuple(filter(None, (Vocabulary.learn(unit, texts, counts) for unit in units)))
         # A rare cell would give its words away.
@@ -102,7 +110,7 @@ class Text(Category, frozen=True, tag="text"):
         return sum(len(vocabulary.terms) for vocabulary in self.vocabularies)
 
     def term_weights(self, cells: Cells) -> Any:
-        """A sparse (rows, terms) array."""
+        """Returns the TF-IDF weights as a sparse array of shape (rows, terms)."""
         texts, places = _texts(cells)
         return sparse.hstack([each.weights(texts) for each in self.vocabularies], "csr")[places]
 
@@ -124,8 +132,10 @@ def _hash(text: str) -> int:
 
 
 def _sample(statistics: LevelCounts, characters: int) -> tuple[list[str], Array]:
-    """Distinct cells and their counts: the commonest first, and then a fair share of the rest."""
+    """Returns distinct cells and their counts, the commonest first and the rest at random."""
     counts = statistics.counts
     texts = sorted(filter(None, counts), key=lambda text: (-counts[text], _hash(text), text))
-    texts = texts[: max(int(np.searchsorted(np.cumsum([*map(len, texts)]), characters)), 200)]
+    texts = texts[
+        : max(int(np.searchsorted(np.cumsum([*map(len, texts)]), characters)), MIN_SAMPLED_TEXTS)
+    ]
     return texts, np.array([counts[text] for text in texts])

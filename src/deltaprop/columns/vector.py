@@ -17,19 +17,25 @@ from deltaprop.errors import InputError
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-MOST_NUMBERS = 8192
-WEIGHT = 16
-"""A longer vector starts with the influence of so many columns."""
-_NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)"
-_LIST = rf"^\[\s*{_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER})*\s*\]$"
+MAX_VECTOR_LENGTH = 8192
+"""This holds the usual embeddings, and keeps a network's first layer to a workable size."""
+MAX_VECTOR_INFLUENCE = 16
+"""A longer vector is scaled to the variance of this many columns, so as not to drown the rest."""
+MAX_VECTOR_FEATURE = 10.0
+"""A scaled number beyond this is an outlier, and is clipped so that it cannot dominate a row."""
+_LIST_ITEM = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)"
+_LIST_PATTERN = rf"^\[\s*{_LIST_ITEM}(?:(?:\s*,\s*|\s+){_LIST_ITEM})*\s*\]$"
 
 
 def _lists(cells: Cells) -> tuple[Array, Array]:
-    """Each row's length, which is 0 if it is missing and −1 if it is no list; and all numbers."""
+    """Returns each row's length, and all the numbers of all the rows.
+
+    The length is 0 for a missing cell, and −1 for a cell that is no list of numbers.
+    """
     if (lists := cells.lists) is None:
         if not cells.is_text or cells.is_plain:
             return np.where(cells.array.is_null(), 0, -1), np.zeros(0)
-        fits, misfits = matches(cells.texts, _LIST), ~cells.absent
+        fits, misfits = matches(cells.texts, _LIST_PATTERN), ~cells.absent
         inner = pc.utf8_trim(pc.if_else(fits, cells.texts, None), "[] \t\r\n")
         lists = pc.split_pattern_regex(inner, r"[\s,]+").take(cells.by_row(np.arange(len(fits))))
         unread = cells.by_row(misfits & ~fits)
@@ -44,7 +50,7 @@ def _lists(cells: Cells) -> tuple[Array, Array]:
 class VectorStatistics(Statistics):
     lengths: set[int]
     sums: Array
-    """(3, length): how many numbers each place has had, their sum, and that of their squares."""
+    """The three rows have each position's count of numbers, their sum and their sum of squares."""
 
     def merge(self, other: "VectorStatistics") -> None:
         if len(self.lengths | other.lengths) == 1 and other.lengths:
@@ -79,13 +85,16 @@ class Vector(Column, frozen=True, tag="vector"):
     @classmethod
     def learn(cls, name: str, statistics: VectorStatistics, rows: int, context: Context) -> Column:
         means, squares = statistics.sums[1:] / statistics.sums[0].clip(min=1)
-        if (length := len(means)) > MOST_NUMBERS:
+        if (length := len(means)) > MAX_VECTOR_LENGTH:
             raise InputError(
-                f"Column {name!r} has lists of {length:,} numbers; the limit is {MOST_NUMBERS:,}."
+                f"Column {name!r} has lists of {length:,} numbers; "
+                f"the limit is {MAX_VECTOR_LENGTH:,}."
             )
         if not (varies := (variances := squares - means**2) > 1e-14 * squares).any():
             return cls(name, CONSTANT)
-        factors = np.sqrt(varies * min(WEIGHT / length, 1) / np.where(varies, variances, 1))
+        factors = np.sqrt(
+            varies * min(MAX_VECTOR_INFLUENCE / length, 1) / np.where(varies, variances, 1)
+        )
         return cls(name, f"lists of {length:,} numbers", means, factors)
 
     @property
@@ -101,7 +110,7 @@ class Vector(Column, frozen=True, tag="vector"):
         return [Feature(FeatureType.DIRECT)] * len(self.means)
 
     def encode(self, cells: Cells) -> list[Array]:
-        """A missing number becomes its mean."""
+        """Returns each position's standardised numbers. A missing number becomes the mean."""
         (lengths, numbers), length = _lists(cells), len(self.means)
         if (wrong := (lengths != 0) & (lengths != length)).any():
             row = int(wrong.argmax())
@@ -110,16 +119,20 @@ class Vector(Column, frozen=True, tag="vector"):
             raise InputError(f"{found}, but in training each cell had {length:,}.")
         scaled = np.zeros((len(lengths), length), np.float32)
         given = (numbers.reshape(-1, length) - self.means) * self.factors
-        scaled[lengths > 0] = np.nan_to_num(given.clip(-10, 10))
+        scaled[lengths > 0] = np.nan_to_num(given.clip(-MAX_VECTOR_FEATURE, MAX_VECTOR_FEATURE))
         return list(scaled.T)
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
         known = graph("Where", graph("Equal", self.name, self.name), self.name, self.means)
         scaled = graph(
-            "Clip", graph("Mul", graph("Sub", known, self.means), self.factors), -10.0, 10.0
+            "Clip",
+            graph("Mul", graph("Sub", known, self.means), self.factors),
+            -MAX_VECTOR_FEATURE,
+            MAX_VECTOR_FEATURE,
         )
         return [graph("Gather", scaled, [place], axis=1) for place in range(len(self.means))]
 
 
 def _opens(cells: Cells) -> bool:
+    """Returns whether one of the first texts starts as a list does."""
     return not cells.is_plain and bool(pc.any(pc.starts_with(cells.texts[:50], "[")).as_py())
