@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from deltaprop.text import printable
 
 _AS_FLAGS = ContextVar("as_flags", default=False)
+_FLAG_NAMES = {"kinds": "kind"}
+"""These parameters have a flag in the singular, which is given once for each entry."""
 
 
 @contextmanager
@@ -20,17 +22,22 @@ def as_flags() -> Iterator[None]:
         _AS_FLAGS.reset(token)
 
 
-def argument(name: str, value: str | int | list[str] | None = None) -> str:
+def argument(name: str, value: str | int | list[str] | dict[str, str] | None = None) -> str:
     """
     >>> print(argument("decimal", ","), argument("missing", ["n.d."]), argument("sheet"))
     decimal=',' missing=['n.d.'] sheet=
     >>> with as_flags():
     ...     print(argument("missing", ["no data"]), argument("header", False))
+    ...     print(argument("kinds", {"age": "category"}), argument("kinds"))
     --missing 'no data' --no-header
+    --kind age=category --kind
     """
     if not _AS_FLAGS.get():
         return f"{name}=" + ("" if value is None else printable(repr(value), 70))
-    flag = "--" + "no-" * (value is False) + name.replace("_", "-")
+    flag = "--" + "no-" * (value is False) + _FLAG_NAMES.get(name, name).replace("_", "-")
+    if isinstance(value, dict):
+        pairs = (f"{printable(key, 60)}={each}" for key, each in value.items())
+        return " ".join(f"{flag} {shlex.quote(pair)}" for pair in pairs)
     if value is None or isinstance(value, bool):
         return flag
     return f"{flag} {shlex.quote(printable(value[0] if isinstance(value, list) else value, 60))}"

@@ -77,12 +77,22 @@ class Cells:
             self.array = pa.nulls(len(column), TEXT)  # With no value, it can be of any kind.
         self.is_text: bool = self.array.type == TEXT
         self.is_dictionary: bool = pa.types.is_dictionary(column.type)
+        self.written: Piece | None = None
+        """If these cells were derived from others, this is the piece that messages quote."""
         self._parsed: dict[Form, Array] = {}
 
     def replaced(self, array: pa.Array) -> "Cells":
         """Returns other cells for the same rows and column."""
         piece = self.piece._replace(table=pa.table({self.name: array}))
-        return Cells(piece, self.name, self._missing)
+        derived = Cells(piece, self.name, self._missing)
+        derived.written = self.piece
+        return derived
+
+    def first_filled_row(self) -> int:
+        """Returns the first row whose cell is not missing."""
+        if self.is_text:
+            return int(self.by_row(self.absent).argmin())
+        return int(np.argmin(self.array.is_null(nan_is_null=True)))
 
     def levels(self) -> tuple[list[str | None], Array]:
         """Returns the distinct cells as text, or None if missing, and each row's index there."""

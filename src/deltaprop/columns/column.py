@@ -79,6 +79,8 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
     note: str
     """This tells the reader of `summary()` how the column was read."""
 
+    noun: ClassVar[str] = "levels"
+    """Messages call the cells of this kind by this name."""
     onnx_dtype: ClassVar[Any] = np.float64
 
     @property
@@ -180,6 +182,12 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
 
 class Empty(Column, frozen=True, tag="empty"):
     note: str = "left out: it is empty"
+
+
+class Ignored(Column, frozen=True, tag="ignore"):
+    """A column that the user has left out. Its cells are never looked at."""
+
+    note: str = "left out, as asked"
 
 
 CONSTANT = "left out: it is the same in every row"

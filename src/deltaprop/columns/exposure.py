@@ -24,20 +24,9 @@ class Exposure(Number, frozen=True, tag="exposure"):
         return Number
 
     @classmethod
-    def claims(cls, statistics: NumericStatistics) -> bool:
-        """Only a column that the user names is one."""
-        return False
-
-    @classmethod
-    def check_unclaimed(cls, statistics: NumericStatistics, context: Context) -> None:
-        pass
-
-    @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
-        notation = statistics.notation
-        if not statistics.parts:
-            raise notation.refusal(cls.noun, could_be_levels=False)
-        return cls(name, "multiplies the rate", cls.settle(notation, context, Style())[1])
+        _, style = cls.settle(statistics.notation, context, Style())
+        return cls(name, "multiplies the rate", style)
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return self

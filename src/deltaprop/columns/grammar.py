@@ -30,7 +30,7 @@ CAST_TRIAL_CELLS = 8
 """A failed cast costs more than a successful one, and a few cells show most failures."""
 
 SYMBOLS = "$€£¥₹₩₽%"
-_SYMBOL_PATTERN = rf"(?:(?:[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF)\pZ?)?"
+_PREFIX = rf"(?:(?:[A-Z]{{0,2}}[{SYMBOLS}]|USD|EUR|GBP|CHF)\pZ?)?"
 _MONTHS = (  # noqa: SIM905
     "january february march april may june july august september october november december"
 ).split()
@@ -105,10 +105,10 @@ def _numbers(mark: str, cells: pa.Array) -> Array:
     other = "," if mark == "." else "."
     grouped = rf"[1-9]\d{{0,2}}(?:(?:[{other}]\d\d)*(?:[{other}]\d{{3}})+|(?:['’\pZ]\d{{3}})+)"
     size = rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity)"
-    signed = rf"(?:[-+−–]?{_SYMBOL_PATTERN}|{_SYMBOL_PATTERN}[-+−–])(?:{size})(?:\pZ?(?:[{SYMBOLS}]|USD|EUR|GBP|CHF))?"
-    fits = matches(
-        cells, rf"^(?:'?{signed}|{_SYMBOL_PATTERN}\({_SYMBOL_PATTERN}(?:{size})\)|(?:{size})-)$"
+    signed = (
+        rf"(?:[-+−–]?{_PREFIX}|{_PREFIX}[-+−–])(?:{size})(?:\pZ?(?:[{SYMBOLS}]|USD|EUR|GBP|CHF))?"
     )
+    fits = matches(cells, rf"^(?:'?{signed}|{_PREFIX}\({_PREFIX}(?:{size})\)|(?:{size})-)$")
     values = np.full(len(cells), np.nan)
     if len(cells := cells.filter(fits)):
         digits = pc.replace_substring_regex(

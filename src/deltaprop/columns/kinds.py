@@ -10,12 +10,13 @@ import pyarrow as pa
 from deltaprop.arguments import argument
 from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Empty, Statistics
+from deltaprop.columns.column import Column, Empty, Ignored, Statistics
 from deltaprop.columns.context import Context
 from deltaprop.columns.date import Date
 from deltaprop.columns.exposure import Exposure
 from deltaprop.columns.grammar import Form
 from deltaprop.columns.identifier import Identifier
+from deltaprop.columns.notation import Example
 from deltaprop.columns.number import Number
 from deltaprop.columns.piece import Piece
 from deltaprop.columns.quantity import Quantity
@@ -25,13 +26,15 @@ from deltaprop.columns.vector import Vector
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
-AnyColumn: TypeAlias = (
-    Category | Number | TimeOfDay | Date | Quantity | Vector | Text | Identifier | Exposure | Empty
-)
-"""The first kind that claims a column has it. If none does, it is a `Category`."""
+DetectedColumn: TypeAlias = Category | Number | TimeOfDay | Date | Quantity | Vector | Text
+"""The first of these kinds that claims a column has it. If none does, it is a `Category`."""
+AnyColumn: TypeAlias = DetectedColumn | Identifier | Exposure | Ignored | Empty
+DETECTED_KINDS: tuple[type[Column], ...] = get_args(DetectedColumn)
+_DECLARABLE_KINDS: tuple[type[Column], ...] = (*DETECTED_KINDS, Identifier, Ignored)
+KIND_NAMES = {str(kind.__struct_config__.tag): kind for kind in _DECLARABLE_KINDS}
+"""The user may ask for any of these kinds, by the name that `summary()` shows."""
 STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 """Pandas and Dask store an index under these names. It leaks the target if rows were sorted."""
-KINDS: tuple[type[Column], ...] = get_args(AnyColumn)
 
 
 @final
@@ -49,10 +52,13 @@ class ColumnStatistics:
     @classmethod
     def of(cls, cells: Cells, declared: type[Column] | None, in_full: bool) -> "ColumnStatistics":
         known = declared or (Category if cells.is_dictionary else None)
-        gatherers = dict.fromkeys(kind.gatherer() for kind in ((known,) if known else KINDS))
+        gatherers = dict.fromkeys(
+            kind.gatherer() for kind in ((known,) if known else DETECTED_KINDS)
+        )
         gathered = {kind: kind.gather(cells, in_full or bool(known)) for kind in gatherers}
         if known and not gathered[known.gatherer()]:
-            raise InputError(f"Column {quoted(cells.name)} holds {cells.array.type}, not numbers.")
+            misfit = Example.at(cells, cells.first_filled_row())
+            raise misfit.refusal(cells.name, known.noun, could_be_levels=False)
         dtypes = {} if known else {None if cells.is_text else cells.array.type: cells.piece.source}
         return cls({k: s for k, s in gathered.items() if s}, dtypes, declared)
 
@@ -67,10 +73,17 @@ class ColumnStatistics:
         """Returns the kinds that claim the column, in order of precedence."""
         if self.declared:
             return [self.declared]
-        possible = ((kind, self.by_kind.get(kind.gatherer())) for kind in KINDS)
+        possible = ((kind, self.by_kind.get(kind.gatherer())) for kind in DETECTED_KINDS)
         return [kind for kind, statistics in possible if statistics and kind.claims(statistics)]
 
+    def is_complete(self) -> bool:
+        """Returns whether enough was gathered to learn the column. A declared one always has."""
+        kinds = [] if self.declared else self.claimants() or [Category]
+        return all(self.by_kind[kind.gatherer()].complete for kind in kinds)
+
     def learn(self, name: str, rows: int, context: Context) -> Column:
+        if self.declared is Ignored:
+            return Ignored(name)
         counts_rows = Number in self.claimants() or name.startswith("_")
         if STORED_INDEX.fullmatch(name) and counts_rows and not self.declared:
             return Empty(name, "left out: it is a stored index")
@@ -103,12 +116,14 @@ class TableStatistics:
         declared: Mapping[str, type[Column]] | None = None,
         in_full: Collection[str] = (),
     ) -> "TableStatistics":
-        columns = {
-            name: ColumnStatistics.of(
-                Cells(piece, name, missing), (declared or {}).get(name), name in in_full
-            )
-            for name in piece.table.column_names
-        }
+        """Gathers from one piece. `declared` has the kinds that the user asked for, by column."""
+        columns = {}
+        for name in piece.table.column_names:
+            if (kind := (declared or {}).get(name)) is Ignored:
+                columns[name] = ColumnStatistics({}, {}, Ignored)
+            else:
+                cells = Cells(piece, name, missing)
+                columns[name] = ColumnStatistics.of(cells, kind, name in in_full)
         return cls(len(piece.lines), columns)
 
     def merge(self, other: "TableStatistics") -> None:
@@ -122,14 +137,7 @@ class TableStatistics:
 
         Such a column had only numbers in some pieces, but turned out to hold levels.
         """
-        return frozenset(
-            name
-            for name, column in self.columns.items()
-            if not all(
-                column.by_kind[kind.gatherer()].complete
-                for kind in column.claimants() or [Category]
-            )
-        )
+        return frozenset(name for name, column in self.columns.items() if not column.is_complete())
 
     def proven(self) -> frozenset[Form]:
         gathered = (each for column in self.columns.values() for each in column.by_kind.values())

@@ -11,7 +11,7 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Statistics
-from deltaprop.columns.grammar import DECIMALS, SYMBOLS, Form, matches
+from deltaprop.columns.grammar import DECIMALS, SYMBOLS, Form, matches, spelled
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
@@ -38,6 +38,21 @@ class Example(NamedTuple):
     sentence: str
     """This says which row and column have the text."""
     in_file: bool
+
+    @classmethod
+    def at(cls, cells: Cells, row: int, what: str | None = None) -> "Example":
+        """Returns the cell in this row, which a message quotes as written or else calls `what`."""
+        piece = cells.written or cells.piece
+        text = spelled(piece.table[cells.name][row].as_py()).strip()
+        return cls(text, piece.has(row, cells.name, what or quoted(text)), bool(piece.file))
+
+    def refusal(self, name: str, noun: str, could_be_levels: bool) -> InputError:
+        """Returns an error for this cell in a column of `noun`, which names the ways out."""
+        cure = f"Mend it, or count it as missing with {argument('missing', [self.text])}"
+        if could_be_levels:
+            drop = argument("drop", [name]) if self.in_file else "leave the column out"
+            cure += f", or use {argument('categorical', [name])} or {drop}"
+        return InputError(f"{self} in a column of {noun}. {cure}.")
 
     def __str__(self) -> str:
         return self.sentence
@@ -87,9 +102,7 @@ class Notation(Statistics):
             return self
 
         def first(chosen: Array) -> Example:
-            text, row = texts[int(chosen.argmax())].as_py(), int(cells.by_row(chosen).argmax())
-            piece = cells.piece
-            return Example(text, piece.has(row, cells.name, quoted(text)), bool(piece.file))
+            return Example.at(cells, int(cells.by_row(chosen).argmax()))
 
         def few(chosen: Array) -> set[str]:
             return set(
@@ -176,9 +189,5 @@ class Notation(Statistics):
     def refusal(self, noun: str, could_be_levels: bool) -> InputError:
         """Returns an error that names the first unreadable cell, and the ways out."""
         misfit = self.misfits[self.likeliest]
-        cure = f"Mend it, or count it as missing with {argument('missing', [misfit.text])}"
-        if could_be_levels:
-            drop = argument("drop", [self.name]) if misfit.in_file else "leave the column out"
-            cure += f", or use {argument('categorical', [self.name])} or {drop}"
         written = " that are written another way" * (misfit.text in self.values or not self.words)
-        return InputError(f"{misfit} in a column of {noun}{written}. {cure}.")
+        return misfit.refusal(self.name, noun + written, could_be_levels)

@@ -74,7 +74,6 @@ class Numeric(Column, frozen=True):
     """There is a scale for each part that is used, and that of the value itself comes first."""
     fractional: bool = False
 
-    noun: ClassVar[str]
     forms: ClassVar[tuple[Form, ...]]
     """The kind is recognised by these forms."""
     other_forms: ClassVar[tuple[Form, ...]] = ()
@@ -162,6 +161,8 @@ class Numeric(Column, frozen=True):
         clean, units = notation.clean(), notation.units
         if not notation.filled:
             return clean[0], Style()
+        if not clean:
+            raise notation.refusal(cls.noun, could_be_levels=False)
         if len(units.keys() - {""}) > 1 or {"", "%"} <= units.keys():
             (_, first), (_, second) = sorted(units.items(), reverse=True)[:2]
             raise InputError(
@@ -235,8 +236,6 @@ class Numeric(Column, frozen=True):
                 "In a workbook, formulas may lack their saved values."
             ] * (statistics.rows > 1)
             return self
-        if not statistics.clean():
-            raise statistics.refusal(self.noun, could_be_levels=False)
         form, _ = self.settle(statistics, context, self.style)
         return self if form == self.form else msgspec.structs.replace(self, style=Style(form.name))
 

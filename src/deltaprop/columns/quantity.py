@@ -1,9 +1,11 @@
 """Numbers that are all written with one unit, such as 23.4 kmpl or 89.3平米."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, final
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,11 +13,14 @@ from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Statistics
 from deltaprop.columns.context import Context
-from deltaprop.columns.notation import Notation
+from deltaprop.columns.notation import Example, Notation
 from deltaprop.columns.number import Number
 from deltaprop.columns.numeric import Numeric, NumericStatistics
+from deltaprop.text import quoted
 
-# As in m2 and l/100km. Other digits would make it a code, or two quantities.
+UNIT_TRIAL_CELLS = 200
+"""A unit that most of a column has is sure to be the commonest among this many cells."""
+# A unit may have digits as m2 and l/100km do. Others would make the cell a code, or two quantities.
 _UNIT = r"[\pL\p{So}/][^\d]{0,19}(?:[23]|/ ?10+[^\d]{1,9})?"
 _NUMBER_AND_UNIT = r"^[-+−]?[.,]?\d[\d.,'’\pZ]*?(?:[eE][-+]?\d+)?\pZ*(?P<unit>" + _UNIT + ")$"
 
@@ -23,12 +28,16 @@ _NUMBER_AND_UNIT = r"^[-+−]?[.,]?\d[\d.,'’\pZ]*?(?:[eE][-+]?\d+)?\pZ*(?P<uni
 @final
 @dataclass
 class QuantityStatistics(Statistics):
-    units: set[str]
+    units: dict[str, Example]
+    """This has the commonest unit of each piece, with the first cell that has it."""
     numbers: NumericStatistics
+    """These are the statistics of the cells without that unit."""
+    has_bare_numbers: bool
 
     def merge(self, other: "QuantityStatistics") -> None:
-        self.units |= other.units
+        self.units |= {unit: cell for unit, cell in other.units.items() if unit not in self.units}
         self.numbers.merge(other.numbers)
+        self.has_bare_numbers |= other.has_bare_numbers
 
 
 @final
@@ -40,25 +49,27 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
 
     @classmethod
     def holds(cls, dtype: pa.DataType) -> bool:
-        return False
+        return Number.holds(dtype)
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> Any:
-        if not cells.is_text or (cells.is_plain and not cells.absent.all()):
+        has_words = cells.is_text and not cells.is_plain
+        unit = _commonest_unit(cells) if has_words else ""
+        is_blank = cells.is_text and cells.absent.all()
+        if not (unit or in_full or is_blank):
             return None
-        first = cells.texts.filter(~cells.absent)[:20]
-        found = pc.struct_field(pc.extract_regex(first, _NUMBER_AND_UNIT), "unit").drop_null()
-        if len(units := set(found.to_pylist())) != (len(first) > 0):
+        if (numbers := super().gather(_without(cells, unit), in_full)) is None:
             return None
-        bare = _without(cells, min(units, default=""))
-        if (bare.numeric & ~bare.absent).any() and cells.numeric.any():
-            return None  # Some numbers lack the unit.
-        numbers = super().gather(bare, in_full)
-        return numbers and QuantityStatistics(units, numbers)
+        units = {}
+        if unit:
+            has_unit = cells.by_row(np.asarray(pc.ends_with(cells.texts, unit).fill_null(False)))
+            units[unit] = Example.at(cells, int(has_unit.argmax()))
+        return QuantityStatistics(units, numbers, not cells.is_text or bool(cells.numeric.any()))
 
     @classmethod
     def claims(cls, statistics: Any) -> bool:
-        return len(statistics.units) == 1 and super().claims(statistics.numbers)
+        has_one_unit = len(statistics.units) == 1 and not statistics.has_bare_numbers
+        return has_one_unit and super().claims(statistics.numbers)
 
     @classmethod
     def check_unclaimed(cls, statistics: Any, context: Context) -> None:
@@ -66,6 +77,10 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
 
     @classmethod
     def learn(cls, name: str, statistics: Any, rows: int, context: Context) -> Column:
+        if len(statistics.units) > 1:
+            unit, other = list(statistics.units)[:2]
+            noun = f"numbers in {quoted(unit)}"
+            raise statistics.units[other].refusal(name, noun, could_be_levels=False)
         return _with_unit(super().learn(name, statistics.numbers, rows, context), statistics)
 
     def relearned(self, statistics: Any, rows: int) -> Column:
@@ -78,6 +93,18 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
         return super().values(_without(cells, self.unit))
 
 
+def _commonest_unit(cells: Cells) -> str:
+    """Returns the unit that most rows have among a sample of the texts, or "" if none has one."""
+    words = np.flatnonzero(~cells.absent & ~cells.numeric)
+    sample = words[:: len(words) // UNIT_TRIAL_CELLS + 1]
+    units = pc.struct_field(pc.extract_regex(cells.texts.take(sample), _NUMBER_AND_UNIT), "unit")
+    rows = Counter[str]()
+    for unit, count in zip(units.to_pylist(), cells.counts[sample].tolist(), strict=True):
+        if unit:
+            rows[unit] += count
+    return max(rows, key=rows.__getitem__, default="")
+
+
 def _without(cells: Cells, unit: str) -> Cells:
     if not cells.is_text or not unit:
         return cells
@@ -87,7 +114,7 @@ def _without(cells: Cells, unit: str) -> Cells:
 
 
 def _with_unit(column: Column, statistics: QuantityStatistics) -> Column:
-    if not isinstance(column, Quantity) or not column.used:
+    if not isinstance(column, Quantity) or not column.used or not statistics.units:
         return column
     (unit,) = statistics.units
     return msgspec.structs.replace(column, unit=unit, note=f"in {unit}, {column.note}")

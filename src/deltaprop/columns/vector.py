@@ -1,7 +1,8 @@
 """Lists of numbers of one length, such as a sentence's embedding. In a file, [0.1, 0.2]."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, ClassVar, final
 
 import msgspec
 import numpy as np
@@ -9,9 +10,10 @@ import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import CONSTANT, Column, Feature, FeatureType, Statistics
+from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, FeatureType, Statistics
 from deltaprop.columns.context import Context
 from deltaprop.columns.grammar import floats, matches
+from deltaprop.columns.notation import Example
 from deltaprop.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,14 +50,25 @@ def _lists(cells: Cells) -> tuple[Array, Array]:
 @final
 @dataclass
 class VectorStatistics(Statistics):
-    lengths: set[int]
+    examples: dict[int, Example]
+    """This has the first cell of each length, where −1 is for a cell that is no list."""
+    counts: Counter[int]
+    """This counts the cells of each length."""
     sums: Array
     """The three rows have each position's count of numbers, their sum and their sum of squares."""
 
     def merge(self, other: "VectorStatistics") -> None:
-        if len(self.lengths | other.lengths) == 1 and other.lengths:
-            self.sums = self.sums + other.sums if self.lengths else other.sums
-        self.lengths |= other.lengths
+        if other.counts and len(self.counts | other.counts) == 1:
+            self.sums = self.sums + other.sums if self.counts else other.sums
+        self.examples = other.examples | self.examples
+        self.counts += other.counts
+
+    def refusal(self, name: str, could_be_levels: bool) -> InputError:
+        """Returns an error that names a cell which lacks the commonest length."""
+        usual = max(self.counts.keys() - {-1}, key=self.counts.__getitem__, default=0)
+        misfit = next(each for length, each in self.examples.items() if length != usual)
+        noun = f"lists of {usual:,} numbers" if usual else Vector.noun
+        return misfit.refusal(name, noun, could_be_levels)
 
 
 @final
@@ -63,27 +76,42 @@ class Vector(Column, frozen=True, tag="vector"):
     means: Array = msgspec.field(default_factory=lambda: np.zeros(0))
     factors: Array = msgspec.field(default_factory=lambda: np.zeros(0))
 
+    noun: ClassVar[str] = "lists of numbers"
+
     def __post_init__(self) -> None:
         if self.means.ndim != 1 or self.means.shape != self.factors.shape:
             raise ValueError("a vector needs a mean and a factor for each of its numbers")
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> VectorStatistics | None:
-        if cells.lists is None and not (cells.is_text and (cells.absent.all() or _opens(cells))):
+        if cells.lists is None and not (
+            cells.is_text and (in_full or cells.absent.all() or _opens(cells))
+        ):
             return None
         lengths, numbers = _lists(cells)
-        if len(distinct := set(np.unique(lengths).tolist()) - {0}) > 1 or -1 in distinct:
-            return None
-        numbers = numbers.reshape(-1, max(distinct, default=1))
-        sums = [(~np.isnan(numbers)).sum(axis=0), *(np.nansum(numbers**n, axis=0) for n in (1, 2))]
-        return VectorStatistics(distinct, np.array(sums))
+        found = zip(*np.unique(lengths, return_index=True, return_counts=True), strict=True)
+        statistics = VectorStatistics({}, Counter(), np.zeros((3, 0)))
+        for length, row, count in found:
+            if length:
+                what = f"a list of {length:,} numbers" if length > 0 else None
+                statistics.examples[int(length)] = Example.at(cells, int(row), what)
+                statistics.counts[int(length)] = int(count)
+        if cls.claims(statistics):
+            numbers = numbers.reshape(-1, lengths.max())
+            powers = (~np.isnan(numbers), numbers, numbers**2)
+            statistics.sums = np.array([np.nansum(each, axis=0) for each in powers])
+        return statistics
 
     @classmethod
     def claims(cls, statistics: VectorStatistics) -> bool:
-        return len(statistics.lengths) == 1
+        return len(statistics.counts) == 1 and -1 not in statistics.counts
 
     @classmethod
     def learn(cls, name: str, statistics: VectorStatistics, rows: int, context: Context) -> Column:
+        if not statistics.counts:
+            return Empty(name)
+        if not cls.claims(statistics):
+            raise statistics.refusal(name, could_be_levels=False)
         means, squares = statistics.sums[1:] / statistics.sums[0].clip(min=1)
         if (length := len(means)) > MAX_VECTOR_LENGTH:
             raise InputError(
