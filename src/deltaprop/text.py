@@ -66,7 +66,8 @@ def usual_spellings(counts: Mapping[str, float]) -> dict[str, str]:
 
 
 def for_console(text: str) -> str:
-    """Our own symbols are spelled in ASCII if standard output cannot encode them."""
+    """Returns lines that are safe to print, with our symbols in ASCII if the output needs that."""
+    text = "\n".join(map(printable, text.split("\n")))
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     for symbol, plain in _SYMBOLS.items():
         text = text if symbol[0].encode(encoding, "ignore") else text.replace(symbol, plain)

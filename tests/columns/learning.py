@@ -15,9 +15,9 @@ def piece_of(cells):
 
 
 def learned(cells, kind=None, pieces=1, **conventions):
-    """Returns the encoder of a table whose one column, "c", arrives in so many pieces."""
+    """Returns the encoder of a table whose one column, "c", arrives in equal pieces and a rest."""
     whole, conventions = piece_of(cells), Conventions.checked(**conventions)
-    size = -(-len(cells) // pieces)
+    size = max(len(cells) // pieces, 1)
     declared = {"c": KIND_NAMES[kind]} if kind else {}
 
     def gathered(in_full):

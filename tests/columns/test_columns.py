@@ -115,8 +115,8 @@ def test_a_category_in_another_dtype_is_the_same(trained, asked):
         (["1.5", " ", "NA", "2"], "number", "2 missing"),
         ([1, "a", "a", 1.0], "category", "2 levels"),
         ([True, None, False, True], "number", "1 missing"),
-        ([datetime.time(1), datetime.time(2)] * 2, "time", "from 3500 to 7300"),
-        (pd.to_timedelta([1, 2, 3, None], "min"), "time", "from 50 to 190"),
+        ([datetime.time(1), datetime.time(2)] * 2, "time", "from about 3500 to about 7300"),
+        (pd.to_timedelta([1, 2, 3, None], "min"), "time", "from about 50 to about 190"),
         (
             pd.date_range("2020", periods=4, freq="3001h"),
             "date",

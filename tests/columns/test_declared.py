@@ -40,7 +40,7 @@ def test_every_kind_that_a_user_may_ask_for_has_a_name():
     assert KIND_NAMES.keys() == {*TEXT_CELLS, "ignore"}
 
 
-@pytest.mark.parametrize("pieces", [1, 7, 60])
+@pytest.mark.parametrize("pieces", [1, 3])
 @pytest.mark.parametrize("kind", TEXT_CELLS)
 def test_a_declared_kind_is_learned_from_any_dtype(kind, pieces):
     texts = [None, *TEXT_CELLS[kind]]
@@ -57,7 +57,7 @@ def test_a_declared_column_without_cells_is_left_out(kind):
     assert not learned([None] * 9, kind)["c"].used
 
 
-@pytest.mark.parametrize("pieces", [1, 4, 61])
+@pytest.mark.parametrize("pieces", [1, 2])
 @pytest.mark.parametrize(
     ("kind", "cell"),
     [

@@ -1,5 +1,7 @@
 """ONNX Runtime against `predict`."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -11,7 +13,9 @@ from models import MODELS, REPEATS, outputs, with_common_values
 from numpy.testing import assert_allclose
 from tables import QUICK, products
 
-from deltaprop import MLPClassifier, TabularClassifier, TabularRegressor
+from deltaprop import MLPClassifier, TabularClassifier, TabularRegressor, load
+
+LETTERS = "aAtheTHE GOODgood!,好差ßİé\n_1😀\x02\x03\0\t\xa0+#:)(🇫🇷€"
 
 
 def fed(column):
@@ -64,11 +68,27 @@ def test_the_model_with_text_has_every_part_to_export():
     assert {("review",), ("shop", "maker")} <= {each.columns for each in encoder.target_encodings}
 
 
-@given(st.lists(st.text("aAtheTHE GOODgood!,好差ßİé\n_1😀", max_size=30), min_size=1, max_size=5))
+@given(st.lists(st.text(LETTERS, max_size=30), min_size=1, max_size=5))
 def test_any_text_is_cut_into_the_same_terms(text_model, texts):
     model, session = text_model
     (got,) = session.run(None, {"review": np.array(texts, object)[:, None]})
     assert_allclose(got, model.predict({"review": texts}), rtol=1e-4)
+
+
+@pytest.mark.parametrize("texts", [[], [""], [" ", ""], ["\x02good\x03"], ["  tre\u0300s good "]])
+def test_no_rows_and_unusual_texts(text_model, texts):
+    model, session = text_model
+    (got,) = session.run(None, {"review": np.array(texts, object).reshape(-1, 1)})
+    assert_allclose(got, model.predict({"review": texts}), rtol=1e-4)
+
+
+def test_a_text_model_of_format_4_is_exported_with_its_own_tokenizer(tmp_path):
+    model = load(Path(__file__).parents[1] / "fixtures" / "format-4" / "table_text.model")
+    rows = products(30, seed=1)[0]
+    assert_agrees(model, rows.assign(review=rows.review + " \x02+ "), tmp_path / "m.onnx")
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    tokens = {node.output[0] for node in graph.node if node.op_type == "Tokenizer"}
+    assert tokens == {each.name for each in graph.value_info} != set()
 
 
 @pytest.fixture(scope="module")

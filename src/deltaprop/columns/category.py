@@ -24,7 +24,9 @@ from deltaprop.columns.column import (
     Unseen,
 )
 from deltaprop.columns.context import Context
+from deltaprop.columns.distribution import min_shared_rows
 from deltaprop.columns.grammar import matches, moment, spelled
+from deltaprop.columns.terms import PHRASE
 from deltaprop.text import quoted, usual_spellings
 
 if TYPE_CHECKING:
@@ -93,6 +95,8 @@ class Category(Column, frozen=True, tag="category"):
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> LevelCounts:
+        if cells.lists is not None and not in_full:
+            return LevelCounts(declared=False, zero_led=False, complete=False)
         digits: Any = cells.texts.filter(pc.ascii_is_decimal(cells.texts)) if cells.is_text else []
         zero_led = len(digits) > 0 and bool(
             matches(digits.filter(pc.starts_with(digits, "0")), "..").any()
@@ -134,11 +138,20 @@ class Category(Column, frozen=True, tag="category"):
             return Empty(name)
         if len(counts) == 1 and not missing:
             return Category(name, CONSTANT)
-        # A level that occurs once can only be memorised.
-        recurring = (level for level, count in counts.items() if count > 1)
+        # A level that occurs once can only be memorised, and a rare phrase would give a row away.
+        recurring = (
+            level
+            for level, count in counts.items()
+            if count > 1 and (count >= min_shared_rows(rows) or not PHRASE.search(level))
+        )
         kept = sorted(recurring, key=lambda level: (-counts[level], level))[:MAX_CATEGORY_LEVELS]
         if not kept and len(counts) > 1:
-            return Category(name, "left out: it is different in every row")
+            rare = (
+                "it is different in every row"
+                if max(counts.values()) == 1
+                else "every level is rare"
+            )
+            return Category(name, f"left out: {rare}")
         notes = [f"{len(counts):,} levels"]
         notes += [f"{len(counts) - len(kept):,} too rare to learn"] * (len(kept) < len(counts))
         notes += [f"{missing:,} missing"] * (missing > 0)
@@ -188,9 +201,12 @@ class Category(Column, frozen=True, tag="category"):
         return [code] * self.tables or [BINARY_LEVEL_SIGNS[code]]
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+        return self.export_codes(graph, self.name, missing)
+
+    def export_codes(self, graph: "Graph", cells: str, missing: tuple[str, ...]) -> list[str]:
         keys = {key or "": key for key in (*self.levels, *self.padded)} | dict.fromkeys(missing)
         numbers = self.codes(list(keys.values())).tolist()
-        codes = graph.labels(self.name, dict(zip(keys, numbers, strict=True)))
+        codes = graph.labels(cells, dict(zip(keys, numbers, strict=True)))
         return [codes] * self.tables or [graph("Gather", BINARY_LEVEL_SIGNS, codes)]
 
     def codes(self, names: Sequence[str | None]) -> Array:

@@ -16,6 +16,7 @@ from deltaprop.columns.grammar import (
     POINT,
     Form,
     floats,
+    matches,
     spelled,
     with_decimal_comma,
 )
@@ -28,8 +29,6 @@ HUGE = 1e300
 TEXT = pa.large_string()
 COMMA_TRIAL_CELLS = 32
 """Among this many plain numbers, one nearly always rules out a decimal comma."""
-MAX_SPELLED_LIST_LENGTH = 32
-"""Spelling longer vectors out would take far longer than training on them."""
 _ORDINARY_DTYPES = frozenset([pa.float64(), pa.int64(), TEXT])
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -62,29 +61,42 @@ class Cells:
         column = piece.table[name]
         self.lists: pa.Array | None = None
         """This holds the cells if they are lists of numbers. Other lists are read as text."""
-        if holds_numbers := is_list(column.type) and _is_number(column.type.value_type):
+        if is_list(column.type) and _is_number(column.type.value_type):
             self.lists = column.combine_chunks()
         elif pa.types.is_nested(column.type) and not is_list(column.type):
             raise InputError(
                 f"{piece.source}, column {quoted(name)} holds {column.type}. "
                 f"Leave it out with {argument('drop', [name])}."
             )
-        self.piece, self.name, self._missing = piece, name, missing
-        if is_list(column.type):
-            column = pa.chunked_array([_spelled_lists(column, holds_numbers)])
-        self.array = self._without_missing_numbers(_as_one_array(column))
-        if self.array.type != TEXT and _is_blank(self.array):
-            self.array = pa.nulls(len(column), TEXT)  # With no value, it can be of any kind.
-        self.is_text: bool = self.array.type == TEXT
+        self.piece, self.name, self.missing = piece, name, missing
+
         self.is_dictionary: bool = pa.types.is_dictionary(column.type)
         self.written: Piece | None = None
         """If these cells were derived from others, this is the piece that messages quote."""
         self._parsed: dict[Form, Array] = {}
 
-    def replaced(self, array: pa.Array) -> "Cells":
+    @cached_property
+    def array(self) -> pa.Array:
+        """Returns the cells. Lists are spelled out, which is slow, so it waits to be needed."""
+        column = self.piece.table[self.name]
+        if is_list(column.type):
+            return pa.array([(cell and str(cell)) or None for cell in column.to_pylist()], TEXT)
+        array = self._without_missing_numbers(_as_one_array(column))
+        if array.type != TEXT and _is_blank(array):
+            return pa.nulls(len(column), TEXT)  # With no value, it can be of any kind.
+        return array
+
+    @cached_property
+    def is_text(self) -> bool:
+        return self.lists is not None or bool(self.array.type == TEXT)
+
+    @property
+    def is_blank(self) -> bool:
+        return self.is_text and bool(self.absent.all())
+
+    def replaced(self, array: pa.Array, missing: tuple[str, ...]) -> "Cells":
         """Returns other cells for the same rows and column."""
-        piece = self.piece._replace(table=pa.table({self.name: array}))
-        derived = Cells(piece, self.name, self._missing)
+        derived = Cells(self.piece._replace(table=pa.table({self.name: array})), self.name, missing)
         derived.written = self.piece
         return derived
 
@@ -98,7 +110,7 @@ class Cells:
         """Returns the distinct cells as text, or None if missing, and each row's index there."""
         distinct, places = self._distinct
         if self.is_text:
-            names, missing = distinct.to_pylist(), set(self._missing)
+            names, missing = distinct.to_pylist(), set(self.missing)
             return [None if not n or n.strip() in missing else n for n in names], places
         # Float32 values stay NumPy scalars, which print as 0.1 and not as 0.10000000149.
         narrow = distinct.type == pa.float32()
@@ -116,8 +128,8 @@ class Cells:
             values = ticks * 86400 if dtype == pa.date32() else ticks / _TICKS_PER_SECOND[unit]
         else:
             values = floats(self.array)
-        if self._missing:
-            values = np.where(np.isin(values, missing_values(self._missing, form)), np.nan, values)
+        if self.missing:
+            values = np.where(np.isin(values, missing_values(self.missing, form)), np.nan, values)
         return np.asarray(np.clip(values, -HUGE, HUGE))
 
     # The members below are for text cells. Their arrays have an entry for each of `texts`.
@@ -140,7 +152,7 @@ class Cells:
         """Returns which texts are blank, or a word for a missing value."""
         if self._plain_numbers is not None:
             return np.asarray(np.isnan(self._plain_numbers))
-        words = pa.array([None, *MISSING_WORDS, *(word.lower() for word in self._missing)], TEXT)
+        words = pa.array([None, *MISSING_WORDS, *(word.lower() for word in self.missing)], TEXT)
         return np.asarray(pc.is_in(pc.utf8_lower(self.texts), words))
 
     @cached_property
@@ -149,6 +161,11 @@ class Cells:
         if self.is_plain:
             return ~self.absent
         return np.asarray(np.any([~np.isnan(self.parsed(form)) for form in DECIMALS], axis=0))
+
+    @cached_property
+    def starts_with_digit(self) -> Array:
+        """Returns which texts start with a digit, perhaps after a sign or a symbol."""
+        return ~self.absent if self.is_plain else matches(self.texts, r"^\W{0,2}\d")
 
     @property
     def is_plain(self) -> bool:
@@ -166,7 +183,7 @@ class Cells:
         return entries if self.is_plain else entries[self._distinct[1]]
 
     def _parse(self, form: Form) -> Array:
-        tried = ~self.absent if form in DECIMALS else ~self.absent & ~self.numeric
+        tried = ~self.absent if form.reads_numbers else ~self.absent & ~self.numeric
         if self._plain_numbers is not None and form in DECIMALS:
             if form == POINT or not pc.any(pc.match_substring(self.texts, ".")).as_py():
                 return self._plain_numbers
@@ -194,7 +211,7 @@ class Cells:
         return encoded.dictionary, encoded.indices.to_numpy()
 
     def _without_missing_numbers(self, array: pa.Array) -> pa.Array:
-        dtype, numbers = array.type, missing_values(self._missing, POINT)
+        dtype, numbers = array.type, missing_values(self.missing, POINT)
         if not len(numbers):
             return array
         if pa.types.is_decimal(dtype):  # As text, a decimal rounds as the user's word did.
@@ -221,14 +238,6 @@ def _is_blank(array: pa.Array) -> bool:
 
 def _is_number(dtype: pa.DataType) -> bool:
     return bool(pa.types.is_floating(dtype) or pa.types.is_integer(dtype))
-
-
-def _spelled_lists(column: pa.ChunkedArray, of_numbers: bool) -> pa.Array:
-    """Returns each list as the text that Python prints for it."""
-    lengths = pc.list_value_length(column)
-    if of_numbers and (pc.max(lengths).as_py() or 0) > MAX_SPELLED_LIST_LENGTH:
-        column = pc.list_slice(column, 0, 4)
-    return pa.array([(cell and str(cell)) or None for cell in column.to_pylist()], TEXT)
 
 
 def _as_one_array(column: pa.ChunkedArray) -> pa.Array:

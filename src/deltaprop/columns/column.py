@@ -64,6 +64,10 @@ class Statistics:
     def merge(self, other: Any) -> None:
         """Adds the statistics of later rows to these."""
 
+    def is_promising(self) -> bool:
+        """Returns whether these cells make it worth gathering the pieces that the kind skipped."""
+        return False
+
     def proven(self) -> list[Form]:
         """Returns the one form that fits, if there is one, to settle other columns' doubts."""
         return []
@@ -191,3 +195,4 @@ class Ignored(Column, frozen=True, tag="ignore"):
 
 
 CONSTANT = "left out: it is the same in every row"
+NEARLY_CONSTANT = "left out: it is the same in all but a few rows"

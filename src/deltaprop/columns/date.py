@@ -68,6 +68,16 @@ class Date(Numeric, frozen=True, tag="date"):
         return statistics
 
     @classmethod
+    def claims(cls, statistics: NumericStatistics) -> bool:
+        is_dates = statistics.typed or not statistics.notation.only_seasons
+        return is_dates and super().claims(statistics)
+
+    @classmethod
+    def check_unclaimed(cls, statistics: NumericStatistics, context: Context) -> None:
+        if not statistics.notation.only_seasons:
+            super().check_unclaimed(statistics, context)
+
+    @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
         zones = _all_or_none(statistics.zones)
         zone = SEVERAL_ZONES if len(zones) > 1 else min(zones, default="")

@@ -14,6 +14,11 @@ MIN_SHARED_ROWS = 5
 """No model stores a value that fewer rows hold. Five is the usual rule for published tables."""
 
 
+def min_shared_rows(rows: int) -> int:
+    """Returns `MIN_SHARED_ROWS`, or less for a table so small that it would lose its columns."""
+    return min(MIN_SHARED_ROWS, max(rows // 4, 1))
+
+
 @final
 @dataclass(frozen=True)
 class Distribution:
@@ -42,8 +47,11 @@ class Distribution:
 
     def blurred(self) -> "Distribution":
         """Replaces rare values, which could give a row away, by means of five neighbours."""
-        if not (rare := self.counts < MIN_SHARED_ROWS).any():
-            return Distribution(self.values, self.counts, self.values[0], self.values[-1])
+        rare = self.counts < MIN_SHARED_ROWS
+        if self.counts[rare].sum() < MIN_SHARED_ROWS and not rare.all():
+            # Too few rows are rare to hide among each other, so they are left out.
+            values = self.values[~rare]
+            return Distribution(values, self.counts[~rare], values[0], values[-1])
         values, counts = self.values[rare], self.counts[rare]
         blocks = (counts.cumsum() - counts) // MIN_SHARED_ROWS
         blocks = np.unique(
@@ -74,9 +82,22 @@ class Distribution:
         for end, place, sign in ((self.low, 0, -1), (self.high, -1, 1)):
             steps = round(sign * end / step, 6)
             widened = sign * step * (math.floor(steps) + 1)
-            common = self.values[place] == end and self.counts[place] >= MIN_SHARED_ROWS
+            common = self._is_shared(end, place)
             ends.append(end if common or end == 0 else float(f"{widened:.15g}") + 0.0)
         return min(ends[0], self.low), max(ends[1], self.high)
+
+    def range_in_words(self) -> str:
+        """Returns `round_range` for people to read, with "about" before a widened end."""
+        low, high = (
+            "about " * (not self._is_shared(end, place)) + _shown(rounded)
+            for end, rounded, place in zip(
+                (self.low, self.high), self.round_range(), (0, -1), strict=True
+            )
+        )
+        return f"from {low} to {high}"
+
+    def _is_shared(self, end: float, place: int) -> bool:
+        return bool(self.values[place] == end and self.counts[place] >= MIN_SHARED_ROWS)
 
     def quantiles(self, shares: Array, max_count: float = math.inf) -> Array:
         """Returns the quantiles, with no value counted more than `max_count` times."""
@@ -84,6 +105,11 @@ class Distribution:
         return np.asarray(
             self.values[np.searchsorted(totals, shares * totals[-1]).clip(max=len(totals) - 1)]
         )
+
+
+def _shown(number: float) -> str:
+    """Returns a whole number in full, and a fraction with the digits that float32 keeps."""
+    return f"{number:.7g}" if number % 1 else f"{number:.15g}"
 
 
 def _thinned(values: Array, counts: Array) -> tuple[Array, Array]:

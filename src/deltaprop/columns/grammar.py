@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import final
@@ -37,6 +37,7 @@ _MONTHS = (  # noqa: SIM905
 # Arrow matches this, so that Python parses only the cells that may well be dates.
 _LIKELY_DATE = (
     r"(?i)^(?:[a-z]{3,9}\.?,? +)?(?:\d{1,4}(?:[-/.]|\. )\d\d?(?:$|[-/.])|\d{4}年)"
+    r"|^\d{4}[- ]?[qwm]\d|^q\d"
     rf"|^.{{0,24}}(?:{'|'.join(month[:3] for month in _MONTHS)})[a-z]*[-/., ]*\d.{{0,40}}$"
 )
 _MOMENT = re.compile(
@@ -51,6 +52,60 @@ _NAMED = re.compile(
     r"(?:(\d{1,4})(?:st|nd|rd|th)?[-/., ]*)?([a-z]{3,9})[-/., ]*"
     r"(?:(\d\d?)(?:st|nd|rd|th)?[-/., ]+)?(\d\d|\d{4})"
 )
+_PERIOD_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
+_PERIODS = (
+    re.compile(_PERIOD_YEAR + r"[- ]?q(?P<quarter>[1-4])"),
+    re.compile(r"q(?P<quarter>[1-4])[-/ ]?" + _PERIOD_YEAR),
+    re.compile(_PERIOD_YEAR + r"[- ]?m(?P<month>\d\d)"),
+    re.compile(_PERIOD_YEAR + r"[- ]?w(?P<week>\d\d?)(?:-(?P<day>[1-7]))?"),
+)
+_HOURS_AND_MINUTES = (
+    r"(?i)^(?:(?P<d>-?\d{1,6}) days?,? \+?)?(?P<h>\d{1,4}):(?P<m>[0-5]\d)"
+    r"(?::(?P<s>[0-5]\d(?:\.\d+)?))?$"
+)
+_MINUTES_AND_SECONDS = r"^(?:(?P<h>\d{1,4}):)?(?P<m>\d{1,4}):(?P<s>[0-5]\d(?:\.\d+)?)$"
+_TIME_UNITS = {
+    "y": ("(?i:years?|yrs?)", 365.2425 * 86_400),
+    "mo": ("(?i:months?|mos?)", 365.2425 * 86_400 / 12),
+    "w": ("(?i:weeks?|wks?)", 7 * 86_400),
+    "d": ("(?i:days?)|d", 86_400),
+    "h": ("(?i:hours?|hrs?)|h", 3600),
+    "m": ("(?i:minutes?|mins?)|m", 60),
+    "s": ("(?i:seconds?|secs?)|s", 1),
+}
+"""Each unit of time has its spellings and its seconds. A bare y or w would make m a month."""
+_WORDED_DURATION = "^{}$".format(
+    "".join(
+        rf"(?:(?P<{unit}>\d+(?:\.\d+)?) ?(?:{spellings})\.?,? ?(?:and )?)?"
+        for unit, (spellings, _) in _TIME_UNITS.items()
+    )
+)
+MULTIPLIERS = (
+    "k",
+    "K",
+    "M",
+    "B",
+    "bn",
+    "Cr",
+    "Lac",
+    "Lakh",
+    "million",
+    "billion",
+    "万",
+    "亿",
+    "億",
+)
+_COMMON_UNITS = "|".join(
+    [
+        *(each for each in MULTIPLIERS if each != "B"),  # 12B is more often a seat or a flat.
+        *(spellings for spellings, _ in _TIME_UNITS.values()),
+        "[ywgl'\"]|ms|(?i:[km]g|lbs?|oz|[mck]m|mi|ft|in|ml|[kmgt]i?b|[kmg]hz|kwh?|hp)|[万億亿]?[円元]",
+    ]
+)
+_ANY_MEASURE = (
+    rf"^[-+−]?{_PREFIX}(?:(?:\d[\d.,]*\pZ?(?:{_COMMON_UNITS})\.?,? ?)+\d*"
+    r"|\d[\d,]*[.,]\d+\pZ?[\pL\p{So}/]{1,9})$"
+)
 
 
 @final
@@ -60,6 +115,8 @@ class Form:
 
     name: str
     parser: Callable[[pa.Array], Array] = field(compare=False, repr=False)
+    reads_numbers: bool = False
+    """This is true if a plain number can fit the form."""
 
     def parse(self, cells: pa.Array) -> Array:
         """Turns trimmed text into numbers, or NaN where it does not fit the form.
@@ -155,32 +212,79 @@ def bare_digits(cells: pa.Array, mark: str) -> pa.Array:
     return pc.replace_substring_regex(pc.if_else(whole, cells, None), rf"[{mark}].*|\D", "")
 
 
-def _clock(text: str) -> float:
-    """Returns the seconds of a time of day, or of a duration such as 0 days 01:30:00."""
-    pattern = r"(?:(-?\d{1,6}) days?,? \+?)?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
-    if found := re.fullmatch(pattern, text):
-        days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    return moment("1970-01-01 " + text, "ymd")
+def _durations(pattern: str, cells: pa.Array) -> Array:
+    """Returns the seconds of the cells that fit a pattern whose groups are `_TIME_UNITS`."""
+    values, fits = np.full(len(cells), np.nan), matches(cells, pattern)
+    if fits.any():
+        found = pc.extract_regex(cells.filter(fits), pattern)
+        values[fits] = sum(
+            floats(pc.utf8_lpad(found.field(unit.name), 1, "0")) * _TIME_UNITS[unit.name][1]
+            for unit in found.type
+        )
+    return values
+
+
+def _clocks(cells: pa.Array) -> Array:
+    """Returns the seconds of times of day, and of durations such as 0 days 01:30:00."""
+    values = _durations(_HOURS_AND_MINUTES, cells)
+    others = np.isnan(values)
+    values[others] = _one_by_one(
+        r"^\d+:\d\d", lambda text: moment("1970-01-01 " + text, "ymd"), cells.filter(others)
+    )
+    return values
+
+
+def _worded_durations(cells: pa.Array) -> Array:
+    values = _durations(_WORDED_DURATION, cells)
+    if not np.isnan(values).all():
+        values[matches(cells, r"(?i)\d ?y\D*\d+ ?m\b")] = np.nan  # After years, m is no minute.
+    return values
+
+
+def _measures(cells: pa.Array) -> Array:
+    values = np.where(matches(cells, _ANY_MEASURE), 0.0, np.nan)
+    for mark in ".,":
+        bare = np.isnan(values)
+        values[bare] = np.where(np.isnan(_numbers(mark, cells.filter(bare))), np.nan, 0.0)
+    return values
+
+
+def is_season(text: str) -> bool:
+    """Returns whether a cell such as 2001/02 has a year and then the following year."""
+    found = re.fullmatch(r"(\d{4})[-/](\d\d)", text)
+    return found is not None and int(found[2]) == (int(found[1]) + 1) % 100
+
+
+def _period_start(text: str) -> date | None:
+    """Returns the first day of a quarter, a month or an ISO week, such as 2016q4 or 2016-w05."""
+    if not (found := next(filter(None, (each.fullmatch(text) for each in _PERIODS)), None)):
+        return None
+    fields = {name: int(digits) for name, digits in found.groupdict("1").items()}
+    try:
+        if "week" in fields:
+            return date.fromisocalendar(**fields)
+        return date(fields["year"], fields.get("month", 3 * fields.get("quarter", 1) - 2), 1)
+    except ValueError:
+        return None
 
 
 def moment(text: str, order: str) -> float:
     """Returns the seconds since 1970 of a date in lower case, or NaN."""
     found = _MOMENT.fullmatch(text)
-    if not found or not (date := _date(found["date"], order)):
+    if not found or not (day := _date(found["date"], order)):
         return np.nan
-    year = int(date[0])
-    if len(date[0]) == 2:
+    year = int(day[0])
+    if len(day[0]) == 2:
         year += 2000 if year < 69 else 1900  # POSIX divides the centuries here.
     hour = int(found["hour"] or 0)
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "p") if hour <= 12 else 99
     seconds = float((found["second"] or "0").replace(",", "."))
-    if len(date[0]) not in (2, 4) or len(date[2]) > 2 or seconds >= 61:
+    if len(day[0]) not in (2, 4) or len(day[2]) > 2 or seconds >= 61:
         return np.nan
     try:
         start = datetime(
-            year, int(date[1]), int(date[2]), hour, int(found["minute"] or 0), tzinfo=UTC
+            year, int(day[1]), int(day[2]), hour, int(found["minute"] or 0), tzinfo=UTC
         )
     except ValueError:
         return np.nan
@@ -197,6 +301,8 @@ def _date(text: str, order: str) -> tuple[str, str, str] | None:
         return fields["y"], fields["m"], fields["d"]
     if found := _YEAR_FIRST.fullmatch(text):
         return found[1], found[2], found[3] or "1"
+    if start := _period_start(text):
+        return str(start.year), str(start.month), str(start.day)
     if not (found := _NAMED.fullmatch(text)):
         return None
     before, name, after, last = found.groups()
@@ -210,10 +316,18 @@ def _date(text: str, order: str) -> tuple[str, str, str] | None:
     )
 
 
-POINT, COMMA = DECIMALS = tuple(Form(mark, partial(_numbers, mark)) for mark in ".,")
+POINT, COMMA = DECIMALS = tuple(Form(mark, partial(_numbers, mark), True) for mark in ".,")
 DMY, MDY, YMD = ORDERS = tuple(Form(each, partial(_dates, each)) for each in ("dmy", "mdy", "ymd"))
 BOOLEAN = Form("boolean", _booleans)
-CLOCK = Form("time", partial(_one_by_one, r"^(?:-?\d+ days?,? \+?)?\d+:\d\d", _clock))
+CLOCK = Form("time", _clocks)
+STOPWATCH = Form("stopwatch", partial(_durations, _MINUTES_AND_SECONDS))
+CLOCKS = (CLOCK, STOPWATCH)
+"""These agree on 1:00:10, but 9:30 is hours and minutes on one and minutes on the other."""
+WORDED = Form("worded", _worded_durations)
+"""This is a duration such as 2h 50m or 1 year 4 months."""
+TIMES = (*CLOCKS, WORDED)
+MEASURE = Form("measure", _measures, True)
+"""This only recognises a number with common units or none, such as 1.07B or 5 ft 11 in."""
 
 
 def looks_like_values(cells: list[str]) -> Array:

@@ -26,13 +26,15 @@ from deltaprop.columns.vector import Vector
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
-DetectedColumn: TypeAlias = Category | Number | TimeOfDay | Date | Quantity | Vector | Text
+DetectedColumn: TypeAlias = Category | Number | Date | Quantity | TimeOfDay | Vector | Text
 """The first of these kinds that claims a column has it. If none does, it is a `Category`."""
 AnyColumn: TypeAlias = DetectedColumn | Identifier | Exposure | Ignored | Empty
 DETECTED_KINDS: tuple[type[Column], ...] = get_args(DetectedColumn)
 _DECLARABLE_KINDS: tuple[type[Column], ...] = (*DETECTED_KINDS, Identifier, Ignored)
 KIND_NAMES = {str(kind.__struct_config__.tag): kind for kind in _DECLARABLE_KINDS}
 """The user may ask for any of these kinds, by the name that `summary()` shows."""
+_FALLBACKS: tuple[list[type[Column]], ...] = ([], [Text])
+"""Any cells can be levels or words, so these claimants do not show that a column was read right."""
 STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0")
 """Pandas and Dask store an index under these names. It leaks the target if rows were sorted."""
 
@@ -48,6 +50,9 @@ class ColumnStatistics:
     """This says where each dtype was first seen. The key None is for text."""
     declared: type[Column] | None = None
     """This is the kind that the user asked for, if any."""
+    in_full: bool = False
+    has_skipped_kind: bool = False
+    """This is true if a kind looked promising in some pieces, but skipped others."""
 
     @classmethod
     def of(cls, cells: Cells, declared: type[Column] | None, in_full: bool) -> "ColumnStatistics":
@@ -60,9 +65,15 @@ class ColumnStatistics:
             misfit = Example.at(cells, cells.first_filled_row())
             raise misfit.refusal(cells.name, known.noun, could_be_levels=False)
         dtypes = {} if known else {None if cells.is_text else cells.array.type: cells.piece.source}
-        return cls({k: s for k, s in gathered.items() if s}, dtypes, declared)
+        return cls(
+            {k: s for k, s in gathered.items() if s}, dtypes, declared, in_full or bool(known)
+        )
 
     def merge(self, other: "ColumnStatistics") -> None:
+        both = self.by_kind | other.by_kind
+        skipped = (both[kind] for kind in self.by_kind.keys() ^ other.by_kind.keys())
+        self.has_skipped_kind |= other.has_skipped_kind or any(s.is_promising() for s in skipped)
+        self.in_full &= other.in_full
         self.by_kind = {kind: mine for kind, mine in self.by_kind.items() if kind in other.by_kind}
         for kind, mine in self.by_kind.items():
             mine.merge(other.by_kind[kind])
@@ -77,9 +88,12 @@ class ColumnStatistics:
         return [kind for kind, statistics in possible if statistics and kind.claims(statistics)]
 
     def is_complete(self) -> bool:
-        """Returns whether enough was gathered to learn the column. A declared one always has."""
-        kinds = [] if self.declared else self.claimants() or [Category]
-        return all(self.by_kind[kind.gatherer()].complete for kind in kinds)
+        """Returns whether enough was gathered to choose the column's kind and to learn it."""
+        if self.in_full:
+            return True
+        if (kinds := self.claimants()) in _FALLBACKS and self.has_skipped_kind:
+            return False
+        return all(self.by_kind[kind.gatherer()].complete for kind in kinds or [Category])
 
     def learn(self, name: str, rows: int, context: Context) -> Column:
         if self.declared is Ignored:
@@ -87,7 +101,7 @@ class ColumnStatistics:
         counts_rows = Number in self.claimants() or name.startswith("_")
         if STORED_INDEX.fullmatch(name) and counts_rows and not self.declared:
             return Empty(name, "left out: it is a stored index")
-        if (kinds := self.claimants()) in ([], [Text]) and not self.declared:
+        if (kinds := self.claimants()) in _FALLBACKS and not self.declared:
             if len(self.dtypes) > 1:
                 seen = [f"{dtype or 'text'} in {source}" for dtype, source in self.dtypes.items()]
                 raise InputError(
@@ -120,7 +134,7 @@ class TableStatistics:
         columns = {}
         for name in piece.table.column_names:
             if (kind := (declared or {}).get(name)) is Ignored:
-                columns[name] = ColumnStatistics({}, {}, Ignored)
+                columns[name] = ColumnStatistics({}, {}, Ignored, in_full=True)
             else:
                 cells = Cells(piece, name, missing)
                 columns[name] = ColumnStatistics.of(cells, kind, name in in_full)
@@ -135,7 +149,7 @@ class TableStatistics:
     def incomplete(self) -> frozenset[str]:
         """Returns the columns that must be gathered again, `in_full`.
 
-        Such a column had only numbers in some pieces, but turned out to hold levels.
+        In such a column, some pieces were unlike the others, so a kind that matters skipped them.
         """
         return frozenset(name for name, column in self.columns.items() if not column.is_complete())
 

@@ -11,7 +11,7 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Statistics
-from deltaprop.columns.grammar import DECIMALS, SYMBOLS, Form, matches, spelled
+from deltaprop.columns.grammar import ORDERS, STOPWATCH, SYMBOLS, Form, is_season, matches, spelled
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
@@ -29,6 +29,25 @@ MIN_SPARSE_VALUES = 8
 """Among mostly words, fewer distinct values could be the numbered steps of a scale."""
 MIN_VALUES_PER_WORD = 3
 """Placeholders are few beside the values that they stand in for, as a category's words are not."""
+
+
+def is_near_miss(filled: int, fits: int, values: int, words: int, fractional: bool) -> bool:
+    """Returns whether a column is so nearly of one kind that levels would lose its meaning.
+
+    This is the one rule for numbers, quantities, times, dates and vectors. Of the `filled` cells,
+    `fits` are of the kind. Those have `values` distinct cells and the others have `words`, each
+    counted up to `MAX_EXAMPLE_CELLS`. Only whole numbers, which are not `fractional`, can be codes.
+    """
+    if words and not fractional:
+        misfits = filled - fits
+        few = values + words <= min(MAX_FEW_DISTINCT, filled / MIN_ROWS_PER_LEVEL)
+        if few and misfits >= 2 * words:
+            return False  # These are recurring levels, such as 0, 1, 2 and 3+.
+        if words > MAX_FEW_DISTINCT and misfits / filled >= MIN_LETTERED_CODE_SHARE:
+            return False  # These are codes, only some of which have letters.
+    if fits > MIN_NEARLY_ALL_SHARE * filled or (fits >= filled / 2 and values > 1):
+        return True
+    return values >= MIN_SPARSE_VALUES and values > MIN_VALUES_PER_WORD * words
 
 
 class Example(NamedTuple):
@@ -87,6 +106,10 @@ class Notation(Statistics):
     """This counts the cells that start with a digit, perhaps after a sign or a symbol."""
     fractional: bool = False
     """This is true if any of the values is not a whole number."""
+    has_seconds: bool = False
+    """This is true if some time is written with hours, minutes and seconds."""
+    only_seasons: bool = True
+    """This stays true while every cell that could be a date is a season, such as 2001/02."""
 
     @classmethod
     def of(cls, cells: Cells, forms: tuple[Form, ...]) -> "Notation":
@@ -119,16 +142,18 @@ class Notation(Statistics):
                 self.misfits[form] = first(filled & ~fit[form])
             if self.fits[form]:
                 self.spans[form] = np.nanmin(values), np.nanmax(values)
-                self.fractional |= form not in DECIMALS or bool((values > np.floor(values)).any())
+                self.fractional |= not form.reads_numbers or bool((values > np.floor(values)).any())
         for one, other in combinations(self.spans, 2):
             if (differ := fit[one] & fit[other] & (read[one] != read[other])).any():
                 self.doubts[frozenset((one, other))] = first(differ)
         known = np.any(list(fit.values()), axis=0)
         self.words, self.values = few(filled & ~known), few(known)
-        if cells.is_plain:
-            self.digit_first = self.filled
-        else:
-            self.digit_first = int(counts[matches(texts, r"^\W{0,2}\d")].sum())
+        self.digit_first = int(counts[filled & cells.starts_with_digit].sum())
+        if self.fits[STOPWATCH]:
+            self.has_seconds = bool(matches(texts, r":\d\d:").any())
+        if dated := [fit[form] for form in ORDERS if self.fits[form]]:
+            dates = texts.filter(np.any(dated, axis=0))
+            self.only_seasons = all(is_season(text.as_py()) for text in dates)
         if known.any():
             marked = not cells.is_plain and matches(texts, f"[{SYMBOLS}]").any()
             having = {symbol: matches(texts, f"[{symbol}]") for symbol in SYMBOLS * bool(marked)}
@@ -143,6 +168,8 @@ class Notation(Statistics):
         self.filled += other.filled
         self.digit_first += other.digit_first
         self.fractional |= other.fractional
+        self.has_seconds |= other.has_seconds
+        self.only_seasons &= other.only_seasons
         self.missing_words.update(other.missing_words)
         self.fits.update(other.fits)
         self.misfits = other.misfits | self.misfits
@@ -165,26 +192,20 @@ class Notation(Statistics):
         """Returns a cell that two of these forms read differently, if there is one."""
         return next((example for pair, example in self.doubts.items() if pair <= set(forms)), None)
 
+    def of_doubts(self, pair: frozenset[Form]) -> "Notation":
+        """Returns the notation of a column that has only a cell on which two forms disagree."""
+        fits, doubts = Counter(pair), {pair: self.doubts[pair]}
+        misfits = dict.fromkeys(self.forms, self.doubts[pair])
+        return Notation(self.name, self.forms, 1, 1, fits=fits, misfits=misfits, doubts=doubts)
+
     @property
     def likeliest(self) -> Form:
         return max(self.forms, key=lambda form: self.fits[form])
 
     def is_near_miss(self) -> bool:
         """Returns whether the cells are values, but for a few that no form can read."""
-        fits, distinct = self.fits[self.likeliest], len(self.words) + len(self.values)
-        if self.words and not self.fractional:
-            misfits = self.filled - fits
-            few = distinct <= min(MAX_FEW_DISTINCT, self.filled / MIN_ROWS_PER_LEVEL)
-            if few and misfits >= 2 * len(self.words):
-                return False  # These are recurring levels, such as 0, 1, 2 and 3+.
-            lettered = misfits / self.filled >= MIN_LETTERED_CODE_SHARE
-            if lettered and len(self.words) > MAX_FEW_DISTINCT:
-                return False  # These are codes, only some of which have letters.
-        if fits > MIN_NEARLY_ALL_SHARE * self.filled or (
-            fits >= self.filled / 2 and len(self.values) > 1
-        ):
-            return True
-        return len(self.values) >= max(MIN_SPARSE_VALUES, MIN_VALUES_PER_WORD * len(self.words) + 1)
+        fits = self.fits[self.likeliest]
+        return is_near_miss(self.filled, fits, len(self.values), len(self.words), self.fractional)
 
     def refusal(self, noun: str, could_be_levels: bool) -> InputError:
         """Returns an error that names the first unreadable cell, and the ways out."""

@@ -2,7 +2,8 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, final
 
 import msgspec
@@ -12,10 +13,18 @@ import pyarrow as pa
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import HUGE, Cells, is_date, missing_values
-from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Statistics, Unseen
+from deltaprop.columns.column import (
+    CONSTANT,
+    NEARLY_CONSTANT,
+    Column,
+    Empty,
+    Feature,
+    Statistics,
+    Unseen,
+)
 from deltaprop.columns.context import Context
-from deltaprop.columns.distribution import Distribution
-from deltaprop.columns.grammar import CLOCK, COMMA, DECIMALS, POINT, Form
+from deltaprop.columns.distribution import Distribution, min_shared_rows
+from deltaprop.columns.grammar import CLOCKS, COMMA, DECIMALS, ORDERS, POINT, TIMES, Form
 from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
 from deltaprop.columns.scale import Scale
 from deltaprop.errors import InputError
@@ -96,7 +105,7 @@ class Numeric(Column, frozen=True):
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> NumericStatistics | None:
-        if not cells.is_text and not cls.holds(cells.array.type):
+        if cells.lists is not None or not (cells.is_text or cls.holds(cells.array.type)):
             return None
         if cells.is_text and POINT not in cls.forms and cells.is_plain and cells.numeric.any():
             return None
@@ -131,6 +140,8 @@ class Numeric(Column, frozen=True):
         missing = rows - round(whole.counts.sum())
         if whole.low == whole.high and not missing:
             return cls(name, CONSTANT, style)
+        if rows - max(whole.counts.max(), missing) < min_shared_rows(rows):
+            return cls(name, NEARLY_CONSTANT, style)  # Its scale would give those rows away.
         others = [Scale.of(part, parts[part], False) for part in cls.useful_parts(parts)]
         scales = (Scale.of("value", whole, missing > 0), *others)
         note = cls.describe(whole, scales) + f"; {missing:,} missing" * (missing > 0)
@@ -140,7 +151,7 @@ class Numeric(Column, frozen=True):
     @classmethod
     def describe(cls, whole: Distribution, scales: tuple[Scale, ...]) -> str:
         """Returns the note that `summary()` shows for the column."""
-        return "from {:g} to {:g}".format(*whole.round_range())
+        return whole.range_in_words()
 
     @classmethod
     def part(cls, values: Array, part: str) -> Array:
@@ -175,16 +186,9 @@ class Numeric(Column, frozen=True):
                 f"In column {quoted(notation.name)}, these count as missing: {listed}."
             )
         form = cls.choose_form(notation, context, trained.form)
-        unit = "time" if form == CLOCK else max(units, default="")
-        if units and trained.unit not in (None, unit):
-            now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained.unit))
-            context.messages.warnings.append(
-                f"Check column {quoted(notation.name)}: it has {now}, where training had {then}."
-                + " 12% is read as 0.12." * ("%" in (unit, trained.unit))
-            )
-        told = len(clean) < len(DECIMALS if form in DECIMALS else cls.forms) or notation.doubt(
-            clean
-        )
+        unit = "time" if form in TIMES else max(units, default="")
+        rivals = next((each for each in (DECIMALS, ORDERS, CLOCKS) if form in each), cls.forms)
+        told = len(clean) < len(rivals) or notation.doubt(clean)
         return form, Style(form.name if told else None, unit)
 
     @classmethod
@@ -223,7 +227,9 @@ class Numeric(Column, frozen=True):
     def inspect(self, cells: Cells) -> Notation | None:
         if cells.is_text:
             return Notation.of(cells, self.forms + self.other_forms)
-        if is_date(dtype := cells.array.type) != self.holds(pa.date32()):
+        dtype = cells.array.type
+        is_time = pa.types.is_temporal(dtype) and self.used and not self.holds(dtype)
+        if is_time or is_date(dtype) != self.holds(pa.date32()):
             raise InputError(
                 f"Column {quoted(self.name)} held {self.noun} in training, but now holds {dtype}."
             )
@@ -236,8 +242,40 @@ class Numeric(Column, frozen=True):
                 "In a workbook, formulas may lack their saved values."
             ] * (statistics.rows > 1)
             return self
-        form, _ = self.settle(statistics, context, self.style)
+        form, style = self.settle(statistics, context, self.style)
+        self._check_doubts(statistics, context, form)
+        if statistics.units:
+            self._check_unit(style.unit or "", context)
         return self if form == self.form else msgspec.structs.replace(self, style=Style(form.name))
+
+    def _check_doubts(self, notation: Notation, context: Context, form: Form) -> None:
+        """Raises if other rows would make a cell mean what it would not mean alone."""
+        alone = replace(context, proven=frozenset())
+        for pair in (pair for pair in notation.doubts if form in pair):
+            usual = form
+            with suppress(InputError):  # Alone it has no meaning, so other rows may give it one.
+                usual = self.choose_form(notation.of_doubts(pair), alone, self.style.form)
+            if usual != form:
+                mark = f", or name the decimal mark with {argument('decimal')}"
+                raise InputError(
+                    f"{notation.doubts[pair]}, which has one meaning as the training cells were "
+                    "written and another as other cells here are. Write them all as in training"
+                    f"{mark * (form in DECIMALS)}."
+                )
+
+    def _check_unit(self, unit: str, context: Context) -> None:
+        """Warns if new cells have another symbol than the training cells had."""
+        trained = self.style.unit
+        if trained is None:  # The cells were typed, and a currency does not change their number.
+            trained = "time" if self.holds(pa.time32("s")) else ""
+            unit = unit if unit in ("%", "time") else ""
+        if unit != trained:
+            now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained))
+            context.messages.warnings.append(
+                f"Check column {quoted(self.name)}: it has {now}, where training had {then}."
+                + " 12% is read as 0.12." * ("%" in (unit, trained))
+                + " A time is read as seconds." * ("time" in (unit, trained))
+            )
 
     def unseen(self, cells: Cells) -> Unseen:
         values, (low, high) = self.values(cells), self.scales[0].edges[[0, -1]]

@@ -1,43 +1,91 @@
-"""Numbers that are all written with one unit, such as 23.4 kmpl or 89.3平米."""
+"""Numbers that are written with one unit, such as 23.4 kmpl or 89.3平米."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, final
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, final
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Statistics
 from deltaprop.columns.context import Context
-from deltaprop.columns.notation import Example, Notation
+from deltaprop.columns.grammar import MEASURE, MULTIPLIERS, SYMBOLS, matches
+from deltaprop.columns.notation import MAX_FEW_DISTINCT, MIN_NEARLY_ALL_SHARE, Example, Notation
 from deltaprop.columns.number import Number
 from deltaprop.columns.numeric import Numeric, NumericStatistics
-from deltaprop.text import quoted
+from deltaprop.errors import InputError
+from deltaprop.text import printable, quoted
+
+if TYPE_CHECKING:
+    from deltaprop.onnx.graph import Graph
 
 UNIT_TRIAL_CELLS = 200
 """A unit that most of a column has is sure to be the commonest among this many cells."""
+MIN_UNIT_TRIAL_SHARE = 0.1
+"""If fewer of those cells have a unit, the column is far from a quantity, and is not parsed."""
 # A unit may have digits as m2 and l/100km do. Others would make the cell a code, or two quantities.
 _UNIT = r"[\pL\p{So}/][^\d]{0,19}(?:[23]|/ ?10+[^\d]{1,9})?"
-_NUMBER_AND_UNIT = r"^[-+−]?[.,]?\d[\d.,'’\pZ]*?(?:[eE][-+]?\d+)?\pZ*(?P<unit>" + _UNIT + ")$"
+_NUMBER_AND_UNIT = (
+    rf"^[-+−]?[{SYMBOLS}]?\pZ?[.,]?\d[\d.,'’\pZ]*?(?:[eE][-+]?\d+)?[{SYMBOLS}]?\pZ*"
+    rf"(?P<unit>{_UNIT})$"
+)
 
 
 @final
 @dataclass
 class QuantityStatistics(Statistics):
-    units: dict[str, Example]
-    """This has the commonest unit of each piece, with the first cell that has it."""
+    units: Counter[str]
+    """This counts the cells that have the commonest unit of their piece."""
+    examples: dict[str, Example]
+    """This has the first cell with each of those units. The key "" is for a bare number."""
     numbers: NumericStatistics
     """These are the statistics of the cells without that unit."""
-    has_bare_numbers: bool
+    measures: Notation
+    """This counts the cells that are amounts in whichever units."""
 
     def merge(self, other: "QuantityStatistics") -> None:
-        self.units |= {unit: cell for unit, cell in other.units.items() if unit not in self.units}
+        self.units.update(other.units)
+        self.examples = other.examples | self.examples
         self.numbers.merge(other.numbers)
-        self.has_bare_numbers |= other.has_bare_numbers
+        self.measures.merge(other.measures)
+
+    def is_promising(self) -> bool:
+        return bool(self.measures.values or self.units)
+
+    @property
+    def unit(self) -> str:
+        return max(self.units, key=self.units.__getitem__, default="")
+
+    @property
+    def other_units(self) -> list[str]:
+        usual = _unit_pattern(self.unit)
+        return [unit for unit in self.units if not re.match(usual, unit)]
+
+    def notation(self) -> Notation:
+        """Returns the numbers' notation, in which a cell that has another unit does not fit."""
+        notation, others = self.numbers.notation, self.other_units
+        if not others:
+            return notation
+        rows = sum(self.units[unit] for unit in others)
+        return replace(
+            notation,
+            fits=Counter({form: max(count - rows, 0) for form, count in notation.fits.items()}),
+            misfits=dict.fromkeys(notation.forms, self.examples[others[0]]) | notation.misfits,
+            words=notation.words | {self.examples[unit].text for unit in others},
+        )
+
+    def has_usual_unit(self) -> bool:
+        """Returns whether nearly all the amounts are numbers, and most of those have the unit."""
+        notation = self.notation()
+        numbers = notation.fits[notation.likeliest]
+        with_unit = self.units.total() - sum(self.units[unit] for unit in self.other_units)
+        return with_unit > numbers / 2 and numbers >= MIN_NEARLY_ALL_SHARE * notation.digit_first
 
 
 @final
@@ -53,68 +101,99 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> Any:
-        has_words = cells.is_text and not cells.is_plain
-        unit = _commonest_unit(cells) if has_words else ""
-        is_blank = cells.is_text and cells.absent.all()
-        if not (unit or in_full or is_blank):
+        if cells.lists is not None:
             return None
-        if (numbers := super().gather(_without(cells, unit), in_full)) is None:
+        unit, share = _commonest_unit(cells)
+        if share < MIN_UNIT_TRIAL_SHARE and not (in_full or cells.is_blank):
             return None
-        units = {}
+        if (numbers := super().gather(without_unit(cells, unit), in_full)) is None:
+            return None
+        statistics = QuantityStatistics(Counter(), {}, numbers, Notation.of(cells, (MEASURE,)))
         if unit:
-            has_unit = cells.by_row(np.asarray(pc.ends_with(cells.texts, unit).fill_null(False)))
-            units[unit] = Example.at(cells, int(has_unit.argmax()))
-        return QuantityStatistics(units, numbers, not cells.is_text or bool(cells.numeric.any()))
+            has_unit = cells.by_row(matches(cells.texts, _unit_pattern(unit)) & ~cells.absent)
+            statistics.units[unit] = int(has_unit.sum())
+            statistics.examples[unit] = Example.at(cells, int(has_unit.argmax()))
+        if cells.is_text and cells.numeric.any():
+            statistics.examples[""] = Example.at(cells, int(cells.by_row(cells.numeric).argmax()))
+        return statistics
 
     @classmethod
     def claims(cls, statistics: Any) -> bool:
-        has_one_unit = len(statistics.units) == 1 and not statistics.has_bare_numbers
-        return has_one_unit and super().claims(statistics.numbers)
+        if statistics.other_units or not super().claims(statistics.numbers):
+            return False
+        # Beside 1.2K, a bare 950 is more likely 950 than 950K.
+        doubtful = "" in statistics.examples and statistics.unit in MULTIPLIERS
+        return statistics.has_usual_unit() and not doubtful
 
     @classmethod
     def check_unclaimed(cls, statistics: Any, context: Context) -> None:
-        """With other units or words among them, the cells are levels or text."""
+        notation, measures = statistics.notation(), statistics.measures
+        if statistics.has_usual_unit() and not notation.clean() and notation.is_near_miss():
+            raise notation.refusal(f"numbers in {quoted(statistics.unit)}", could_be_levels=True)
+        if len(measures.values) > MAX_FEW_DISTINCT and measures.is_near_miss():
+            if not measures.clean():
+                raise measures.refusal("numbers with units", could_be_levels=True)
+            misfit = notation.misfits.get(notation.likeliest) or statistics.examples[""]
+            raise InputError(
+                f"{misfit} in a column of numbers with several units. "
+                f"Write them all in one unit, or use {argument('categorical', [notation.name])}."
+            )
 
     @classmethod
     def learn(cls, name: str, statistics: Any, rows: int, context: Context) -> Column:
-        if len(statistics.units) > 1:
-            unit, other = list(statistics.units)[:2]
-            noun = f"numbers in {quoted(unit)}"
-            raise statistics.units[other].refusal(name, noun, could_be_levels=False)
-        return _with_unit(super().learn(name, statistics.numbers, rows, context), statistics)
+        numbers = replace(statistics.numbers, notation=statistics.notation())
+        return _with_unit(super().learn(name, numbers, rows, context), statistics.unit)
 
     def relearned(self, statistics: Any, rows: int) -> Column:
-        return _with_unit(super().relearned(statistics.numbers, rows), statistics)
+        return _with_unit(super().relearned(statistics.numbers, rows), self.unit)
 
     def inspect(self, cells: Cells) -> Notation | None:
-        return super().inspect(_without(cells, self.unit))
+        return super().inspect(without_unit(cells, self.unit))
 
     def values(self, cells: Cells) -> Array:
-        return super().values(_without(cells, self.unit))
+        return super().values(without_unit(cells, self.unit))
+
+    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+        return super().export(graph, _with_bare_words(missing, self.unit))
 
 
-def _commonest_unit(cells: Cells) -> str:
-    """Returns the unit that most rows have among a sample of the texts, or "" if none has one."""
-    words = np.flatnonzero(~cells.absent & ~cells.numeric)
+def _commonest_unit(cells: Cells) -> tuple[str, float]:
+    """Returns the commonest unit in a sample of the texts, and the share that have any unit."""
+    if not cells.is_text or not len(words := np.flatnonzero(~cells.absent & ~cells.numeric)):
+        return "", 0.0
     sample = words[:: len(words) // UNIT_TRIAL_CELLS + 1]
-    units = pc.struct_field(pc.extract_regex(cells.texts.take(sample), _NUMBER_AND_UNIT), "unit")
+    texts = cells.texts.take(sample)
+    units = pc.struct_field(pc.extract_regex(texts, _NUMBER_AND_UNIT), "unit")
     rows = Counter[str]()
     for unit, count in zip(units.to_pylist(), cells.counts[sample].tolist(), strict=True):
         if unit:
             rows[unit] += count
-    return max(rows, key=rows.__getitem__, default="")
+    has_unit = np.asarray(units.is_valid()) | ~np.isnan(MEASURE.parse(texts))
+    return max(rows, key=rows.__getitem__, default=""), float(has_unit.mean())
 
 
-def _without(cells: Cells, unit: str) -> Cells:
-    if not cells.is_text or not unit:
+def _unit_pattern(unit: str) -> str:
+    """Returns a pattern for the unit at the end of a cell, in the singular or the plural."""
+    word = re.fullmatch(r"(.*?[A-Za-z][a-z])e?s?", unit)
+    return re.escape(word[1]) + "e?s?$" if word else re.escape(unit) + "$"
+
+
+def _with_bare_words(missing: tuple[str, ...], unit: str) -> tuple[str, ...]:
+    """Returns the user's missing words, and each without the unit: -999 kg is also -999."""
+    return (*missing, *(re.sub(_unit_pattern(unit), "", word).strip() for word in missing))
+
+
+def without_unit(cells: Cells, unit: str) -> Cells:
+    """Returns the cells with this unit cut off those that end in it."""
+    if not unit or not cells.is_text or cells.is_plain:
         return cells
-    texts = pc.utf8_trim_whitespace(cells.array)
-    cut = pc.utf8_slice_codeunits(texts, 0, -len(unit))
-    return cells.replaced(pc.if_else(pc.ends_with(texts, unit), cut, texts))
+    bare = pc.replace_substring_regex(cells.texts, rf"\pZ*{_unit_pattern(unit)}", "")
+    bare = pc.if_else(cells.absent, cells.texts, bare)
+    rows = bare.take(cells.by_row(np.arange(len(bare))))
+    return cells.replaced(rows, _with_bare_words(cells.missing, unit))
 
 
-def _with_unit(column: Column, statistics: QuantityStatistics) -> Column:
-    if not isinstance(column, Quantity) or not column.used or not statistics.units:
+def _with_unit(column: Column, unit: str) -> Column:
+    if not isinstance(column, Quantity) or not column.used or not unit:
         return column
-    (unit,) = statistics.units
-    return msgspec.structs.replace(column, unit=unit, note=f"in {unit}, {column.note}")
+    return msgspec.structs.replace(column, unit=unit, note=f"in {printable(unit)}, {column.note}")

@@ -15,7 +15,15 @@ from deltaprop.columns.category import MAX_COUNTED_CHARACTERS, Category, LevelCo
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
-from deltaprop.columns.terms import WORD, Vocabulary
+from deltaprop.columns.terms import (
+    TOKEN_PATTERNS,
+    TRIMMED,
+    WORD,
+    Vocabulary,
+    characters_in,
+    cleaned,
+    decomposed,
+)
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
@@ -51,7 +59,7 @@ class Text(Category, frozen=True, tag="text"):
         """Claims many distinct cells of several words, if some of the words recur."""
         if not statistics.complete or len(statistics.counts) <= MAX_PHRASE_LEVELS:
             return False
-        texts, counts = _sample(statistics, TEXT_TRIAL_CHARACTERS)
+        texts, counts = _sample(statistics.counts, TEXT_TRIAL_CHARACTERS)
         cells = [re.findall(WORD, text) for text in texts]
         rows = Counter[str]()
         for words, count in zip(cells, counts.tolist(), strict=True):
@@ -61,13 +69,16 @@ class Text(Category, frozen=True, tag="text"):
         return wordy and recurring >= MIN_RECURRING_WORDS
 
     def relearned(self, statistics: LevelCounts, rows: int) -> Column:
-        texts, counts = _sample(statistics, MAX_COUNTED_CHARACTERS)
+        merged = Counter[str | None]()
+        for text, count in statistics.counts.items():
+            merged[cleaned(text or "") or None] += count
+        texts, counts = _sample(merged, MAX_COUNTED_CHARACTERS)
         lengths = np.array([len(text) for text in texts])
         short = (lengths * counts).sum() <= MAX_SHORT_TEXT_LENGTH * counts.sum()
         units: Any = ("word", "character")[: 1 + short]
         learned = tuple(filter(None, (Vocabulary.learn(unit, texts, counts) for unit in units)))
         # A rare cell would give its words away.
-        common = Counter({t: n for t, n in statistics.counts.items() if n >= MIN_SHARED_ROWS})
+        common = Counter({t: n for t, n in merged.items() if n >= MIN_SHARED_ROWS})
         category = Category(self.name, "").relearned(replace(statistics, counts=common), rows)
         if not learned:
             return category if category.used else Category(self.name, "left out: no word recurs")
@@ -76,9 +87,10 @@ class Text(Category, frozen=True, tag="text"):
         length = float(np.average(np.log1p(lengths), weights=counts).round(1))
         if not isinstance(category, Category) or len(category.levels) < 3:
             category = Category(self.name, "")
-        return Text(
-            self.name, note, category.levels, category.tables, category.padded, learned, length
-        )
+        # ONNX trims a cell, but cannot compose it.
+        spellings = {*map(decomposed, filter(None, (*category.levels, *category.padded)))}
+        others = tuple(sorted({*spellings, *category.padded}.difference(category.levels)))
+        return Text(self.name, note, category.levels, category.tables, others, learned, length)
 
     def unseen(self, cells: Cells) -> Unseen:
         return Unseen([], 0, 0)
@@ -88,8 +100,10 @@ class Text(Category, frozen=True, tag="text"):
         return [*super().features, Feature(FeatureType.DIRECT), Feature(FeatureType.FINGERPRINT)]
 
     def encode(self, cells: Cells) -> list[Array]:
-        texts, places = _texts(cells)
-        lengths = np.log1p([len(text) for text in texts]) - self.usual_length
+        texts, places = self._texts(cells)
+        lengths = (
+            np.log1p([characters_in(text, self._tokenizer) for text in texts]) - self.usual_length
+        )
         hashes = np.array([_hash(text) >> 8 for text in texts])
         return [*(super().encode(cells) if self.levels else ()), lengths[places], hashes[places]]
 
@@ -97,12 +111,13 @@ class Text(Category, frozen=True, tag="text"):
         return None
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
-        tokens = graph.labels(graph.tokens(self.name, "(?s)."), {graph.PADDING: 0}, default=1)
-        marked = graph("ReduceSum", graph.cast(tokens, np.float32), [1])
-        # Two marks are among them, unless every text is empty.
-        length = graph("Log", graph("Max", graph("Sub", marked, np.float32(1)), np.float32(1)))
-        length = graph("Mul", length, self._export_presence(graph, missing))
-        codes = super().export(graph, missing) if self.levels else []
+        texts = self._export_texts(graph)
+        tokens = graph.tokens(texts, TOKEN_PATTERNS[self._tokenizer]["character"])
+        counted = graph.cast(graph.labels(tokens, {graph.PADDING: 0}, default=1), np.float32)
+        length = graph("Log", graph("Add", graph("ReduceSum", counted, [1]), np.float32(1)))
+        length = _export_if_present(graph, length, texts, missing)
+        cells = graph.without_spare_row(texts)
+        codes = self.export_codes(graph, cells, missing) if self.levels else []
         return [*codes, graph("Sub", length, np.float32(self.usual_length)), length]
 
     @property
@@ -111,29 +126,44 @@ class Text(Category, frozen=True, tag="text"):
 
     def term_weights(self, cells: Cells) -> Any:
         """Returns the TF-IDF weights as a sparse array of shape (rows, terms)."""
-        texts, places = _texts(cells)
+        texts, places = self._texts(cells)
         return sparse.hstack([each.weights(texts) for each in self.vocabularies], "csr")[places]
 
     def export_term_weights(self, graph: "Graph", missing: tuple[str, ...]) -> str:
-        weights = graph("Concat", *(v.export(graph, self.name) for v in self.vocabularies), axis=1)
-        return graph("Mul", weights, self._export_presence(graph, missing))
+        texts = self._export_texts(graph)
+        weights = graph(
+            "Concat", *(each.export(graph, texts) for each in self.vocabularies), axis=1
+        )
+        return _export_if_present(graph, weights, texts, missing)
 
-    def _export_presence(self, graph: "Graph", missing: tuple[str, ...]) -> str:
-        return graph.cast(graph.labels(self.name, dict.fromkeys(("", *missing), 0), 1), np.float32)
+    @property
+    def _tokenizer(self) -> int:
+        """Returns the tokenizer's version. The first one read the cells without cleaning them."""
+        return max((each.tokenizer for each in self.vocabularies), default=1)
+
+    def _texts(self, cells: Cells) -> tuple[list[str], Array]:
+        levels, places = cells.levels()
+        texts = [level or "" for level in levels]
+        return [*map(cleaned, texts)] if self._tokenizer > 1 else texts, places
+
+    def _export_texts(self, graph: "Graph") -> str:
+        """Adds `_texts` to an ONNX graph, with a spare row."""
+        texts = graph.with_spare_row(self.name)
+        return graph.tokens(texts, TRIMMED, padding="") if self._tokenizer > 1 else texts
 
 
-def _texts(cells: Cells) -> tuple[list[str], Array]:
-    levels, places = cells.levels()
-    return [level or "" for level in levels], places
+def _export_if_present(graph: "Graph", values: str, texts: str, missing: tuple[str, ...]) -> str:
+    """Returns the values without their spare row, and as 0 for the rows whose text is missing."""
+    present = graph.labels(texts, dict.fromkeys(("", *missing), 0), default=1)
+    return graph.without_spare_row(graph("Mul", values, graph.cast(present, np.float32)))
 
 
 def _hash(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def _sample(statistics: LevelCounts, characters: int) -> tuple[list[str], Array]:
+def _sample(counts: Counter[str | None], characters: int) -> tuple[list[str], Array]:
     """Returns distinct cells and their counts, the commonest first and the rest at random."""
-    counts = statistics.counts
     texts = sorted(filter(None, counts), key=lambda text: (-counts[text], _hash(text), text))
     texts = texts[
         : max(int(np.searchsorted(np.cumsum([*map(len, texts)]), characters)), MIN_SAMPLED_TEXTS)

@@ -4,21 +4,54 @@ from typing import ClassVar, final
 
 import pyarrow as pa
 
+from deltaprop.columns.context import Context
+from deltaprop.columns.date import DAY
 from deltaprop.columns.distribution import Distribution
-from deltaprop.columns.grammar import CLOCK, DECIMALS, Form
-from deltaprop.columns.numeric import Numeric
+from deltaprop.columns.grammar import CLOCK, CLOCKS, DECIMALS, STOPWATCH, TIMES, WORDED, Form
+from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
+from deltaprop.columns.numeric import Numeric, NumericStatistics
 from deltaprop.columns.scale import Scale
+from deltaprop.errors import InputError
 
 
 @final
 class TimeOfDay(Numeric, frozen=True, tag="time"):
     noun: ClassVar[str] = "times"
-    forms: ClassVar[tuple[Form, ...]] = (CLOCK,)
+    forms: ClassVar[tuple[Form, ...]] = TIMES
     other_forms: ClassVar[tuple[Form, ...]] = DECIMALS
 
     @classmethod
     def holds(cls, dtype: pa.DataType) -> bool:
         return bool(pa.types.is_time(dtype) or pa.types.is_duration(dtype))
+
+    @classmethod
+    def claims(cls, statistics: NumericStatistics) -> bool:
+        """Claims times, but not a few cells such as 1d and 3m, which are safer as levels."""
+        notation = statistics.notation
+        few_words = notation.fits[WORDED] and len(notation.values) <= MAX_FEW_DISTINCT
+        return super().claims(statistics) and not few_words
+
+    @classmethod
+    def check_unclaimed(cls, statistics: NumericStatistics, context: Context) -> None:
+        if statistics.notation.likeliest != WORDED:  # `Quantity` checks cells that have units.
+            super().check_unclaimed(statistics, context)
+
+    @classmethod
+    def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
+        """Reads 9:30 as hours and minutes, unless cells such as 1:00:10 put that in doubt."""
+        doubt = notation.doubt(CLOCKS)
+        if not doubt or not set(CLOCKS) <= set(notation.clean()):
+            return super().choose_form(notation, context, trained)
+        if trained == STOPWATCH.name:
+            return STOPWATCH
+        if trained == CLOCK.name or not notation.has_seconds:
+            return CLOCK
+        if notation.spans[STOPWATCH][1] < DAY <= notation.spans[CLOCK][1]:
+            return STOPWATCH  # As hours, the cells without seconds would be the only ones of days.
+        raise InputError(
+            f"{doubt}, which could be hours and minutes or minutes and seconds, since other cells "
+            "have all three. Write every cell with hours, minutes and seconds."
+        )
 
     @classmethod
     def describe(cls, whole: Distribution, scales: tuple[Scale, ...]) -> str:

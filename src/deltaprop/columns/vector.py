@@ -10,10 +10,19 @@ import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, FeatureType, Statistics
+from deltaprop.columns.column import (
+    CONSTANT,
+    NEARLY_CONSTANT,
+    Column,
+    Empty,
+    Feature,
+    FeatureType,
+    Statistics,
+)
 from deltaprop.columns.context import Context
+from deltaprop.columns.distribution import MIN_SHARED_ROWS, min_shared_rows
 from deltaprop.columns.grammar import floats, matches
-from deltaprop.columns.notation import Example
+from deltaprop.columns.notation import MAX_EXAMPLE_CELLS, Example, is_near_miss
 from deltaprop.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +34,8 @@ MAX_VECTOR_INFLUENCE = 16
 """A longer vector is scaled to the variance of this many columns, so as not to drown the rest."""
 MAX_VECTOR_FEATURE = 10.0
 """A scaled number beyond this is an outlier, and is clipped so that it cannot dominate a row."""
+MIN_RELATIVE_VARIANCE = 1e-14
+"""A smaller variance is the rounding error of the sums, and the numbers are all the same."""
 _LIST_ITEM = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)"
 _LIST_PATTERN = rf"^\[\s*{_LIST_ITEM}(?:(?:\s*,\s*|\s+){_LIST_ITEM})*\s*\]$"
 
@@ -36,8 +47,9 @@ def _lists(cells: Cells) -> tuple[Array, Array]:
     """
     if (lists := cells.lists) is None:
         if not cells.is_text or cells.is_plain:
-            return np.where(cells.array.is_null(), 0, -1), np.zeros(0)
+            return np.where(cells.array.is_null(nan_is_null=True), 0, -1), np.zeros(0)
         fits, misfits = matches(cells.texts, _LIST_PATTERN), ~cells.absent
+        misfits &= ~matches(cells.texts, r"^\[\]$")  # An empty list is missing, as a typed one is.
         inner = pc.utf8_trim(pc.if_else(fits, cells.texts, None), "[] \t\r\n")
         lists = pc.split_pattern_regex(inner, r"[\s,]+").take(cells.by_row(np.arange(len(fits))))
         unread = cells.by_row(misfits & ~fits)
@@ -50,25 +62,39 @@ def _lists(cells: Cells) -> tuple[Array, Array]:
 @final
 @dataclass
 class VectorStatistics(Statistics):
+    name: str
     examples: dict[int, Example]
     """This has the first cell of each length, where −1 is for a cell that is no list."""
     counts: Counter[int]
     """This counts the cells of each length."""
     sums: Array
     """The three rows have each position's count of numbers, their sum and their sum of squares."""
+    extremes: Array
+    """These are each position's few lowest numbers and, negated, its few highest."""
+    fractional: bool
 
     def merge(self, other: "VectorStatistics") -> None:
-        if other.counts and len(self.counts | other.counts) == 1:
+        if other.sums.size and len(self.counts | other.counts) == 1:
             self.sums = self.sums + other.sums if self.counts else other.sums
+            both = np.hstack([self.extremes, other.extremes]) if self.counts else other.extremes
+            self.extremes = _lowest(both)
+        self.fractional |= other.fractional
         self.examples = other.examples | self.examples
         self.counts += other.counts
 
-    def refusal(self, name: str, could_be_levels: bool) -> InputError:
+    def is_promising(self) -> bool:
+        return self.usual_length > 0
+
+    @property
+    def usual_length(self) -> int:
+        return max(self.counts.keys() - {-1}, key=self.counts.__getitem__, default=0)
+
+    def refusal(self, could_be_levels: bool) -> InputError:
         """Returns an error that names a cell which lacks the commonest length."""
-        usual = max(self.counts.keys() - {-1}, key=self.counts.__getitem__, default=0)
+        usual = self.usual_length
         misfit = next(each for length, each in self.examples.items() if length != usual)
         noun = f"lists of {usual:,} numbers" if usual else Vector.noun
-        return misfit.refusal(name, noun, could_be_levels)
+        return misfit.refusal(self.name, noun, could_be_levels)
 
 
 @final
@@ -85,12 +111,15 @@ class Vector(Column, frozen=True, tag="vector"):
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> VectorStatistics | None:
         if cells.lists is None and not (
-            cells.is_text and (in_full or cells.absent.all() or _opens(cells))
+            cells.is_text and (in_full or cells.is_blank or _opens(cells))
         ):
             return None
         lengths, numbers = _lists(cells)
         found = zip(*np.unique(lengths, return_index=True, return_counts=True), strict=True)
-        statistics = VectorStatistics({}, Counter(), np.zeros((3, 0)))
+        fractional = bool((numbers > np.floor(numbers)).any())
+        statistics = VectorStatistics(
+            cells.name, {}, Counter(), np.zeros(0), np.zeros(0), fractional
+        )
         for length, row, count in found:
             if length:
                 what = f"a list of {length:,} numbers" if length > 0 else None
@@ -100,6 +129,7 @@ class Vector(Column, frozen=True, tag="vector"):
             numbers = numbers.reshape(-1, lengths.max())
             powers = (~np.isnan(numbers), numbers, numbers**2)
             statistics.sums = np.array([np.nansum(each, axis=0) for each in powers])
+            statistics.extremes = np.array([_lowest(sign * numbers[None])[0] for sign in (1, -1)])
         return statistics
 
     @classmethod
@@ -107,23 +137,37 @@ class Vector(Column, frozen=True, tag="vector"):
         return len(statistics.counts) == 1 and -1 not in statistics.counts
 
     @classmethod
+    def check_unclaimed(cls, statistics: VectorStatistics, context: Context) -> None:
+        filled, fits = statistics.counts.total(), statistics.counts[statistics.usual_length]
+        # Lists are taken to be all distinct, so those of whole numbers may be tags, as codes are.
+        many = MAX_EXAMPLE_CELLS
+        if fits and is_near_miss(filled, fits, many, many, statistics.fractional):
+            raise statistics.refusal(could_be_levels=True)
+
+    @classmethod
     def learn(cls, name: str, statistics: VectorStatistics, rows: int, context: Context) -> Column:
         if not statistics.counts:
             return Empty(name)
         if not cls.claims(statistics):
-            raise statistics.refusal(name, could_be_levels=False)
+            raise statistics.refusal(could_be_levels=False)
         means, squares = statistics.sums[1:] / statistics.sums[0].clip(min=1)
         if (length := len(means)) > MAX_VECTOR_LENGTH:
             raise InputError(
                 f"Column {name!r} has lists of {length:,} numbers; "
                 f"the limit is {MAX_VECTOR_LENGTH:,}."
             )
-        if not (varies := (variances := squares - means**2) > 1e-14 * squares).any():
+        # The mean and the variance of a position that few rows differ in would give those away.
+        rank = min(min_shared_rows(rows), statistics.extremes.shape[1]) - 1
+        low, negated_high = statistics.extremes[:, rank]
+        variances = squares - means**2
+        if not (varies := variances > MIN_RELATIVE_VARIANCE * squares).any():
             return cls(name, CONSTANT)
+        if not (varies := varies & (low < -negated_high)).any():
+            return cls(name, NEARLY_CONSTANT)
         factors = np.sqrt(
             varies * min(MAX_VECTOR_INFLUENCE / length, 1) / np.where(varies, variances, 1)
         )
-        return cls(name, f"lists of {length:,} numbers", means, factors)
+        return cls(name, f"lists of {length:,} numbers", np.where(varies, means, 0), factors)
 
     @property
     def is_measured(self) -> bool:
@@ -159,6 +203,13 @@ class Vector(Column, frozen=True, tag="vector"):
             MAX_VECTOR_FEATURE,
         )
         return [graph("Gather", scaled, [place], axis=1) for place in range(len(self.means))]
+
+
+def _lowest(numbers: Array) -> Array:
+    """Returns the few lowest numbers along the second axis, in rising order and with NaN last."""
+    if numbers.shape[1] > MIN_SHARED_ROWS:
+        numbers = np.partition(numbers, MIN_SHARED_ROWS, axis=1)[:, :MIN_SHARED_ROWS]
+    return np.sort(numbers, axis=1)
 
 
 def _opens(cells: Cells) -> bool:

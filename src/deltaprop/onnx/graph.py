@@ -40,6 +40,7 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._outputs: list[Any] = []
+        self._types: list[Any] = []
         self._metadata: dict[str, str] = {}
 
     def __call__(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
@@ -85,17 +86,27 @@ class Graph:
         table: Any = {keys: list(numbers), "values_int64s": list(numbers.values())}
         return self("LabelEncoder", values, domain="ai.onnx.ml", default_int64=default, **table)
 
-    def tokens(self, texts: str, pattern: str) -> str:
-        """Of (rows, 1) strings: the matches, between two marks, and then `PADDING`."""
-        return self(
+    def tokens(self, texts: str, pattern: str, padding: str = PADDING) -> str:
+        """Returns the pattern's matches in each of (rows, 1) strings, and then the padding."""
+        tokens = self(
             "Tokenizer",
             self("Squeeze", texts, [1]),
             domain="com.microsoft",
             tokenexp=pattern,
-            mark=1,
+            mark=0,
             mincharnum=1,
-            pad_value=self.PADDING,
+            pad_value=padding,
         )
+        # The checker cannot infer the type of an operator from outside the standard.
+        self._types.append(helper.make_tensor_value_info(tokens, _type(object), [None, None]))
+        return tokens
+
+    def with_spare_row(self, texts: str) -> str:
+        """Appends a row that has a token, since the operators for text fail if no row has one."""
+        return self("Concat", texts, np.array([["a"]], object), axis=0)
+
+    def without_spare_row(self, values: str) -> str:
+        return self("Slice", values, [0], [-1], [0])
 
     def output(self, name: str, value: str, dtype: Any, *widths: int) -> None:
         name = self._fresh(name)
@@ -139,7 +150,12 @@ class Graph:
 
     def save(self, path: PathLike) -> None:
         graph = helper.make_graph(
-            self._nodes, "deltaprop", self._inputs, self._outputs, self._constants
+            self._nodes,
+            "deltaprop",
+            self._inputs,
+            self._outputs,
+            self._constants,
+            value_info=self._types,
         )
         versions = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
         domains = sorted({"", *(node.domain for node in self._nodes)})
