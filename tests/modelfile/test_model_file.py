@@ -149,7 +149,8 @@ def test_nonsense_under_a_true_checksum_is_refused_or_harmless(saved, data):
     except ModelFileError:
         return
     if original.name.startswith("table"):
-        rows = {column.name: [None] for column in model._model.encoder.columns}
+        columns = model._model.encoder.columns
+        rows = {column.name: [1 if column.kind == "exposure" else None] for column in columns}
         assert np.isfinite(getattr(model, "predict_proba", model.predict)(rows)).all()
         assert model.summary()
 

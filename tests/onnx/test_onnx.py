@@ -19,6 +19,8 @@ def fed(column):
         return np.stack(column)
     if column.name == "power":
         column = column.str.removesuffix(" kW").astype(float)
+    if column.name == "opens":
+        column = pd.to_timedelta(column + ":00").dt.total_seconds()
     if column.dtype.kind == "M":
         column = (column - pd.Timestamp(0)).dt.total_seconds()
     return (
