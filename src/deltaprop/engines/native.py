@@ -60,9 +60,12 @@ def _inputs(rows: Rows) -> Any:
 
 
 def _samples(samples: Samples) -> tuple[Any, ...]:
-    labelled = samples.targets.ndim == 1
-    targets, labels = (None, samples.targets) if labelled else (samples.targets, None)
-    return _inputs(samples.inputs), targets, labels, samples.weights
+    """The extension takes matrices with any strides, but labels and weights only without gaps."""
+    inputs, targets, weights = samples
+    weights = None if weights is None else np.ascontiguousarray(weights)
+    if targets.ndim == 1:
+        return _inputs(inputs), None, np.ascontiguousarray(targets), weights
+    return _inputs(inputs), targets, None, weights
 
 
 @final
