@@ -49,6 +49,13 @@ def test_a_power_of_beta_may_underflow_where_numpy_is_told_to_raise():
         {"dropout": 0.2, "engine": "numpy"},
         {"solver": "sgd", "learning_rate": "invscaling"},
         {"solver": "sgd", "learning_rate": "adaptive", "tol": 10, "n_iter_no_change": 2},
+        {
+            "solver": "sgd",
+            "learning_rate": "adaptive",
+            "tol": 10,
+            "n_iter_no_change": 1,
+            "dropout": 0.2,
+        },
         {"learning_rate": "cosine", "weight_decay": 0.1},
     ],
 )

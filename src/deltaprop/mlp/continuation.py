@@ -15,6 +15,7 @@ from deltaprop.maths.activations import Activation
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.training.history import History
 from deltaprop.training.loop import State
+from deltaprop.training.stopping import Patience
 
 FROM_FILE = "file"
 """In place of the seed, until a loaded model first trains."""
@@ -32,8 +33,8 @@ class Memory:
     held_out: Array = field(default_factory=lambda: np.arange(0))
     split_state: list[int] | None = None
     """The generator's, before it drew `held_out`. A model file keeps it."""
-    adaptive: tuple[object, int, float, int] | None = None
-    """An unfinished adaptive schedule: its data's checksum, its cuts, best score and count."""
+    adaptive: tuple[object, int, Patience] | None = None
+    """An unfinished adaptive schedule: its data's checksum, its cuts and its progress."""
 
 
 def seed_of(random_state: object) -> object:

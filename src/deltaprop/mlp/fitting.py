@@ -1,6 +1,7 @@
 """How the MLP estimators fit: from scikit-learn's conventions to the training loop and back."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from deltaprop.arrays import Array
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Engine, Samples
 from deltaprop.errors import DivergenceError, ScaleWarning, warn
+from deltaprop.maths.optimizers import SGD
 from deltaprop.mlp import continuation, diagnosis, settings, start, validation
 from deltaprop.mlp.reporter import Reporter
 from deltaprop.mlp.start import Given
 from deltaprop.training import callbacks, lbfgs
-from deltaprop.training.loop import Loop, LoopSettings, Outcome
+from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
 from deltaprop.training.stopping import Patience, Validation
 
 if TYPE_CHECKING:
@@ -116,9 +118,26 @@ def _loop(
     elif splits:
         scoring = _validation(model, samples, memory.held_out, given)
     patience = Patience(float(model.tol), float(model.n_iter_no_change))
-    return Loop(
+    loop = Loop(
         engine, state, samples, loop_settings, patience, scoring, verbose=bool(model.verbose)
     )
+    if (model.dropout or model.input_dropout) and not model.early_stopping:
+        patience.steady_score = lambda: -_loss_under_fixed_masks(loop)
+    return loop
+
+
+def _loss_under_fixed_masks(loop: Loop) -> float:
+    """The training loss, with the same units dropped each time, so that only the weights move it.
+
+    It is that of an epoch at a rate of 0.
+    """
+    schedule: Any = loop.settings.schedule
+    still = replace(
+        loop.settings, optimizer=SGD(), schedule=replace(schedule, rate=0), epochs=1, shuffle=False
+    )
+    state = State(loop.state.parameters.copy(), np.random.RandomState(0), np.sort(loop.state.order))
+    Loop(loop.engine, state, loop.samples, still).train()
+    return min(state.history.loss, default=math.inf)
 
 
 def _splitting_generator(model: "BaseMLP", loaded: bool) -> np.random.RandomState:
@@ -167,7 +186,10 @@ def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> N
     # Progress is judged afresh, except that an adaptive rate goes on with the very same data.
     checksum = continuation.checksum(loop.samples) if schedule.kind == "adaptive" else None
     if memory.adaptive and memory.adaptive[0] == (checksum, schedule.rate, model.early_stopping):
-        _, schedule.cuts, loop.patience.best, loop.patience.count = memory.adaptive
+        _, schedule.cuts, so_far = memory.adaptive
+        loop.patience = replace(
+            loop.patience, best=so_far.best, count=so_far.count, best_steady=so_far.best_steady
+        )
     memory.adaptive = None
 
     # Kept as it goes: partial_fit may be called millions of times, and each adds to the curve.
@@ -196,7 +218,7 @@ def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> N
         publish()
     if checksum is not None and outcome in (Outcome.FINISHED, Outcome.STOPPED):
         key = (checksum, schedule.rate, model.early_stopping)
-        memory.adaptive = key, schedule.cuts, loop.patience.best, loop.patience.count
+        memory.adaptive = key, schedule.cuts, replace(loop.patience, steady_score=None)
     _account_for(model, outcome, loop, partial)
 
 

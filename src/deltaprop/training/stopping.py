@@ -17,6 +17,9 @@ class Patience:
     limit: float = math.inf
     best: float = -math.inf
     count: int = 0
+    steady_score: Callable[[], float] | None = None
+    """Where the epochs' scores are noisy, this one is free of that noise, and has the last word."""
+    best_steady: float = -math.inf
 
     @property
     def assured(self) -> float:
@@ -26,6 +29,10 @@ class Patience:
     def runs_out(self, score: float) -> bool:
         self.count = 0 if score >= self.best + self.tolerance else self.count + 1
         self.best = max(self.best, score)
+        if self.count > self.limit and self.steady_score:
+            steady = self.steady_score()
+            if steady > self.best_steady + self.tolerance:
+                self.best_steady, self.count = steady, 0
         return self.count > self.limit
 
 
