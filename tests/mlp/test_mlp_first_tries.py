@@ -1,11 +1,12 @@
 """Ordinary first tries with the MLP estimators, which must not go wrong in silence."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
-from deltaprop import MLPClassifier
+from deltaprop import MLPClassifier, MLPRegressor, Network, load
 
 X, Y = load_iris(return_X_y=True)
 
@@ -36,3 +37,29 @@ def test_a_fit_with_dropout_still_stops_and_the_checks_leave_no_trace(engine):
     assert stopped.score(X, Y) > 0.95
     unchecked = MLPClassifier((16,), max_iter=stopped.n_iter_, n_iter_no_change=np.inf, **settings)
     assert_array_equal(unchecked.fit(X, Y, weights).coefs_[0], stopped.coefs_[0])
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "output", "y"), [(MLPClassifier, "softmax", Y), (MLPRegressor, "linear", X[:, :3])]
+)
+def test_a_fit_goes_on_from_the_weights_of_a_network(kind, output, y, saved, tmp_path):
+    net = Network([4, 6, 3], "tanh", output, seed=0)
+    plain = {"solver": "sgd", "momentum": 0, "alpha": 0, "learning_rate_init": 0.05, "max_iter": 1}
+    model = kind.from_network(net, **plain)
+    if saved:
+        model.save(tmp_path / "m")
+        model = load(tmp_path / "m")
+    model.fit(pd.DataFrame(X, columns=list("abcd")), y)
+    net.step(X, y, rate=0.05)
+    assert_allclose(model.coefs_[0].T, net.weights[0])
+    assert model.feature_names_in_.tolist() == list("abcd")
+
+
+def test_what_does_not_fit_the_weights_of_a_network_is_named():
+    model = MLPClassifier.from_network(Network([4, 6, 3], output="softmax", seed=0), max_iter=1)
+    with pytest.raises(ValueError, match="4 inputs .* need 2"):
+        model.fit(X[:, :2], Y)
+    with pytest.warns(UserWarning, match="hidden_layer_sizes has changed"):
+        model.set_params(hidden_layer_sizes=7).fit(X, Y)
+    assert model.set_params(warm_start=False).fit(X, Y).coefs_[0].shape == (4, 7)

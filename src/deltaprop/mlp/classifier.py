@@ -70,6 +70,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """A fitted estimator with copies of the network's weights, and any other `settings`.
 
         `classes` name its outputs, in sorted order. By default they are 0, 1, 2 and so on.
+        It has `warm_start=True`, so `fit` goes on from these weights.
         """
         losses: Any = {"softmax": ("cross_entropy",), "sigmoid": ("binary_cross_entropy",)}
         model = cls(**adoption.settings_of(network, cls.__name__, losses) | settings)

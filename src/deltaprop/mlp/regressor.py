@@ -51,7 +51,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     @classmethod
     def from_network(cls, network: Network, **settings: Any) -> Self:
-        """A fitted estimator with copies of the network's weights, and any other `settings`."""
+        """A fitted estimator with copies of the network's weights, and any other `settings`.
+
+        It has `warm_start=True`, so `fit` goes on from these weights.
+        """
         losses = {"linear": DISTANCES, "exp": ("poisson",)}
         settings = adoption.settings_of(network, cls.__name__, losses) | settings
         if name := {"huber": "huber_delta", "quantile": "quantile"}.get(network.loss):

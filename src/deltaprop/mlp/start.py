@@ -114,6 +114,9 @@ def _generator(model: "BaseMLP", memory: continuation.Memory | None) -> np.rando
 def read(model: "BaseMLP", given: Given, role: str, dtype: Any) -> tuple[Samples, int]:
     suffix = "_val" if role == "validation" else ""
     checks.target_given(model, given.y)
-    rows = read_rows(model, given.X, reset=role == "new", dtype=dtype, name="X" + suffix)
+    # Weights that came from a Network have met no table yet, so the first one names their inputs.
+    unnamed = not hasattr(model, "t_") and not hasattr(model, "feature_names_in_")
+    reset = role == "new" or unnamed
+    rows = read_rows(model, given.X, reset=reset, dtype=dtype, name="X" + suffix)
     weights = checks.sample_weights("sample_weight" + suffix, given.sample_weight, rows.shape[0])
     return model._samples(rows, given, weights, role)
