@@ -22,6 +22,7 @@ from deltaprop.mlp.continuation import Memory
 from deltaprop.mlp.inputs import read_rows
 from deltaprop.mlp.start import Given
 from deltaprop.modelfile.envelope import Contents
+from deltaprop.network.conversions import seed_of
 from deltaprop.network.network import Network
 from deltaprop.training import callbacks
 
@@ -115,7 +116,7 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
         """A copy of the fitted model as a `Network`."""
         check_is_fitted(self)
         architecture, parameters = prediction.predicting_network(self)
-        return Network._from_parts(architecture.without_floor(), parameters)
+        return Network._from_parts(architecture.without_floor(), parameters, seed_of(self))
 
     def features(self, X: Any) -> Array:
         """The last hidden layer's output for each row; with no hidden layer, the rows."""

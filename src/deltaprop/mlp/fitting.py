@@ -18,6 +18,7 @@ from deltaprop.maths.optimizers import SGD
 from deltaprop.mlp import continuation, diagnosis, settings, start, validation
 from deltaprop.mlp.reporter import Reporter
 from deltaprop.mlp.start import Given
+from deltaprop.modelfile.generators import generator_at, state_of
 from deltaprop.training import callbacks, lbfgs
 from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
 from deltaprop.training.stopping import Patience, Validation
@@ -144,11 +145,7 @@ def _splitting_generator(model: "BaseMLP", loaded: bool) -> np.random.RandomStat
     """For a model from a file, the one that drew its held-out rows."""
     memory = model._memory
     if loaded and memory.split_state:
-        *key, position = memory.split_state
-        (random := np.random.RandomState()).set_state(
-            ("MT19937", np.array(key, np.uint32), min(position, 624), 0, 0.0)
-        )
-        return random
+        return generator_at(memory.split_state)
     if (
         loaded
         and getattr(model, "validation_scores_", None)
@@ -158,8 +155,7 @@ def _splitting_generator(model: "BaseMLP", loaded: bool) -> np.random.RandomStat
             "This model's file does not say which rows early stopping held out, so it would be "
             "judged on rows that it trained on. Give X_val and y_val."
         )
-    state: Any = memory.state.random.get_state(legacy=False)["state"]
-    memory.split_state = [*state["key"].tolist(), state["pos"]] if "pos" in state else None
+    memory.split_state = state_of(memory.state.random)
     return memory.state.random
 
 

@@ -1,7 +1,7 @@
 """Saving, loading and exporting the MLP estimators."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from deltaprop.mlp import continuation
 from deltaprop.mlp.prediction import current_network, gives_indicators, predicting_network
 from deltaprop.mlp.settings import hidden_layers
 from deltaprop.modelfile.envelope import Contents
+from deltaprop.modelfile.generators import GeneratorState
 from deltaprop.modelfile.network import StoredNetwork
 from deltaprop.modelfile.values import Labels, Values
 from deltaprop.training.history import History
@@ -42,13 +43,7 @@ class _File(msgspec.Struct):
     settings: Values
     attributes: Values
     labels: Labels | None
-    split_state: (
-        Annotated[
-            list[Annotated[int, msgspec.Meta(ge=0, lt=2**32)]],
-            msgspec.Meta(min_length=625, max_length=625),
-        ]
-        | None
-    ) = None
+    split_state: GeneratorState | None = None
 
 
 def save(model: "BaseMLP", path: PathLike) -> None:

@@ -44,6 +44,12 @@ def of_sklearn(mlp: Any) -> tuple[Architecture, Parameters]:
     return _parts([np.transpose(w) for w in mlp.coefs_], list(mlp.intercepts_), functions)
 
 
+def seed_of(mlp: Any) -> int | None:
+    """A network that is made of a seeded estimator is seeded too."""
+    seed = getattr(mlp, "random_state", None)
+    return int(seed) if isinstance(seed, int | np.integer) else None
+
+
 def _kind(module: Any) -> str:
     """A subclass of the user's may do anything, so it keeps its full name."""
     kind = type(module)

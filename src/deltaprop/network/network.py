@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +11,7 @@ from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
 from deltaprop.engines import make_engine
-from deltaprop.errors import DivergenceError, InputError
+from deltaprop.errors import DivergenceError
 from deltaprop.maths import backprop
 from deltaprop.maths.activations import Activation
 from deltaprop.maths.gradient_check import GradientGap, gradient_gap
@@ -20,8 +19,7 @@ from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.optimizers import SGD, Adam
 from deltaprop.memory import require_room
 from deltaprop.modelfile.envelope import Contents
-from deltaprop.modelfile.network import StoredNetwork
-from deltaprop.network import conversions, fitting
+from deltaprop.network import conversions, fitting, saving
 from deltaprop.network.description import (
     Hidden,
     describe,
@@ -38,10 +36,6 @@ from deltaprop.training.history import History
 from deltaprop.training.initialisation import textbook
 from deltaprop.training.loop import LoopSettings, State
 from deltaprop.training.schedules import Classic
-
-
-class _File(msgspec.Struct):
-    network: StoredNetwork
 
 
 class Network:
@@ -138,7 +132,7 @@ class Network:
     def from_sklearn(cls, mlp: Any) -> "Network":
         """A copy of a fitted `MLPClassifier` or `MLPRegressor`, scikit-learn's or ours."""
         own: Network | None = getattr(mlp, "network_", None)
-        return own or cls._from_parts(*conversions.of_sklearn(mlp))
+        return own or cls._from_parts(*conversions.of_sklearn(mlp), conversions.seed_of(mlp))
 
     @classmethod
     def from_torch(cls, sequential: Any) -> Self:
@@ -343,8 +337,7 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load`."""
-        network = StoredNetwork.of(self._architecture, self._parameters())
-        Contents.of("Network", _File(network)).write(path)
+        saving.save(self._architecture, self._parameters(), self._state.random, path)
 
     def to_onnx(self, path: PathLike) -> None:
         """Write an ONNX file with the float64 input `x` and the output `prediction`."""
@@ -356,10 +349,10 @@ class Network:
 
     @classmethod
     def _restored(cls, contents: Contents) -> Self:
-        network = contents.decoded(_File).network
-        if network.embedding:
-            raise InputError("a Network has no embedding")
-        return cls._from_parts(network.architecture, network.parameters)
+        architecture, parameters, random = saving.restored(contents)
+        network = cls._from_parts(architecture, parameters)
+        network._state.random = random
+        return network
 
     def __repr__(self) -> str:
         hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
