@@ -20,6 +20,7 @@ from deltaprop.maths.optimizers import SGD, Adam
 from deltaprop.memory import require_room
 from deltaprop.modelfile.envelope import Contents
 from deltaprop.network import conversions, fitting, saving
+from deltaprop.network.augmented import AugmentedWeights
 from deltaprop.network.description import (
     Hidden,
     describe,
@@ -28,8 +29,8 @@ from deltaprop.network.description import (
     sizes_of,
 )
 from deltaprop.network.own_loss import Loss
-from deltaprop.network.samples import read_inputs, read_like_outputs, read_samples
-from deltaprop.network.trace import BackwardTrace, Trace, labelled
+from deltaprop.network.samples import read_inputs, read_samples
+from deltaprop.network.trace import BackwardTrace, Trace, backward_trace, forward_trace, labelled
 from deltaprop.text import for_console
 from deltaprop.training import callbacks
 from deltaprop.training.history import History
@@ -175,21 +176,19 @@ class Network:
 
     @property
     def augmented_weights(self) -> list[Array]:
-        """Each layer's [b | W], which multiplies [1; x]. They are copies, and so read-only."""
-        parameters = self._parameters()
-        matrices = [
-            np.column_stack(pair)
-            for pair in zip(parameters.biases, parameters.weights, strict=True)
-        ]
-        for matrix in matrices:
-            matrix.flags.writeable = False
-        return matrices
+        """Each layer's [b | W], which multiplies [1; x]. You may edit or replace them.
+
+        From here on `weights` and `biases` are views of these, so copy what you want to keep.
+        """
+        return AugmentedWeights(self)
+
+    @augmented_weights.setter
+    def augmented_weights(self, matrices: Sequence[ArrayLike]) -> None:
+        AugmentedWeights(self).replace_all(matrices)
 
     def forward(self, x: ArrayLike) -> Trace:
         """The forward pass for one sample or a batch, with every `z` and `x`."""
-        inputs, single = read_inputs(self._architecture, x)
-        z, values = backprop.forward(self._architecture, self._parameters(), inputs)
-        return Trace(_own(z, single), _own(values, single), [*self.hidden, self.output])
+        return forward_trace(self._architecture, self._parameters(), x)
 
     def backward(
         self, x: ArrayLike, y: ArrayLike | None = None, *, output_gradient: ArrayLike | None = None
@@ -199,32 +198,7 @@ class Network:
         After a softmax or several sigmoids, `y` may be class labels in place of one-hot rows. In
         place of `y`, `output_gradient` gives each sample's ∂L/∂ŷ; the loss is then not known.
         """
-        net, parameters = self._architecture, self._parameters()
-        if (y is None) == (output_gradient is None):
-            raise ValueError("Give either the target y, or ∂L/∂ŷ as output_gradient.")
-        inputs, single = read_inputs(net, x)
-        z, values = backprop.forward(net, parameters, inputs)
-        if y is None:
-            losses = np.full(len(inputs), np.nan)
-            last = net.output.backward(
-                z[-1], read_like_outputs("output_gradient", output_gradient, z[-1])
-            )
-        else:
-            targets = read_samples(net, x, y)[0].dense_targets(net.sizes[-1])
-            losses, last = (f(net.output, z[-1], targets) for f in (net.loss.value, net.loss.delta))
-        delta, _ = backprop.backward(net, parameters, z, last)
-        gradient = backprop.gradients(values, delta, np.full(len(inputs), 1 / len(inputs)))
-        return BackwardTrace(
-            _own(z, single),
-            _own(values, single),
-            [*self.hidden, self.output],
-            loss=float(losses.mean()),
-            total_loss=float(losses.sum()),
-            delta=_own(delta, single),
-            weight_gradients=gradient.weights,
-            bias_gradients=gradient.biases,
-            input_gradient=_own([delta[0] @ parameters.weights[0]], single)[0],
-        )
+        return backward_trace(self._architecture, self._parameters(), x, y, output_gradient)
 
     def step(self, x: ArrayLike, y: ArrayLike, rate: float = 0.01) -> BackwardTrace:
         """One step of gradient descent. Returns the passes that led to it."""
@@ -381,7 +355,10 @@ class Network:
             raise ValueError(
                 f"Expected weights for layer sizes {self.sizes}, got them for {sizes}."
             )
-        self.weights, self.biases = parameters.weights, parameters.biases
+        if not (isinstance(self.weights, list) and isinstance(self.biases, list)):
+            self.weights, self.biases = [], []
+        # The lists stay the same ones, so that a user who holds them can still replace a layer.
+        self.weights[:], self.biases[:] = parameters.weights, parameters.biases
         return parameters
 
     def _run(self, architecture: Architecture, parameters: Parameters, x: ArrayLike) -> Array:
@@ -394,8 +371,3 @@ def _random(seed: int | None) -> np.random.RandomState:
     return np.random.RandomState(
         None if seed is None else checks.integer("seed", seed, 0, 2**32 - 1)
     )
-
-
-def _own(arrays: list[Array], single: bool) -> list[Array]:
-    """Copies, so that a trace shares no memory with the user's data or with itself."""
-    return [np.array(array[0] if single else array) for array in arrays]

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from deltaprop.arrays import Array
+from deltaprop.maths import backprop
+from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.network.samples import read_inputs, read_like_outputs, read_samples
 from deltaprop.text import for_console
 
 
@@ -56,6 +60,12 @@ class BackwardTrace(Trace):
     input_gradient: Array
     """Each sample's own ∂L/∂x⁰."""
 
+    @property
+    def augmented_gradients(self) -> list[Array]:
+        """Each layer's [∂L/∂b | ∂L/∂W], shaped like the network's `augmented_weights`."""
+        pairs = zip(self.bias_gradients, self.weight_gradients, strict=True)
+        return [np.column_stack(pair) for pair in pairs]
+
     def __repr__(self) -> str:
         return super().__repr__() + f"\nloss = {self.loss:.6g}" * (not np.isnan(self.loss))
 
@@ -66,3 +76,48 @@ class BackwardTrace(Trace):
             labelled("∂L/∂W", self.weight_gradients[layer]),
             labelled("∂L/∂b", self.bias_gradients[layer]),
         ]
+
+
+def forward_trace(net: Architecture, parameters: Parameters, x: ArrayLike) -> Trace:
+    inputs, single = read_inputs(net, x)
+    z, values = backprop.forward(net, parameters, inputs)
+    return Trace(_own(z, single), _own(values, single), [*map(str, net.activations)])
+
+
+def backward_trace(
+    net: Architecture,
+    parameters: Parameters,
+    x: ArrayLike,
+    y: ArrayLike | None,
+    output_gradient: ArrayLike | None,
+) -> BackwardTrace:
+    if (y is None) == (output_gradient is None):
+        raise ValueError("Give either the target y, or ∂L/∂ŷ as output_gradient.")
+    inputs, single = read_inputs(net, x)
+    z, values = backprop.forward(net, parameters, inputs)
+    if y is None:
+        losses = np.full(len(inputs), np.nan)
+        last = net.output.backward(
+            z[-1], read_like_outputs("output_gradient", output_gradient, z[-1])
+        )
+    else:
+        targets = read_samples(net, x, y)[0].dense_targets(net.sizes[-1])
+        losses, last = (f(net.output, z[-1], targets) for f in (net.loss.value, net.loss.delta))
+    delta, _ = backprop.backward(net, parameters, z, last)
+    gradient = backprop.gradients(values, delta, np.full(len(inputs), 1 / len(inputs)))
+    return BackwardTrace(
+        _own(z, single),
+        _own(values, single),
+        [*map(str, net.activations)],
+        loss=float(losses.mean()),
+        total_loss=float(losses.sum()),
+        delta=_own(delta, single),
+        weight_gradients=gradient.weights,
+        bias_gradients=gradient.biases,
+        input_gradient=_own([delta[0] @ parameters.weights[0]], single)[0],
+    )
+
+
+def _own(arrays: list[Array], single: bool) -> list[Array]:
+    """Copies, so that a trace shares no memory with the user's data or with itself."""
+    return [np.array(array[0] if single else array) for array in arrays]
