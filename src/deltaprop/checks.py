@@ -13,6 +13,21 @@ from scipy import sparse
 from deltaprop.arrays import Array, Rows
 from deltaprop.errors import InputError, InvalidParameterError
 
+OTHER_NAMES = {
+    "lrelu": "leaky_relu",
+    "prelu": "leaky_relu",
+    "leaky": "leaky_relu",
+    "swish": "silu",
+    "mse": "squared_error",
+    "l2": "squared_error",
+    "mae": "absolute_error",
+    "l1": "absolute_error",
+    "bce": "binary_cross_entropy",
+    "logloss": "cross_entropy",
+    "pinball": "quantile",
+}
+"""What books and other libraries call our choices. The nearest spelling would mislead for these."""
+
 
 def refuse(name: str, expected: str, value: object, hint: str = "") -> NoReturn:
     raise InvalidParameterError(
@@ -29,7 +44,9 @@ def suggestion(word: object, known: Collection[str]) -> str:
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
-        refuse(name, "one of " + ", ".join(map(repr, options)), value, suggestion(value, options))
+        meant = OTHER_NAMES.get("".join(filter(str.isalnum, str(value).casefold())), "")
+        hint = suggestion(meant if meant in options else value, options)
+        refuse(name, "one of " + ", ".join(map(repr, options)), value, hint)
     return value
 
 
@@ -128,11 +145,13 @@ def numbers(name: str, values: Any) -> Array:
     return array
 
 
-def within(name: str, values: Array, low: float, high: float, expected: str) -> None:
+def within(
+    name: str, values: Array, low: float, high: float, expected: str, hint: str = ""
+) -> None:
     if values.min() < low or values.max() > high:
         index = np.unravel_index(np.argmax((values < low) | (values > high)), values.shape)
         where = place([int(i) for i in index])
-        raise InputError(f"Expected {expected}, but {name} has {values[index]:g} at {where}.")
+        raise InputError(f"Expected {expected}, but {name} has {values[index]:g} at {where}.{hint}")
 
 
 def sample_weights(name: str, weights: Any, rows: int) -> Array | None:

@@ -1,10 +1,14 @@
 """Ordinary first tries with the MLP estimators, which must not go wrong in silence."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_iris
+from scipy import sparse
+from sklearn.datasets import load_digits, load_iris
+from sklearn.exceptions import ConvergenceWarning
 
 from deltaprop import MLPClassifier, MLPRegressor, Network, load
 
@@ -58,8 +62,25 @@ def test_a_fit_goes_on_from_the_weights_of_a_network(kind, output, y, saved, tmp
 
 def test_what_does_not_fit_the_weights_of_a_network_is_named():
     model = MLPClassifier.from_network(Network([4, 6, 3], output="softmax", seed=0), max_iter=1)
-    with pytest.raises(ValueError, match="4 inputs .* need 2"):
+    with pytest.raises(ValueError, match=r"4 inputs .* need 2"):
         model.fit(X[:, :2], Y)
     with pytest.warns(UserWarning, match="hidden_layer_sizes has changed"):
         model.set_params(hidden_layer_sizes=7).fit(X, Y)
     assert model.set_params(warm_start=False).fit(X, Y).coefs_[0].shape == (4, 7)
+
+
+@pytest.mark.parametrize("form", [np.float32, sparse.csr_array])
+def test_a_rate_that_kills_does_not_pass_for_convergence(form):
+    pixels, digits = load_digits(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="same answer.*learning_rate_init, which is 1"):
+        model = MLPClassifier((8,), learning_rate_init=1, random_state=0).fit(form(pixels), digits)
+    assert model.score(form(pixels), digits) < 0.2
+
+
+def test_a_convergence_warning_is_filtered_by_category_and_not_by_module():
+    for filter_by, count in (({"module": "sklearn"}, 1), ({"category": ConvergenceWarning}, 0)):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            warnings.filterwarnings("ignore", **filter_by)
+            MLPClassifier(max_iter=1).fit(X, Y)
+        assert len(caught) == count

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import neural_network
+from sklearn import metrics, neural_network
+from sklearn.datasets import load_digits
 
 from deltaprop import MLPRegressor, Network, load
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(30, 3)), RANDOM.normal(size=(30, 2))
+PIXELS, DIGITS = load_digits(return_X_y=True)
 
 
 def test_a_saved_network_trains_as_the_original_does(tmp_path):
@@ -104,3 +106,97 @@ def test_augmented_weights_that_do_not_fit_change_nothing(matrices, message):
     with pytest.raises(ValueError, match=message):
         net.augmented_weights = matrices
     assert_array_equal(net.predict(X), Network([3, 4, 2], seed=0).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("hidden", "rate"), [("relu", 0.01), ("gelu", 0.01), ("tanh", 0.1), ("sigmoid", 1)]
+)
+def test_a_rate_that_kills_is_followed_with_a_warning(hidden, rate):
+    net = Network([64, 32, 10], hidden, "softmax", seed=0)
+    with pytest.warns(UserWarning, match=f"died at rate={rate}") as caught:
+        history = net.fit(16 * PIXELS, DIGITS, 3, rate)
+    assert [each.filename for each in caught] == [__file__]
+    assert (net.rate_, len(history)) == (rate, 3)
+    assert net.score(16 * PIXELS, DIGITS) < 0.15
+    with pytest.warns(UserWarning, match="as it did before this fit"):
+        net.fit(16 * PIXELS, DIGITS, 1, 1e-6)
+
+
+def test_a_loss_that_explodes_without_overflowing_gets_a_warning():
+    with pytest.warns(UserWarning, match="loss rose from .* at rate=3"):
+        Network([3, 2], seed=0).fit(X, Y, 10, rate=3, batch_size=30)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_one_answer_for_most_rows_is_no_death_where_it_is_right(unit):
+    x = np.linspace(-3, 0.2, 100)
+    hinge = Network.from_weights([[[0, 1]], [[0, unit]]])
+    hinge.fit(x, unit * np.maximum(x, 0), 1, 1e-20)
+    hinge.fit(x, np.full(100, unit), 1, 1e-20)
+    Network([3, 4, 2], seed=0).fit(np.ones_like(X), unit * Y, 1, 0.01)
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+def test_weight_decay_is_the_textbooks(engine):
+    net = Network([3, 4, 2], "tanh", seed=0)
+    net.biases[0] += 1
+    trace = net.backward(X, Y)
+    weights = net.weights[0] - 0.1 * (trace.weight_gradients[0] + 0.5 * net.weights[0])
+    biases = net.biases[0] - 0.1 * trace.bias_gradients[0]
+    net.fit(X, Y, 1, 0.1, len(X), weight_decay=0.5, engine=engine)
+    assert_allclose(net.weights[0], weights)
+    assert_allclose(net.biases[0], biases)
+
+
+@pytest.mark.parametrize("engine", ["native", "numpy"])
+def test_dropout_leaves_out_its_share_of_the_hidden_units(engine):
+    net = Network([3, 2000, 2], "tanh", seed=0)
+    before = net.weights[1].copy()
+    history = net.fit(X[0], Y[0], 1, 1e-4, dropout=0.3, X_val=X, y_val=Y, engine=engine)
+    assert np.mean(net.weights[1] == before) == pytest.approx(0.3, abs=0.03)
+    assert history.validation_loss == [pytest.approx(net.backward(X, Y).loss)]
+
+
+def test_two_regularised_fits_equal_one():
+    once, twice = (Network([3, 8, 2], seed=0) for _ in range(2))
+    for net, epochs in ((once, 4), (twice, 2), (twice, 2)):
+        net.fit(10 * X, Y, epochs, weight_decay=0.1, dropout=0.2)
+    assert_array_equal(once.predict(X), twice.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("output", "y", "oracle"),
+    [
+        ("linear", Y, metrics.r2_score),
+        ("sigmoid", np.exp(-(Y**2)), metrics.r2_score),
+        ("softmax", Y.argmax(axis=1), lambda y, p: metrics.accuracy_score(y, p.argmax(axis=1))),
+        ("sigmoid", np.eye(2)[Y.argmax(axis=1)], lambda y, p: np.mean(y.argmax(1) == p.argmax(1))),
+        ("sigmoid", Y > 0, lambda y, p: metrics.accuracy_score(y, p > 0.5)),
+        ("sigmoid", Y[:, :1] > 0, lambda y, p: metrics.accuracy_score(y, p > 0.5)),
+    ],
+)
+def test_the_score_is_scikit_learns(output, y, oracle):
+    net = Network([3, 4, y.shape[1] if y.ndim == 2 else 2], output=output, seed=0)
+    assert net.score(X, y) == pytest.approx(oracle(y, net.predict(X)))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: Network([64, 8, 10]).fit(PIXELS, DIGITS), "class labels.*output='softmax'"),
+        (lambda: Network([64, 10], output="tanh").step(PIXELS[3], 3), "output='softmax'"),
+        (lambda: Network([64, 1], output="sigmoid").fit(PIXELS, DIGITS), "output='softmax'"),
+        (lambda: Network([3, 2]).fit(X, Y[:, 0]), r"got \(30,\)\.$"),
+        (lambda: Network([3, 2, 1], "LReLU"), "Did you mean 'leaky_relu'"),
+        (lambda: Network([3, 2, 1], "Leaky ReLU"), "Did you mean 'leaky_relu'"),
+        (lambda: Network([3, 2, 1], "Swish"), "Did you mean 'silu'"),
+        (lambda: Network([3, 2, 1], loss="MSE"), "Did you mean 'squared_error'"),
+        (lambda: MLPRegressor(activation="l-relu").fit(X, Y), "Did you mean 'leaky_relu'"),
+        (lambda: Network([3, 4, 2]).fit(X, Y, dropout=1), "dropout"),
+        (lambda: Network([3, 2]).fit(X, Y, dropout=0.5), "no hidden layer"),
+        (lambda: Network([3, 4, 2]).fit(X, Y, weight_decay=-1), "weight_decay"),
+    ],
+)
+def test_a_mistake_gets_the_right_hint(attempt, message):
+    with pytest.raises(ValueError, match=message):
+        attempt()

@@ -61,7 +61,8 @@ def test_the_default_rate_is_the_usual_one_where_that_works_and_a_given_one_is_k
     x = np.linspace(0, 10, 100)
     nets = [Network([1, 16, 16, 1], seed=0) for _ in range(4)]
     nets[0].fit(x / 10, x / 10)
-    nets[1].fit(x, x**2, rate=0.01)
+    with pytest.warns(UserWarning, match="died at rate=0.01"):
+        nets[1].fit(x, x**2, rate=0.01)
     assert [net.rate_ for net in nets[:2]] == [0.01, 0.01]
     nets[2].fit(x, x**2, epochs=20)
     for _ in range(2):

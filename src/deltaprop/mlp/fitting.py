@@ -19,7 +19,8 @@ from deltaprop.mlp import continuation, diagnosis, settings, start, validation
 from deltaprop.mlp.reporter import Reporter
 from deltaprop.mlp.start import Given
 from deltaprop.modelfile.generators import generator_at, state_of
-from deltaprop.training import callbacks, lbfgs
+from deltaprop.training import callbacks, lbfgs, metrics
+from deltaprop.training.diagnosis import is_dead, some_rows
 from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
 from deltaprop.training.stopping import Patience, Validation
 
@@ -63,7 +64,9 @@ def fit(
     reporter = Reporter(model, context, given.X, given.y, given.sample_weight, watcher)
     try:
         if loop:
-            _train(model, loop, reporter, partial)
+            outcome = _train(model, loop, reporter, partial)
+            if outcome is Outcome.CONVERGED and badness <= diagnosis.SUSPECT:
+                _warn_if_dead(model, loop)
         else:
             _minimise(model, samples, reporter)
     finally:
@@ -73,6 +76,16 @@ def fit(
         trivial = diagnosis.trivial_loss(model._architecture, samples) * loss_scale(model)
         if model.loss_ > trivial / 2:
             warn(advice, ScaleWarning)
+
+
+def _warn_if_dead(model: "BaseMLP", loop: Loop) -> None:
+    """A dead network's loss is flat, so the fit seems to have converged."""
+    if is_dead(loop.engine, loop.state.parameters, some_rows(loop.samples)):
+        warn(
+            "The network gives nearly every row the same answer: its units have died, or a penalty "
+            f"holds its weights at 0. {diagnosis.rate_advice(model.learning_rate_init)}",
+            ConvergenceWarning,
+        )
 
 
 def loss_scale(model: "BaseMLP") -> float:
@@ -165,17 +178,17 @@ def _validation(model: "BaseMLP", samples: Samples, rows: Array, given: Given) -
         X, y = (_safe_indexing(each, rows) for each in indexable(given.X, given.y))
         metric = validation.own_metric(model, X, y, given.sample_weight is not None)
     elif is_classifier(model):
-        metric = validation.accuracy
+        metric = metrics.accuracy
     elif model.early_stopping:
         metric = validation.stopping_metric(net.loss)
     else:
-        metric = validation.r_squared
+        metric = metrics.r_squared
     engine = make_engine(net.before_output(), samples.inputs.dtype, model.engine, model.n_threads)
     evaluate = validation.evaluator(net, engine, samples, rows, loss_scale(model), metric)
     return Validation(evaluate, decides=bool(model.early_stopping))
 
 
-def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> None:
+def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> Outcome:
     memory, history = model._memory, loop.state.history
     schedule: Any = loop.settings.schedule
     earlier = len(history)
@@ -216,6 +229,7 @@ def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> N
         key = (checksum, schedule.rate, model.early_stopping)
         memory.adaptive = key, schedule.cuts, replace(loop.patience, steady_score=None)
     _account_for(model, outcome, loop, partial)
+    return outcome
 
 
 def _account_for(model: "BaseMLP", outcome: Outcome, loop: Loop, partial: bool) -> None:

@@ -1,29 +1,26 @@
-"""How a `Network` trains, and how it finds a rate if it is given none."""
+"""How a `Network` trains, and what it says if that goes wrong."""
 
-import zlib
-from copy import deepcopy
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deltaprop.engines.interface import Engine, Samples
-from deltaprop.errors import DivergenceError
+from deltaprop.errors import DivergenceError, warn
 from deltaprop.maths import backprop
 from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.network.default_rate import at_rate, default_rate
 from deltaprop.training import callbacks
+from deltaprop.training.diagnosis import is_dead, some_rows
 from deltaprop.training.history import History
-from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
-from deltaprop.training.schedules import Classic
+from deltaprop.training.loop import Loop, LoopSettings, Outcome
 from deltaprop.training.stopping import Validation
 
 if TYPE_CHECKING:
     from deltaprop.network.network import Network
 
 CURE = "Lower the rate, or scale the inputs and targets to about 1."
-USUAL_RATE = 0.01
-LOWER = [float(f"{digit}e-{power}") for power in range(3, 13) for digit in (3, 1)]
-TRIAL_ROWS, MOST_ROWS = 5000, 500
+EXPLOSION = 100
+"""A loss that has grown by this factor is on its way to overflow."""
 
 
 def fit(
@@ -41,18 +38,20 @@ def fit(
         state.order = np.arange(rows)
     network.engine_, network.rate_ = (
         engine.name,
-        rate or _default_rate(network, engine, samples, settings),
+        rate or default_rate(network, engine, samples, settings),
     )
 
     def take_up_edits() -> None:
         state.parameters = network._parameters()
 
-    alive = rate is None and not _is_constant(engine, state.parameters, samples)
+    some = some_rows(samples)
+    was_dead = is_dead(engine, state.parameters, some)
+    first_loss = _mean_loss(engine.architecture, state.parameters, some)
     watcher = None
     if callback is not None:
         watcher = callbacks.watcher_for(callback, network, state, samples, take_up_edits)
     validation = held and _validation(engine.architecture, held)
-    settings = replace(settings, schedule=Classic(network.rate_))
+    settings = at_rate(settings, network.rate_)
     try:
         outcome = Loop(
             engine, state, samples, settings, validation=validation, watcher=watcher
@@ -65,74 +64,45 @@ def fit(
             f"Training diverged in epoch {len(state.history) + 1} at rate={network.rate_:g}. "
             f"The weights are those from before that epoch. {CURE}"
         )
-    if alive and outcome is Outcome.FINISHED and _is_constant(engine, state.parameters, samples):
-        raise DivergenceError(
-            f"Every unit of a layer died at rate={network.rate_:g}, so the network gives one "
-            f"answer to every row. Make a new one, and fit it with "
-            f"rate={network.rate_ / 30:.1g}, or scale the inputs and targets to about 1."
+    last_loss = _mean_loss(engine.architecture, state.parameters, some)
+    if is_dead(engine, state.parameters, some):
+        schedule: Any = settings.schedule
+        message = _death_message(network.rate_, schedule.weight_decay, was_dead)
+        # What the user chose is followed. Only a rate that we chose, and that killed, is an error.
+        if rate is None and outcome is Outcome.FINISHED and not (was_dead or schedule.weight_decay):
+            raise DivergenceError(message)
+        warn(message)
+    elif last_loss > EXPLOSION * first_loss and network.score(some.inputs, some.targets) < 0.5:
+        warn(
+            f"The loss rose from {first_loss:.3g} to {last_loss:.3g} at rate={network.rate_:g}. "
+            f"{CURE}"
         )
     return state.history
 
 
+def _death_message(rate: float, weight_decay: float, was_dead: bool) -> str:
+    symptom = "The network gives nearly every row the same answer"
+    if was_dead:
+        return (
+            f"{symptom}, as it did before this fit: a layer's units are dead or saturated, so no "
+            "gradient passes them. Make a new one, with more units or another seed."
+        )
+    decay = f" Or else weight_decay={weight_decay:g} is too strong." if weight_decay else ""
+    return (
+        f"{symptom}, because a layer's units died at rate={rate:g}. Make a new one, and fit it "
+        f"with rate={rate / 30:.1g}, or scale the inputs and targets to about 1.{decay}"
+    )
+
+
+@np.errstate(all="ignore")
+def _mean_loss(net: Architecture, parameters: Parameters, samples: Samples) -> float:
+    z, _ = backprop.forward(net, parameters, samples.inputs)
+    return float(net.loss.value(net.output, z[-1], samples.dense_targets(net.sizes[-1])).mean())
+
+
 def _validation(net: Architecture, held: Samples) -> Validation:
-    @np.errstate(all="ignore")
     def evaluate(parameters: Parameters) -> tuple[float, float]:
-        z, _ = backprop.forward(net, parameters, held.inputs)
-        loss = float(net.loss.value(net.output, z[-1], held.dense_targets(net.sizes[-1])).mean())
+        loss = _mean_loss(net, parameters, held)
         return loss, -loss
 
     return Validation(evaluate, decides=False)
-
-
-def _default_rate(
-    network: "Network", engine: Engine, samples: Samples, settings: LoopSettings
-) -> float:
-    """It is remembered, so that two short fits equal one long one."""
-    data = [
-        zlib.crc32(np.ascontiguousarray(each[:1000]).data)
-        for each in (samples.inputs, samples.targets)
-    ]
-    key = (*data, settings.optimizer, settings.batch_size)
-    if key not in network._default_rates:
-        network._default_rates = {
-            key: _tried_rate(engine, network._parameters(), samples, settings)
-        }
-    return network._default_rates[key]
-
-
-def _tried_rate(
-    engine: Engine, parameters: Parameters, samples: Samples, settings: LoopSettings
-) -> float:
-    """The usual one suits numbers near 1. With larger ones, short trials on copies choose."""
-    values = (samples.inputs, samples.targets) if samples.targets.ndim == 2 else (samples.inputs,)
-    if max(np.abs(each).max() for each in values) <= 4:
-        return USUAL_RATE
-    some = samples.take(slice(None, None, -(-len(samples.targets) // MOST_ROWS)))
-    rows = len(some.targets)
-
-    def loss_at(rate: float) -> float:
-        state = State(deepcopy(parameters), np.random.RandomState(0), np.arange(rows))
-        batch = min(settings.batch_size, rows)
-        epochs = min(-(-TRIAL_ROWS * min(batch, 10) // rows), 100)
-        trial = replace(settings, schedule=Classic(rate), epochs=epochs, batch_size=batch)
-        outcome = Loop(engine, state, some, trial).train()
-        if outcome is Outcome.DIVERGED or _is_constant(engine, state.parameters, some):
-            return np.inf
-        return float(np.mean(state.history.loss[-max(epochs // 4, 1) :]))
-
-    losses = [loss_at(USUAL_RATE)]
-    for rate in LOWER:
-        losses.append(loss_at(rate))
-        if len(losses) > 4 and losses[-4] < losses[-3] < losses[-2] < losses[-1] < np.inf:
-            break  # From here on it only learns less.
-    # A rate just under one that failed may fail too, with another shuffle or later on.
-    safe = [i for i in range(1, len(losses)) if np.isfinite(losses[i - 1 : i + 1]).all()]
-    best = min(safe, key=losses.__getitem__, default=0)
-    return USUAL_RATE if losses[0] <= 1.5 * losses[best] else LOWER[best - 1]
-
-
-def _is_constant(engine: Engine, parameters: Parameters, samples: Samples) -> bool:
-    """Whether it gives one answer to rows whose inputs and targets both differ."""
-    inputs, targets, _ = samples.take(slice(None, None, -(-len(samples.targets) // MOST_ROWS)))
-    varied = np.ptp(inputs, axis=0).any() and np.ptp(targets, axis=0).any()
-    return bool(varied and not np.ptp(engine.predict(parameters, inputs), axis=0).any())

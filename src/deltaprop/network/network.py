@@ -21,6 +21,7 @@ from deltaprop.memory import require_room
 from deltaprop.modelfile.envelope import Contents
 from deltaprop.network import conversions, fitting, saving
 from deltaprop.network.augmented import AugmentedWeights
+from deltaprop.network.default_rate import USUAL_RATE
 from deltaprop.network.description import (
     Hidden,
     describe,
@@ -29,10 +30,10 @@ from deltaprop.network.description import (
     sizes_of,
 )
 from deltaprop.network.own_loss import Loss
-from deltaprop.network.samples import read_inputs, read_samples
+from deltaprop.network.samples import holds_classes, one_class_a_row, read_inputs, read_samples
 from deltaprop.network.trace import BackwardTrace, Trace, backward_trace, forward_trace, labelled
 from deltaprop.text import for_console
-from deltaprop.training import callbacks
+from deltaprop.training import callbacks, metrics
 from deltaprop.training.history import History
 from deltaprop.training.initialisation import textbook
 from deltaprop.training.loop import LoopSettings, State
@@ -227,6 +228,8 @@ class Network:
         y_val: ArrayLike | None = None,
         solver: str = "sgd",
         momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        dropout: float = 0.0,
         shuffle: bool = True,
         engine: str = "auto",
         n_threads: int | None = None,
@@ -238,17 +241,23 @@ class Network:
 
         By default the `rate` is 0.01, or lower if the data's numbers are large and short trials
         show that it must be. `X_val` and `y_val` give a `validation_loss` for each epoch.
+
+        Against overfitting, `weight_decay` multiplies the weights by 1 − rate · weight_decay in
+        each step, and `dropout` is the share of hidden units that each sample goes without.
         """
         momentum = checks.number("momentum", momentum, "[0, 1)")
         if checks.choice("solver", solver, ("sgd", "adam")) == "adam" and momentum:
             checks.refuse("momentum", "0 with solver='adam', which has its own", momentum)
+        if checks.number("dropout", dropout, "[0, 1)") and not self.hidden:
+            checks.refuse("dropout", "0 for a network with no hidden layer", dropout)
+        weight_decay = checks.number("weight_decay", weight_decay, "[0, inf)")
         if (X_val is None) != (y_val is None):
             raise ValueError("A validation set needs both X_val and y_val.")
         samples, _ = read_samples(self._architecture, X, y)
         held = None if X_val is None else read_samples(self._architecture, X_val, y_val)[0]
         settings = LoopSettings(
             Adam() if solver == "adam" else SGD(momentum),
-            Classic(fitting.USUAL_RATE),
+            Classic(USUAL_RATE, weight_decay=weight_decay, hidden_dropout=float(dropout)),
             checks.integer("epochs", epochs),
             min(checks.integer("batch_size", batch_size), len(samples.targets)),
             checks.flag("shuffle", shuffle),
@@ -263,6 +272,21 @@ class Network:
     def predict(self, X: ArrayLike) -> Array:
         """The output ŷ. After a sigmoid or a softmax, these are probabilities."""
         return self._run(self._architecture, self._parameters(), X)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The accuracy for classes, and R² for quantities, as in scikit-learn.
+
+        The targets are classes after a softmax, and after a sigmoid if they are labels, or all 0
+        or 1. Where a row may have several labels, it counts only if all are right.
+        """
+        inputs, targets, _ = read_samples(self._architecture, X, y)[0]
+        outputs = self.predict(inputs)
+        if not holds_classes(self._architecture, targets):
+            with np.errstate(all="ignore"):
+                return metrics.r_squared(targets, outputs, None)
+        if targets.ndim == 2 and targets.shape[1] > 1 and one_class_a_row(targets):
+            targets = targets.argmax(axis=1)
+        return metrics.accuracy(targets, outputs, None)
 
     def features(self, X: ArrayLike, layer: int | None = None) -> Array:
         """A hidden layer's output, from 1; by default the last one's, φ(x). Layer 0 is x."""

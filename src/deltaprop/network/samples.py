@@ -41,8 +41,22 @@ def read_samples(architecture: Architecture, x: Any, y: Any) -> tuple[Samples, b
     else:
         shape = (outputs,) if single else (rows, outputs)
         labels = ", or one class label for each sample" if takes_labels else ""
-        raise ValueError(f"Expected y to have shape {shape}{labels}, got {targets.shape}.")
+        hint = _hint_for_labels(targets) if targets.size == rows and not takes_labels else ""
+        raise ValueError(f"Expected y to have shape {shape}{labels}, got {targets.shape}.{hint}")
     return Samples(inputs, targets), single
+
+
+def holds_classes(net: Architecture, y: Array) -> bool:
+    """Whether the targets that `read_samples` gave are classes, and not quantities."""
+    output = str(net.output)
+    return output == "softmax" or (
+        output == "sigmoid" and (y.ndim == 1 or bool(np.isin(y, (0, 1)).all()))
+    )
+
+
+def one_class_a_row(y: Array) -> bool:
+    """Of targets that are classes. Otherwise a row may have several labels, or none."""
+    return y.ndim == 1 or y.shape[1] == 1 or np.allclose(y.sum(axis=1), 1, atol=0.02)
 
 
 def read_like_outputs(name: str, given: Any, outputs: Array) -> Array:
@@ -53,6 +67,14 @@ def read_like_outputs(name: str, given: Any, outputs: Array) -> Array:
             f"Expected {name} to have the shape of ŷ, {outputs.shape}, got {array.shape}."
         )
     return array.reshape(outputs.shape)
+
+
+def _hint_for_labels(values: Array) -> str:
+    if values.min() < 0 or (values % 1).any():
+        return ""
+    return (
+        " If y holds class labels, make the network with output='softmax' and an output for each."
+    )
 
 
 def _labels(values: Array, classes: int) -> Array:
@@ -69,7 +91,8 @@ def _check_range(loss: str, targets: Array) -> None:
     if loss == "poisson":
         checks.within("y", targets, 0, math.inf, "counts that are not negative")
     elif loss.endswith("cross_entropy"):
-        checks.within("y", targets, 0, 1, f"targets from 0 to 1 for {loss}")
+        hint = _hint_for_labels(targets) if targets.shape[1] == 1 else ""
+        checks.within("y", targets, 0, 1, f"targets from 0 to 1 for {loss}", hint)
     if loss == "cross_entropy":
         totals = targets.sum(axis=1)
         if (broken := np.flatnonzero(np.abs(totals - 1) > 1e-6)).size:

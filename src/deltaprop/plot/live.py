@@ -22,7 +22,7 @@ from deltaprop.maths.layers import Architecture
 from deltaprop.mlp.fitting import loss_scale
 from deltaprop.mlp.prediction import current_network
 from deltaprop.network.network import Network
-from deltaprop.network.samples import read_samples
+from deltaprop.network.samples import holds_classes, one_class_a_row, read_samples
 from deltaprop.plot.scenes import SHADE, Scene
 from deltaprop.plot.style import BLUE, COLOURS, GREY, logarithmic, styled, titled, two_panels
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
@@ -276,11 +276,8 @@ def _palette() -> Image.Image:
 def _classes(model: Any, net: Architecture, samples: Samples) -> list[Any] | None:
     """None for quantities, and for labels of which a row may have several or none."""
     outputs, y = net.sizes[-1], samples.targets
-    classifies = net.loss.name.endswith("cross_entropy") or (
-        str(net.output) in ("sigmoid", "softmax") and (y.ndim == 1 or np.isin(y, (0, 1)).all())
-    )
-    exclusive = outputs == 1 or y.ndim == 1 or np.allclose(y.sum(axis=1), 1, atol=0.02)
-    if not (classifies and exclusive):
+    classifies = net.loss.name.endswith("cross_entropy") or holds_classes(net, y)
+    if not (classifies and one_class_a_row(y)):
         return None
     return list(np.asarray(getattr(model, "classes_", range(max(2, outputs)))).tolist())
 
