@@ -147,8 +147,10 @@ def test_the_network_shows_its_values_and_deltas():
         "1.00",
         "−1.00",
         "0.98",
-        "δ 0.98",
         "0.12",
+        "z 4.00",
+        "δ 0.98",
+        "z −2.00",
         "δ 0.12",
     ]
     assert np.argmax(ax.collections[0].get_linewidths()) == 1

@@ -6,6 +6,7 @@ fitted MLP estimator, or for `effects` and `explanation` a Tabular one.
 
 from deltaprop.plot.curves import activations, learning_curves
 from deltaprop.plot.diagram import network
+from deltaprop.plot.images import weights
 from deltaprop.plot.layers import features, gradients
 from deltaprop.plot.live import LiveFit
 from deltaprop.plot.reasons import effects, explanation
@@ -21,4 +22,5 @@ __all__ = [
     "gradients",
     "learning_curves",
     "network",
+    "weights",
 ]

@@ -101,7 +101,9 @@ def learning_curves(fitted: Any, *, title: str | None = None, ax: Axes | None = 
                 epochs, losses, dashes, color=colour, label=label, marker="o" * (len(losses) == 1)
             )
     logarithmic(ax, [loss for each in histories for loss in each.loss + each.validation_loss])
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(
+        MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
     ax.set(title=titled(title, "Learning curves"), xlabel="epoch", ylabel="loss")
     if not several:
         ax.legend()

@@ -1,8 +1,8 @@
 """What the layers do with data: the features that they learn, and the gradients that reach them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from deltaprop.arrays import Array
 from deltaprop.network.network import Network
-from deltaprop.network.samples import read_inputs
+from deltaprop.network.samples import one_class_a_row, read_inputs
 from deltaprop.network.trace import BackwardTrace
 from deltaprop.plot.regions import shade_regions
 from deltaprop.plot.style import (
@@ -32,21 +32,60 @@ from deltaprop.text import shortened
 MOST_CLASSES = 35
 
 
-def _flattened(values: Array, symbol: str) -> tuple[Array, str, str]:
-    """Points in a plane, and the names of its axes."""
+class _View(NamedTuple):
+    """Rows as points in a plane, and the names of its axes."""
+
+    points: Array
+    across: str
+    up: str
+    to_z: Callable[[Array], Array] | None = None
+    """The output layer's z at any points, if the plane holds all that decides the class."""
+
+
+def _principal_components(values: Array) -> tuple[Array, Array]:
+    """The rows' first two, and their directions. One that the rows lack is 0."""
+    left, sizes, directions = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    return np.column_stack([left * sizes, np.zeros(len(values))])[:, :2], directions[:2]
+
+
+def _plain_view(values: Array, symbol: str) -> _View:
     if values.shape[1] == 1:
-        return (
-            np.column_stack([values, np.random.default_rng(0).uniform(size=len(values))]),
-            symbol,
-            "spread at random",
-        )
+        spread = np.random.default_rng(0).uniform(size=len(values))
+        return _View(np.column_stack([values, spread]), symbol, "spread at random")
     if values.shape[1] == 2:
-        return values, f"{symbol}₁", f"{symbol}₂"
-    left, sizes, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
-    points = np.column_stack([left * sizes, np.zeros(len(values))])[:, :2]
-    return points, *(
-        f"{rank} principal component of {values.shape[1]:,}" for rank in ("first", "second")
-    )  # type: ignore[return-value]
+        return _View(values, f"{symbol}₁", f"{symbol}₂")
+    name = f"principal component of {values.shape[1]:,}"
+    return _View(_principal_components(values)[0], f"first {name}", f"second {name}")
+
+
+def _output_view(values: Array, net: Network) -> _View:
+    """The last hidden layer's outputs, along the directions that the output layer looks in.
+
+    Their own principal components may drop the one direction in which the classes part.
+    """
+    w, b = net.weights[-1], net.biases[-1]
+    if values.shape[1] <= 2:
+        view = _plain_view(values, "φ")
+        return view._replace(to_z=lambda points: points[:, : w.shape[1]] @ w.T + b)
+    z, is_softmax = values @ w.T + b, net.output == "softmax"
+    if len(w) - is_softmax == 1:
+        # A softmax of two depends on their difference alone.
+        signs = np.array([-1.0, 1.0] if is_softmax else [1.0])
+        direction = signs @ w / (np.linalg.norm(signs @ w) or 1)
+        rest, _ = _principal_components(values - np.outer(values @ direction, direction))
+        return _View(
+            np.column_stack([z @ signs, rest[:, 0]]),
+            "the output layer's direction, " + ("z₂ − z₁" if is_softmax else "z"),
+            "first principal component of the rest",
+            lambda points: points[:, :1] * signs / len(signs),
+        )
+    if is_softmax:  # Adding one number to every z changes nothing.
+        z -= z.mean(axis=1, keepdims=True)
+    points, directions = _principal_components(z)
+    name = "principal component of the output layer's z"
+    whole = len(w) - is_softmax == 2 == len(directions)
+    to_z = (lambda points: points @ directions + z.mean(axis=0)) if whole else None
+    return _View(points, f"first {name}", "second principal component", to_z)
 
 
 @styled()
@@ -62,7 +101,8 @@ def features(
 ) -> tuple[Axes, Axes]:
     """The rows before and after the hidden layers, or after one `layer`, coloured by their y.
 
-    If the last hidden layer has two units, the output layer's straight boundary is drawn too.
+    The last hidden layer is seen along the output layer's directions. Where that plane holds all
+    that decides the class, the output layer's straight boundaries are drawn too.
     """
     net, columns = as_network(model), input_names(model, X, names)
     inputs, y = read_inputs(net._architecture, as_rows(model, X))[0], np.asarray(y)
@@ -72,6 +112,7 @@ def features(
         )
     rows, classifies = sample(len(inputs)), net.output in ("softmax", "sigmoid")
     y = y[rows].reshape(len(rows), -1)
+    single = one_class_a_row(y)
     if classifies and y.shape[1] > 1:  # A row may have several labels, or none.
         y = np.array(["+".join(map(str, np.flatnonzero(row > 0.5))) or "none" for row in y])
     y = y.reshape(len(rows), -1)
@@ -79,16 +120,18 @@ def features(
     labels, places = np.unique(y, return_inverse=True)
     by_class = len(labels) <= (MOST_CLASSES if classifies or y.dtype.kind not in "iuf" else 2)
     panels = two_panels(ax, (9.5, 4))
-    for panel, values, symbol, heading in zip(
-        panels,
-        (inputs[rows], net.features(inputs[rows], layer)),
-        "xφ",
-        ("Inputs", titled(title, f"After layer {layer}" if layer else "After the hidden layers")),
-        strict=True,
+    before, learned = _plain_view(inputs[rows], "x"), net.features(inputs[rows], layer)
+    if columns and len(columns) < 3:
+        before = _View(before.points, columns[0], [*columns, before.up][1])
+    is_last = layer in (None, len(net.hidden))
+    after = _output_view(learned, net) if is_last else _plain_view(learned, "φ")
+    headings = (
+        "Inputs",
+        titled(title, f"After layer {layer}" if layer else "After the hidden layers"),
+    )
+    for panel, (points, across, up, _), heading in zip(
+        panels, (before, after), headings, strict=True
     ):
-        points, across, up = _flattened(values, symbol)
-        if symbol == "x" and columns and len(columns) < 3:
-            across, up = [*columns, up][:2]
         panel.set(title=heading, xlabel=across, ylabel=up)
         if by_class:
             handles = scatter_classes(panel, points, places, labels.tolist())
@@ -101,14 +144,9 @@ def features(
                 cmap="viridis",
                 linewidths=0,
             )
-    last = layer in (None, len(net.hidden)) and net.sizes[-2] == 2
-    if (
-        by_class
-        and last
-        and classifies
-        and np.array_equal(np.unique(places), range(max(net.sizes[-1], 2)))
-    ):
-        _output_regions(panels[1], net)
+    # The regions have the points' colours only if each class is present, and a row has just one.
+    if by_class and classifies and single and after.to_z and len(labels) == max(net.sizes[-1], 2):
+        _output_regions(panels[1], net, after.to_z)
     if by_class:
         panels[1].legend(
             handles,
@@ -124,10 +162,10 @@ def features(
     return panels
 
 
-def _output_regions(ax: Axes, net: Network) -> None:
+def _output_regions(ax: Axes, net: Network, to_z: Callable[[Array], Array]) -> None:
     across, up = (np.linspace(*limits, 200) for limits in (ax.get_xlim(), ax.get_ylim()))
     grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2)
-    p = net._architecture.output.value(grid @ net.weights[-1].T + net.biases[-1])
+    p = net._architecture.output.value(to_z(grid))
     shade_regions(ax, across, up, p if p.shape[1] > 1 else np.hstack([1 - p, p]))
 
 

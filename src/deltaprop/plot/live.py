@@ -31,6 +31,8 @@ from deltaprop.training.history import History
 
 GIF_FRAMES = 30
 MOST_FRAMES = 400
+NO_EPOCH = -1
+"""For a loop of the user's that does not say which epoch it is in."""
 
 
 class _Moment(NamedTuple):
@@ -61,7 +63,8 @@ class LiveFit:
     Attributes
     ----------
     axes, iterations, losses
-        The two panels, and the points of the first: the loss over the whole data set.
+        The two panels, and the points of the first: the loss over the whole data set. For
+        squared error, that is half the mean squared error.
     """
 
     def __init__(
@@ -115,11 +118,13 @@ class LiveFit:
         in_time = iteration - last >= self.every and time.monotonic() >= self._next_look
         return in_time or iteration >= 1.3 * last
 
-    def update(self, model: Any, X: Any, y: Any) -> None:
+    def update(self, model: Any, X: Any, y: Any, epoch: int | None = None) -> None:
         """For a training loop of your own: call it after each step, and `close` at the end.
 
-        X and y are all the data. A `with` block closes it for you.
+        X and y are all the data. The title shows the `epoch` if you give one, and otherwise the
+        number of steps. A `with` block closes it for you.
         """
+        epoch = NO_EPOCH if epoch is None else checks.integer("epoch", epoch, 0)
         steps = self._latest.iteration + 1 if self._latest else 1
         if self._latest is None or self._data[0] is not X or self._data[1] is not y:
             net = as_network(model)._architecture
@@ -128,7 +133,7 @@ class LiveFit:
         else:
             samples = self._latest._samples
         self._data = X, y
-        self(Progress(model, 0, steps, math.nan, False, History(), samples))
+        self(Progress(model, epoch, steps, math.nan, False, History(), samples))
 
     def __enter__(self) -> Self:
         return self
@@ -169,7 +174,7 @@ class LiveFit:
         )
         self.axes[1].set_title(titled(self._title, self.axes[1].get_title("left")))
         (self._line,) = self.axes[0].plot([], [], color=BLUE)
-        self.axes[0].set(xlabel="iteration", ylabel="loss over all the data")
+        self.axes[0].set(xlabel="iteration", ylabel=_loss_label(progress.model, net))
         self.axes[0].xaxis.set_major_locator(MaxNLocator(5, integer=True))
         self.axes[0].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         self._cell: Any = None
@@ -218,7 +223,7 @@ class LiveFit:
         self._line.set_data(self.iterations[: moment.points], losses[: moment.points])
         when = (
             f"Epoch {moment.epoch:,}"
-            if moment.epoch
+            if moment.epoch != NO_EPOCH
             else f"Step {self.iterations[moment.points - 1]:,}"
         )
         ax.set_title(f"{when}, loss {losses[moment.points - 1]:.3g}")
@@ -271,6 +276,17 @@ def _palette() -> Image.Image:
     palette = Image.new("P", (1, 1))
     palette.putpalette((255 * np.vstack(colours)).round().astype(np.uint8).tobytes())
     return palette
+
+
+def _loss_label(model: Any, net: Architecture) -> str:
+    name = "mean " + net.loss.name.replace("_", " ")
+    if net.loss.name == "squared_error":
+        name = "half the " + name
+    elif not name.endswith(("error", "entropy")):
+        name += " loss"
+    # A Network adds its outputs' losses, where an MLPRegressor takes their mean.
+    sums = isinstance(model, Network) and net.sizes[-1] > 1 and net.loss.name != "cross_entropy"
+    return f"{name}\nover all the data" + ", outputs added" * sums
 
 
 def _classes(model: Any, net: Architecture, samples: Samples) -> list[Any] | None:
