@@ -200,3 +200,36 @@ def test_the_score_is_scikit_learns(output, y, oracle):
 def test_a_mistake_gets_the_right_hint(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "top", "rows"),
+    [
+        ([1, 8, 1], 10, 50),
+        ([1, 8, 1], 10, 100),
+        ([1, 8, 1], 1, 50),
+        ([1, 8, 1], -10, 50),
+        ([1, 8, 8, 1], 10, 50),
+    ],
+)
+def test_every_seed_learns_a_square_root(sizes, top, rows):
+    x = np.linspace(0, top, rows)
+    y = np.sqrt(np.abs(x))
+    for seed in range(40):
+        net = Network(sizes, seed=seed)
+        net.fit(x, y)
+        assert metrics.r2_score(y, net.predict(x)) > 0.8, seed
+
+
+def test_units_are_woken_only_where_the_rate_is_ours_and_the_start_would_fail():
+    x = np.linspace(0, 1, 50)
+    dead, half_dead = [[[-1], [-2]], [[1, 1]]], [[[-1], [2]], [[1, 1]]]
+    woken, given, sound = (
+        Network.from_weights(weights, [[0, 0], [0]], seed=0) for weights in (dead, dead, half_dead)
+    )
+    woken.fit(x, 1 - x)
+    assert woken.score(x, 1 - x) > 0.7
+    with pytest.warns(UserWarning, match="dead"):
+        given.fit(x, 1 - x, rate=0.01)
+    sound.fit(x, x)
+    assert given.biases[0][0] == sound.biases[0][0] == 0

@@ -240,7 +240,8 @@ class Network:
         epoch, and stops the fit by returning True. Two calls of 50 epochs equal one of 100.
 
         By default the `rate` is 0.01, or lower if the data's numbers are large and short trials
-        show that it must be. `X_val` and `y_val` give a `validation_loss` for each epoch.
+        show that it must be. On such data, or where it would die otherwise, a new network's ReLUs
+        that no row turns on first get a bias that wakes them. `X_val` and `y_val` give a `validation_loss` for each epoch.
 
         Against overfitting, `weight_decay` multiplies the weights by 1 − rate · weight_decay in
         each step, and `dropout` is the share of hidden units that each sample goes without.
