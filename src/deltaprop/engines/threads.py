@@ -1,6 +1,7 @@
 """How many threads this process may use."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -55,13 +56,29 @@ def _cores(affinity: int) -> int:
     return int(joblib.cpu_count())
 
 
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+"""One for each open block. The first holds the thread counts from before any was open."""
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For results that go into a model: the last bits of a BLAS sum can depend on its threads."""
-    with _libraries().limit(limits=1, user_api="blas"):
+    """For results that go into a model: the last bits of a BLAS sum can depend on its threads.
+
+    The limit is the whole process's, and threads may leave their blocks in any order. So it is
+    lifted only when the last one leaves.
+    """
+    with _blas_lock:
+        _blas_limits.append(_libraries().limit(limits=1))
+    try:
         yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
 
 
 @cache
 def _libraries() -> Any:
-    return threadpoolctl.ThreadpoolController()
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
