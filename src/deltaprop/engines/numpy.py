@@ -24,8 +24,11 @@ class NumpyEngine(Engine):
     @np.errstate(all="ignore")
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         outputs = np.empty((inputs.shape[0], self.architecture.sizes[-1]), parameters.dtype)
+        # BLAS rounds a row's sums differently according to its place in the batch. In float64,
+        # that is far below what a float32 result can show.
+        parameters = parameters.like([np.asarray(each, np.float64) for each in parameters.arrays])
         for start in range(0, len(outputs), BLOCK_ROWS):
-            block = inputs[start : start + BLOCK_ROWS]
+            block = inputs[start : start + BLOCK_ROWS].astype(np.float64, copy=False)
             if not sparse.issparse(block) and not np.isfinite(block).all():
                 raise NonFiniteInputError
             _, x = self._forward(parameters, block, no_dropout)
