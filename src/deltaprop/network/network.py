@@ -241,10 +241,11 @@ class Network:
 
         By default the `rate` is 0.01, or lower if the data's numbers are large and short trials
         show that it must be. On such data, or where it would die otherwise, a new network's ReLUs
-        that no row turns on first get a bias that wakes them. `X_val` and `y_val` give a `validation_loss` for each epoch.
+        that no row turns on first get a bias that wakes them.
 
-        Against overfitting, `weight_decay` multiplies the weights by 1 − rate · weight_decay in
-        each step, and `dropout` is the share of hidden units that each sample goes without.
+        `X_val` and `y_val` give a `validation_loss` for each epoch. Against overfitting,
+        `weight_decay` multiplies the weights by 1 − rate · weight_decay in each step, and `dropout`
+        is the share of hidden units that each sample goes without.
         """
         momentum = checks.number("momentum", momentum, "[0, 1)")
         if checks.choice("solver", solver, ("sgd", "adam")) == "adam" and momentum:
