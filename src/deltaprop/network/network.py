@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +11,7 @@ from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
 from deltaprop.engines import make_engine
-from deltaprop.errors import DivergenceError, InputError
+from deltaprop.errors import DivergenceError
 from deltaprop.maths import backprop
 from deltaprop.maths.activations import Activation
 from deltaprop.maths.gradient_check import GradientGap, gradient_gap
@@ -20,8 +19,9 @@ from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.optimizers import SGD, Adam
 from deltaprop.memory import require_room
 from deltaprop.modelfile.envelope import Contents
-from deltaprop.modelfile.network import StoredNetwork
-from deltaprop.network import conversions, fitting
+from deltaprop.network import conversions, fitting, saving
+from deltaprop.network.augmented import AugmentedWeights
+from deltaprop.network.default_rate import USUAL_RATE
 from deltaprop.network.description import (
     Hidden,
     describe,
@@ -30,18 +30,14 @@ from deltaprop.network.description import (
     sizes_of,
 )
 from deltaprop.network.own_loss import Loss
-from deltaprop.network.samples import read_inputs, read_like_outputs, read_samples
-from deltaprop.network.trace import BackwardTrace, Trace, labelled
+from deltaprop.network.samples import holds_classes, one_class_a_row, read_inputs, read_samples
+from deltaprop.network.trace import BackwardTrace, Trace, backward_trace, forward_trace, labelled
 from deltaprop.text import for_console
-from deltaprop.training import callbacks
+from deltaprop.training import callbacks, metrics
 from deltaprop.training.history import History
 from deltaprop.training.initialisation import textbook
 from deltaprop.training.loop import LoopSettings, State
 from deltaprop.training.schedules import Classic
-
-
-class _File(msgspec.Struct):
-    network: StoredNetwork
 
 
 class Network:
@@ -138,7 +134,7 @@ class Network:
     def from_sklearn(cls, mlp: Any) -> "Network":
         """A copy of a fitted `MLPClassifier` or `MLPRegressor`, scikit-learn's or ours."""
         own: Network | None = getattr(mlp, "network_", None)
-        return own or cls._from_parts(*conversions.of_sklearn(mlp))
+        return own or cls._from_parts(*conversions.of_sklearn(mlp), conversions.seed_of(mlp))
 
     @classmethod
     def from_torch(cls, sequential: Any) -> Self:
@@ -181,21 +177,19 @@ class Network:
 
     @property
     def augmented_weights(self) -> list[Array]:
-        """Each layer's [b | W], which multiplies [1; x]. They are copies, and so read-only."""
-        parameters = self._parameters()
-        matrices = [
-            np.column_stack(pair)
-            for pair in zip(parameters.biases, parameters.weights, strict=True)
-        ]
-        for matrix in matrices:
-            matrix.flags.writeable = False
-        return matrices
+        """Each layer's [b | W], which multiplies [1; x]. You may edit or replace them.
+
+        From here on `weights` and `biases` are views of these, so copy what you want to keep.
+        """
+        return AugmentedWeights(self)
+
+    @augmented_weights.setter
+    def augmented_weights(self, matrices: Sequence[ArrayLike]) -> None:
+        AugmentedWeights(self).replace_all(matrices)
 
     def forward(self, x: ArrayLike) -> Trace:
         """The forward pass for one sample or a batch, with every `z` and `x`."""
-        inputs, single = read_inputs(self._architecture, x)
-        z, values = backprop.forward(self._architecture, self._parameters(), inputs)
-        return Trace(_own(z, single), _own(values, single), [*self.hidden, self.output])
+        return forward_trace(self._architecture, self._parameters(), x)
 
     def backward(
         self, x: ArrayLike, y: ArrayLike | None = None, *, output_gradient: ArrayLike | None = None
@@ -205,32 +199,7 @@ class Network:
         After a softmax or several sigmoids, `y` may be class labels in place of one-hot rows. In
         place of `y`, `output_gradient` gives each sample's ∂L/∂ŷ; the loss is then not known.
         """
-        net, parameters = self._architecture, self._parameters()
-        if (y is None) == (output_gradient is None):
-            raise ValueError("Give either the target y, or ∂L/∂ŷ as output_gradient.")
-        inputs, single = read_inputs(net, x)
-        z, values = backprop.forward(net, parameters, inputs)
-        if y is None:
-            losses = np.full(len(inputs), np.nan)
-            last = net.output.backward(
-                z[-1], read_like_outputs("output_gradient", output_gradient, z[-1])
-            )
-        else:
-            targets = read_samples(net, x, y)[0].dense_targets(net.sizes[-1])
-            losses, last = (f(net.output, z[-1], targets) for f in (net.loss.value, net.loss.delta))
-        delta, _ = backprop.backward(net, parameters, z, last)
-        gradient = backprop.gradients(values, delta, np.full(len(inputs), 1 / len(inputs)))
-        return BackwardTrace(
-            _own(z, single),
-            _own(values, single),
-            [*self.hidden, self.output],
-            loss=float(losses.mean()),
-            total_loss=float(losses.sum()),
-            delta=_own(delta, single),
-            weight_gradients=gradient.weights,
-            bias_gradients=gradient.biases,
-            input_gradient=_own([delta[0] @ parameters.weights[0]], single)[0],
-        )
+        return backward_trace(self._architecture, self._parameters(), x, y, output_gradient)
 
     def step(self, x: ArrayLike, y: ArrayLike, rate: float = 0.01) -> BackwardTrace:
         """One step of gradient descent. Returns the passes that led to it."""
@@ -259,6 +228,8 @@ class Network:
         y_val: ArrayLike | None = None,
         solver: str = "sgd",
         momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        dropout: float = 0.0,
         shuffle: bool = True,
         engine: str = "auto",
         n_threads: int | None = None,
@@ -269,18 +240,26 @@ class Network:
         epoch, and stops the fit by returning True. Two calls of 50 epochs equal one of 100.
 
         By default the `rate` is 0.01, or lower if the data's numbers are large and short trials
-        show that it must be. `X_val` and `y_val` give a `validation_loss` for each epoch.
+        show that it must be. On such data, or where it would die otherwise, a new network's ReLUs
+        that no row turns on first get a bias that wakes them.
+
+        `X_val` and `y_val` give a `validation_loss` for each epoch. Against overfitting,
+        `weight_decay` multiplies the weights by 1 − rate · weight_decay in each step, and `dropout`
+        is the share of hidden units that each sample goes without.
         """
         momentum = checks.number("momentum", momentum, "[0, 1)")
         if checks.choice("solver", solver, ("sgd", "adam")) == "adam" and momentum:
             checks.refuse("momentum", "0 with solver='adam', which has its own", momentum)
+        if checks.number("dropout", dropout, "[0, 1)") and not self.hidden:
+            checks.refuse("dropout", "0 for a network with no hidden layer", dropout)
+        weight_decay = checks.number("weight_decay", weight_decay, "[0, inf)")
         if (X_val is None) != (y_val is None):
             raise ValueError("A validation set needs both X_val and y_val.")
         samples, _ = read_samples(self._architecture, X, y)
         held = None if X_val is None else read_samples(self._architecture, X_val, y_val)[0]
         settings = LoopSettings(
             Adam() if solver == "adam" else SGD(momentum),
-            Classic(fitting.USUAL_RATE),
+            Classic(USUAL_RATE, weight_decay=weight_decay, hidden_dropout=float(dropout)),
             checks.integer("epochs", epochs),
             min(checks.integer("batch_size", batch_size), len(samples.targets)),
             checks.flag("shuffle", shuffle),
@@ -295,6 +274,21 @@ class Network:
     def predict(self, X: ArrayLike) -> Array:
         """The output ŷ. After a sigmoid or a softmax, these are probabilities."""
         return self._run(self._architecture, self._parameters(), X)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The accuracy for classes, and R² for quantities, as in scikit-learn.
+
+        The targets are classes after a softmax, and after a sigmoid if they are labels, or all 0
+        or 1. Where a row may have several labels, it counts only if all are right.
+        """
+        inputs, targets, _ = read_samples(self._architecture, X, y)[0]
+        outputs = self.predict(inputs)
+        if not holds_classes(self._architecture, targets):
+            with np.errstate(all="ignore"):
+                return metrics.r_squared(targets, outputs, None)
+        if targets.ndim == 2 and targets.shape[1] > 1 and one_class_a_row(targets):
+            targets = targets.argmax(axis=1)
+        return metrics.accuracy(targets, outputs, None)
 
     def features(self, X: ArrayLike, layer: int | None = None) -> Array:
         """A hidden layer's output, from 1; by default the last one's, φ(x). Layer 0 is x."""
@@ -343,8 +337,7 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load`."""
-        network = StoredNetwork.of(self._architecture, self._parameters())
-        Contents.of("Network", _File(network)).write(path)
+        saving.save(self._architecture, self._parameters(), self._state.random, path)
 
     def to_onnx(self, path: PathLike) -> None:
         """Write an ONNX file with the float64 input `x` and the output `prediction`."""
@@ -356,10 +349,10 @@ class Network:
 
     @classmethod
     def _restored(cls, contents: Contents) -> Self:
-        network = contents.decoded(_File).network
-        if network.embedding:
-            raise InputError("a Network has no embedding")
-        return cls._from_parts(network.architecture, network.parameters)
+        architecture, parameters, random = saving.restored(contents)
+        network = cls._from_parts(architecture, parameters)
+        network._state.random = random
+        return network
 
     def __repr__(self) -> str:
         hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
@@ -388,7 +381,10 @@ class Network:
             raise ValueError(
                 f"Expected weights for layer sizes {self.sizes}, got them for {sizes}."
             )
-        self.weights, self.biases = parameters.weights, parameters.biases
+        if not (isinstance(self.weights, list) and isinstance(self.biases, list)):
+            self.weights, self.biases = [], []
+        # The lists stay the same ones, so that a user who holds them can still replace a layer.
+        self.weights[:], self.biases[:] = parameters.weights, parameters.biases
         return parameters
 
     def _run(self, architecture: Architecture, parameters: Parameters, x: ArrayLike) -> Array:
@@ -401,8 +397,3 @@ def _random(seed: int | None) -> np.random.RandomState:
     return np.random.RandomState(
         None if seed is None else checks.integer("seed", seed, 0, 2**32 - 1)
     )
-
-
-def _own(arrays: list[Array], single: bool) -> list[Array]:
-    """Copies, so that a trace shares no memory with the user's data or with itself."""
-    return [np.array(array[0] if single else array) for array in arrays]
