@@ -198,7 +198,7 @@ def test_far_dates_of_spark_stay_as_they_are(year):
 
 @pytest.mark.parametrize("repeated", [False, True])
 def test_parquet_is_read_by_bytes_and_by_column(repeated, tmp_path, monkeypatch):
-    monkeypatch.setattr(typed_file, "BYTES_A_PIECE", 100_000)
+    monkeypatch.setattr(typed_file, "MAX_PIECE_BYTES", 100_000)
     texts = [f"{0 if repeated else n:>1000}." for n in range(1000)]
     pd.DataFrame({"text": ["x" + text for text in texts], "y": 1.0}).to_parquet(tmp_path / "d.pq")
     source = Source(tmp_path / "d.pq", Options(), Origin(), frozenset())

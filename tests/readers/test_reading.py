@@ -75,7 +75,7 @@ def workbook(**options):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 9000)
+    monkeypatch.setattr(delimited, "TEXT_BLOCK_CHARACTERS", 9000)
 
 
 SAVED = {

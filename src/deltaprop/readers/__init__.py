@@ -1,1 +1,1 @@
-"""From bytes and frames to cells, and back. What a cell means is left to columns/."""
+"""Reads files and frames into cells, and writes tables. columns/ says what a cell means."""

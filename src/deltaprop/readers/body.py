@@ -17,14 +17,23 @@ from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
 from deltaprop.readers.delimited import Block, Grid, Record
 from deltaprop.readers.layout import Layout, decimal_comma_error, filled_count, has_split_number
-from deltaprop.readers.options import MOST_CELL
+from deltaprop.readers.options import MAX_CELL_CHARACTERS
 from deltaprop.text import quoted
 
 Levels: TypeAlias = Mapping[str, Collection[str | None]]
-"""The words that each column is known to hold."""
+"""Maps a column's name to the levels that the column had in training."""
 
-_MEAN = re.compile("average", re.IGNORECASE)
-_TOTAL = re.compile(
+MAX_LABEL_SEARCH_ROWS = 1000
+"""A level such as "Total" that is ordinary data shows up within this many rows of a block."""
+MAX_OVERFLOW_ROWS = 20
+"""A decimal comma splits most rows, so this many overlong rows of a block are enough to find it."""
+MAX_OVERFLOW_EMPTY_SHARE = 0.5
+"""An unnamed column of text that is emptier than this holds remarks, and not shifted cells."""
+MIN_TITLED_COLUMNS = 3
+"""In a narrower table, a row with one filled cell is as likely to be data as to be a title."""
+
+_MEAN_LABEL = re.compile("average", re.IGNORECASE)
+_TOTAL_LABEL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|average)\b[\W\d]*|合计|总计", re.IGNORECASE
 )
 
@@ -37,68 +46,71 @@ class Body:
     source: str
     layout: Layout
     names: list[str | None]
-    """None for a column that is not read."""
-    ragged: bool
+    """Each column has its name here, or None if it is not read."""
+    is_sheet: bool
     skip_bad_rows: bool
     levels: Levels
     delimiter: str = ""
     holds_means: Callable[[Record], bool] = lambda record: False
-    """Whether a row has the means of the rows above it."""
+    """This function says whether a row holds the means of the rows above it."""
     left_out: Counter[str] = field(default_factory=Counter)
-    _suspect: Record | None = None
+    _possible_title: Record | None = None
+    """A row of one cell is a title if a repeated header follows it, and a bad row otherwise."""
 
     def pieces(self, blocks: Iterable[Block]) -> Iterator[Piece]:
+        """Yields the data rows of the blocks as pieces, and refuses a last row of totals."""
         last: list[Record] = []  # The last row waits, in case it is a total.
         for block in blocks:
-            if isinstance(block, Grid) and self._is_clean(block.table):
-                yield from self._of_records(last)
+            if isinstance(block, Grid) and self._needs_no_filtering(block.table):
+                yield from self._pieces_of(last)
                 rows = block.table.num_rows - 1
                 yield from self._piece(block.table.slice(0, rows).columns, block.lines[:rows])
-                last = self._kept(_records_of(Grid(block.lines[rows:], block.table.slice(rows))))
+                last_row = Grid(block.lines[rows:], block.table.slice(rows))
+                last = self._data_records(_records_of(last_row))
                 continue
-            records = last + self._kept(_records_of(block) if isinstance(block, Grid) else block)
-            yield from self._of_records(records[:-1])
+            records = _records_of(block) if isinstance(block, Grid) else block
+            records = last + self._data_records(records)
+            yield from self._pieces_of(records[:-1])
             last = records[-1:]
-        self._refuse(self._suspect)
-        if last and (label := self._total_heading(last[0])):
+        self._refuse(self._possible_title)
+        if last and (label := self._total_label(last[0])):
             self._refuse(last.pop(), f"is a {quoted(label)} row, not data")
-        yield from self._of_records(last)
+        yield from self._pieces_of(last)
 
     def __post_init__(self) -> None:
-        self._labels: set[str] = set()
-        self._blank = 0
+        self._total_words_seen: set[str] = set()
+        self._pending_blanks = 0
         header = self.layout.header or []
-        self._key = next((i for i, name in enumerate(header) if name), 0)
-        self._least = max(
+        self._first_named = next((i for i, name in enumerate(header) if name), 0)
+        self._named_width = max(
             (i + 1 for i, name in enumerate(header) if name), default=self.layout.width
         )
 
-    def _total_heading(self, record: Record) -> str | None:
-        """The row's first cell, if that is a word for a total and is not known to be data."""
+    def _total_label(self, record: Record) -> str | None:
+        """Returns the row's first filled cell if it marks a row of totals, and otherwise None."""
         for name, cell in zip(self.names, map(str.strip, record.cells), strict=True):
             if cell:
-                total = _TOTAL.fullmatch(cell) and cell not in self._labels
+                total = _TOTAL_LABEL.fullmatch(cell) and cell not in self._total_words_seen
                 if not total or cell in self.levels.get(name or "", ()):
                     return None
-                # Average is a usual grade too.
-                return cell if not _MEAN.match(cell) or self.holds_means(record) else None
+                # "Average" is also a common grade, so the numbers have to confirm it.
+                return cell if not _MEAN_LABEL.match(cell) or self.holds_means(record) else None
         return None
 
-    def _is_clean(self, table: pa.Table) -> bool:
-        if table.num_columns != self.layout.width or self._suspect or table.num_rows < 2:
+    def _needs_no_filtering(self, table: pa.Table) -> bool:
+        """Says whether a block can become a piece without being checked row by row."""
+        if table.num_columns != self.layout.width or self._possible_title or table.num_rows < 2:
             return False
         header = self.layout.header
-        return (
-            not header
-            or not pc.any(pc.match_substring(table.column(self._key), header[self._key])).as_py()
-            or not any(
-                pc.any(pc.match_substring(table.column(i), name)).as_py()
-                for i, name in list(enumerate(header))[self._least - 1 : self._least]
-            )
+        # A repeated header would put both the first and the last name in their columns.
+        return not header or not all(
+            pc.any(pc.match_substring(table.column(i), header[i])).as_py()
+            for i in (self._first_named, min(self._named_width, len(header)) - 1)
         )
 
-    def _kept(self, records: list[Record]) -> list[Record]:
-        header, width = self.layout.header, self.layout.width
+    def _data_records(self, records: list[Record]) -> list[Record]:
+        """Returns the records that are data, each padded or cut to the table's width."""
+        width = self.layout.width
         kept: list[Record] = []
         for record in records:
             line, cells = record
@@ -106,41 +118,46 @@ class Body:
             if line < self.layout.first_line or not (
                 any(map(str.strip, cells)) or len(cells) == width == 1
             ):
-                if self.ragged:  # A sheet often ends in blank rows, so they count only before data.
-                    self._blank += line >= self.layout.first_line
+                # A sheet often ends in blank rows, so they count only once data follows them.
+                if self.is_sheet:
+                    self._pending_blanks += line >= self.layout.first_line
                 else:
                     counts = len(cells) > 1 or width == 1
                     self.left_out["blank"] += line >= self.layout.first_line and counts
                 continue
-            self.left_out["blank"] += self._blank
-            self._blank = 0
-            if (
-                header
-                and len(cells) > self._key
-                and cells[self._key].strip(" \ufeff") == header[self._key]
-                and [cell.strip(" \ufeff") for cell in cells[: self._least]]
-                == header[: self._least]
-            ):
-                if kept and not self._suspect and width > 2 and filled_count(kept[-1].cells) == 1:
+            self.left_out["blank"] += self._pending_blanks
+            self._pending_blanks = 0
+            if self._repeats_header(cells):
+                may_be_titled = width >= MIN_TITLED_COLUMNS and not self._possible_title
+                if may_be_titled and kept and filled_count(kept[-1].cells) == 1:
                     kept.pop()
                 self.left_out["header"] += 1
-                self._suspect = None  # It was the title above this header.
+                self._possible_title = None  # That row was this header's title.
                 continue
-            self._refuse(self._suspect)
-            self._suspect = None
+            self._refuse(self._possible_title)
+            self._possible_title = None
             if len(cells) == width:
                 kept.append(record)
             elif not any(cell.strip() for cell in cells[width:]) and (
-                self.ragged or len(cells) >= self._least
+                self.is_sheet or len(cells) >= self._named_width
             ):
                 kept.append(Record(line, (cells + [""] * width)[:width]))
             elif filled_count(cells) == 1:
-                self._suspect = record
+                self._possible_title = record
             else:
                 self._refuse(record)
         return kept
 
+    def _repeats_header(self, cells: list[str]) -> bool:
+        """Says whether a row is the header again, as where two files were joined."""
+        header, first, end = self.layout.header, self._first_named, self._named_width
+        # One cell is compared first, because that settles nearly every row.
+        if not header or len(cells) <= first or cells[first].strip(" \ufeff") != header[first]:
+            return False
+        return [cell.strip(" \ufeff") for cell in cells[:end]] == header[:end]
+
     def _refuse(self, record: Record | None, fault: str = "") -> None:
+        """Raises an error for a bad row, or only counts the row if bad rows are to be skipped."""
         if record is None:
             return
         if self.skip_bad_rows:
@@ -160,14 +177,15 @@ class Body:
 
     @property
     def _unit(self) -> str:
-        return "row" if self.ragged else "line"
+        return "row" if self.is_sheet else "line"
 
-    def _of_records(self, records: list[Record]) -> Iterator[Piece]:
+    def _pieces_of(self, records: list[Record]) -> Iterator[Piece]:
+        """Yields the records as one piece, and remembers words for a total that occur as data."""
         if records:
-            self._labels.update(
+            self._total_words_seen.update(
                 cell
-                for record in records[:1000]
-                if _TOTAL.fullmatch(cell := record.cells[self._key].strip())
+                for record in records[:MAX_LABEL_SEARCH_ROWS]
+                if _TOTAL_LABEL.fullmatch(cell := record.cells[self._first_named].strip())
             )
             columns = [
                 pa.array(cells, pa.string())
@@ -176,14 +194,15 @@ class Body:
             yield from self._piece(columns, np.array([record.line for record in records]))
 
     def _piece(self, columns: list[pa.Array], lines: Array) -> Iterator[Piece]:
-        columns = [tidied(column) for column in columns]
+        """Yields the named columns as a piece without its blank rows, unless no row is left."""
+        columns = [trimmed_cells(column) for column in columns]
         named = {
             name: column
             for name, column in zip(self.names, columns, strict=True)
             if name is not None
         }
         piece = Piece(pa.table(named), lines, self.source, self._unit)
-        if self.delimiter == "," and self.layout.header and self._least < len(columns):
+        if self.delimiter == "," and self.layout.header and self._named_width < len(columns):
             self._check_overflow(columns, lines)
         self.left_out["unnamed"] |= any(
             name is None and column.null_count < len(column)
@@ -199,36 +218,43 @@ class Body:
             yield require_short_cells(piece)
 
     def _check_overflow(self, columns: list[pa.Array], lines: Array) -> None:
-        """Cells past the last name. A spreadsheet pads the header when it saves such a file."""
-        extra = columns[self._least]
-        for row in np.flatnonzero(extra.is_valid())[:20].tolist():
+        """Refuses rows in which a decimal comma has pushed cells past the last named column.
+
+        A spreadsheet pads the header with empty names when it saves such a file, so the rows'
+        widths do not show the fault.
+        """
+        extra = columns[self._named_width]
+        is_dense = extra.null_count < len(extra) * MAX_OVERFLOW_EMPTY_SHARE
+        for row in np.flatnonzero(extra.is_valid())[:MAX_OVERFLOW_ROWS].tolist():
             cells = [column[row].as_py() or "" for column in columns]
-            usual = extra.null_count < len(extra) / 2 or looks_like_values([cells[self._least]])[0]
-            if usual and has_split_number(cells):
+            shifted = is_dense or looks_like_values([cells[self._named_width]])[0]
+            if shifted and has_split_number(cells):
                 raise decimal_comma_error(f"{self.source}, line {lines[row]}", cells)
 
 
 def _records_of(grid: Grid) -> list[Record]:
+    """Converts a block that Arrow has split into a list of records."""
     rows = zip(*(column.to_pylist() for column in grid.table.columns), strict=True)
     return [
         Record(line, list(cells)) for line, cells in zip(grid.lines.tolist(), rows, strict=True)
     ]
 
 
-def tidied(column: pa.Array) -> pa.Array:
+def trimmed_cells(column: pa.Array) -> pa.Array:
+    """Returns a text column without the spaces around its cells, and with empty cells as nulls."""
     column = pc.utf8_trim_whitespace(column)
     blank = pc.equal(pc.binary_length(column), 0)
     return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
 
 
 def require_short_cells(piece: Piece) -> Piece:
+    """Returns the piece unchanged, or raises an error if one of its cells is too long."""
     for name, column in zip(piece.table.column_names, piece.table.columns, strict=True):
-        if (
-            column.type == pa.string()
-            and (pc.max(pc.binary_length(column)).as_py() or 0) > MOST_CELL
-            and (row := pc.index(pc.greater(pc.utf8_length(column), MOST_CELL), True).as_py()) >= 0
-        ):
-            raise InputError(
-                piece.has(row, name, f"a cell past the limit of {MOST_CELL:,} characters.")
-            )
+        limit = MAX_CELL_CHARACTERS
+        # Bytes are quicker to count than characters, and a cell never has fewer of them.
+        if column.type == pa.string() and (pc.max(pc.binary_length(column)).as_py() or 0) > limit:
+            row = pc.index(pc.greater(pc.utf8_length(column), limit), True).as_py()
+            if row >= 0:
+                fault = f"a cell past the limit of {limit:,} characters."
+                raise InputError(piece.has(row, name, fault))
     return piece

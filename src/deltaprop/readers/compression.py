@@ -1,4 +1,4 @@
-"""Opens a compressed file as the bytes that it holds. Its first bytes say how, not its name."""
+"""Decompresses files. The format is recognised by a file's first bytes, and not by its name."""
 
 import bz2
 import gzip
@@ -17,11 +17,12 @@ import pyarrow as pa
 from deltaprop.errors import InputError
 from deltaprop.text import printable, quoted
 
-SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
-ZIP = b"PK\x03\x04"
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
+ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 def _only_member(file: Any) -> Any:
+    """Opens the one file in a zip archive, ignoring folders and hidden files."""
     archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX)|/$", name)]
     if len(names) != 1:
@@ -35,13 +36,21 @@ _OPENERS: dict[bytes, Any] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
-    ZIP: _only_member,
+    ZIP_SIGNATURE: _only_member,
 }
-_DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_UNPACKING_ERRORS = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @contextmanager
 def unpacked(path: Path, source: str) -> Iterator[Any]:
+    """Opens a file for reading bytes, and decompresses it on the way if it is compressed."""
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         start = file.peek(10)
@@ -52,5 +61,5 @@ def unpacked(path: Path, source: str) -> Iterator[Any]:
             return
         try:
             yield stack.enter_context(opener(file))
-        except _DAMAGE as error:
+        except _UNPACKING_ERRORS as error:
             raise InputError(f"{source} cannot be unpacked: {printable(error, 200)}.") from None

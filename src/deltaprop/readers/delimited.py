@@ -1,4 +1,4 @@
-"""Splits delimited text into cells. Arrow does well-formed blocks, and `csv` the rest."""
+"""Splits delimited text into cells. Arrow splits well-formed blocks, and `csv` splits the rest."""
 
 import codecs
 import csv
@@ -22,18 +22,39 @@ from deltaprop.arrays import Array
 from deltaprop.columns.grammar import looks_like_values, matches
 from deltaprop.errors import InputError
 from deltaprop.readers.compression import unpacked
-from deltaprop.readers.options import DELIMITERS, MOST_CELL, MOST_LINE
+from deltaprop.readers.options import DELIMITERS, MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS
 
-BLOCK = 4 << 20
+TEXT_BLOCK_CHARACTERS = 4 << 20
+"""A block of this size takes little memory, and makes the cost of each call to Arrow negligible."""
+FIRST_BLOCK_CHARACTERS = 1 << 16
+"""The first block is split in Python, so it is only as long as finding the header needs."""
+MIN_FIRST_BLOCK_LINES = 20
+"""Even if lines are very long, the header is judged against this many of them."""
+QUOTE_LOOKAHEAD_CHARACTERS = 1000
+"""Most quoted cells end within this many characters, and `csv` reads on for a longer one."""
+MAX_COINCIDENT_DELIMITERS = 5
+"""A real cell of several lines seldom mimics the table's rows with more delimiters than this."""
+MAX_DELIMITER_SEARCH_LINES = 300
+"""This many lines outnumber any title, and are quick to split with every delimiter."""
+MAX_HEADER_SEARCH_ROWS = 50
+"""Titles and remarks above a table's header seldom take more rows than this."""
+DELIMITER_SAMPLE_ROWS = 20
+"""Parsing is slow, and this many rows show which delimiter leaves the numbers whole."""
+DELIMITER_SAMPLE_COLUMNS = 200
+"""This many cells of each row keep the comparison of delimiters quick in a very wide table."""
+NO_DELIMITER = "\x1f"
+"""A file of one column is split at this control character, which text does not contain."""
 
 
 class Record(NamedTuple):
+    """Holds one row's cells and the number of the line on which the row starts."""
+
     line: int
     cells: list[str]
 
 
 class Grid(NamedTuple):
-    """Records of one width, and the line on which each starts."""
+    """Holds rows of equal width as an Arrow table, with the line on which each row starts."""
 
     lines: Array
     table: pa.Table
@@ -44,6 +65,7 @@ Block: TypeAlias = list[Record] | Grid
 
 @contextmanager
 def opened(path: Path, source: str, encoding: str | None) -> Iterator[TextIO]:
+    """Opens a file as text. Bytes that do not fit the encoding give an error with advice."""
     try:
         codec = codecs.lookup(encoding or "utf-8").name
         codec = "utf-8-sig" if codec == "utf-8" else codec
@@ -64,10 +86,13 @@ def opened(path: Path, source: str, encoding: str | None) -> Iterator[TextIO]:
 
 
 def _whole_lines(text: TextIO, size: int, source: str) -> str:
+    """Reads `size` characters, and then on to the end of the line."""
     block = text.read(size)
-    rest = text.readline(MOST_LINE)
-    if len(rest) == MOST_LINE:
-        raise InputError(f"{source} has a line past the limit of {MOST_LINE:,} characters.")
+    rest = text.readline(MAX_LINE_CHARACTERS)
+    if len(rest) == MAX_LINE_CHARACTERS:
+        raise InputError(
+            f"{source} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters."
+        )
     if "\0" in (block := block + rest):
         raise InputError(
             f"{source} holds NUL characters, so it is not a text table, or it needs "
@@ -77,7 +102,7 @@ def _whole_lines(text: TextIO, size: int, source: str) -> str:
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """It is lenient, so `_well_quoted` must check each record."""
+    """Returns a `csv` reader. It accepts faulty quoting, so `_well_quoted` checks each record."""
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -85,7 +110,10 @@ def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 @cache
 def _well_quoted(delimiter: str) -> re.Pattern[str]:
-    """A record. Spaces around a quoted cell are harmless, and so is a quote within a bare one."""
+    """Returns a pattern that matches a correctly quoted record.
+
+    Spaces around a quoted cell are allowed, and so is a quote within an unquoted cell.
+    """
     marks = " \t" if delimiter == " " else re.escape(delimiter)
     cell = rf'(?: *"(?:[^"]++|"")*+"(?: *(?![^{marks}\r\n]))?|(?! *")[^{marks}\r\n]*+)'
     return re.compile(
@@ -96,46 +124,47 @@ def _well_quoted(delimiter: str) -> re.Pattern[str]:
 
 
 def _line_count(text: str) -> int:
+    """Counts the lines of a text, whether they end in LF, CRLF or CR."""
     ends = text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
     return ends + (not text.endswith(("\n", "\r")))
 
 
 def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
-    """The first is short and a list, for finding the header in."""
-    line = 1
-    while block := _whole_lines(text, BLOCK if line > 1 else 1 << 16, source):
-        if line > 1 and block.count('"') % 2:  # It may end within a quoted cell.
-            block += _whole_lines(text, min(BLOCK // 16, 1000), source)
+    """Yields the text's rows in blocks. The first is a short list, in which to find the header."""
+    line, size = 1, FIRST_BLOCK_CHARACTERS
+    while block := _whole_lines(text, size, source):
+        if line > 1 and block.count('"') % 2:  # The block may end within a quoted cell.
+            block += _whole_lines(text, QUOTE_LOOKAHEAD_CHARACTERS, source)
         count = _line_count(block)
         if line > 1 and (grid := _grid(block, delimiter, line, count)):
             yield grid
         else:
             rest = iter(lambda: _whole_lines(text, 0, source), "")
-            least = count if line > 1 else max(count, 20)
+            min_lines = count if line > 1 else max(count, MIN_FIRST_BLOCK_LINES)
             records, count = _records(
-                chain(io.StringIO(block, newline=""), rest), delimiter, source, line, least
+                chain(io.StringIO(block, newline=""), rest), delimiter, source, line, min_lines
             )
             yield records
-        line += count
+        line, size = line + count, TEXT_BLOCK_CHARACTERS
 
 
 def _records(
-    lines: Iterator[str], delimiter: str, source: str, first: int, least: int
+    lines: Iterator[str], delimiter: str, source: str, first: int, min_lines: int
 ) -> tuple[list[Record], int]:
-    """Those that start on the first `least` lines, and how many lines they take."""
+    """Returns the records that start within `min_lines` lines, and how many lines they span."""
     pending: list[str] = []
-    again: deque[str] = deque()
+    requeued: deque[str] = deque()
 
     def recorded() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, ""):
+        while line := requeued.popleft() if requeued else next(lines, ""):
             pending.append(line)
             yield line
 
     records, done, reader = list[Record](), 0, _reader(recorded(), delimiter)
-    while done < least or again:
+    while done < min_lines or requeued:
         try:
             cells = next(reader, None)
-        except csv.Error:  # A cell is past its limit.
+        except csv.Error:  # A cell is longer than `csv` allows.
             cells = []
         if cells is None:
             break
@@ -143,11 +172,11 @@ def _records(
         if (not cells and raw.strip()) or (
             '"' in raw and _is_misquoted(raw, pending, cells, delimiter)
         ):
-            if delimiter != "\t" or len(pending[0]) > MOST_CELL:
+            if delimiter != "\t" or len(pending[0]) > MAX_CELL_CHARACTERS:
                 raise _quote_error(raw, f"{source}, line {first + done}")
             # Many programs write tabs with no quoting at all.
             cells, reader = pending[0].rstrip("\r\n").split("\t"), _reader(recorded(), delimiter)
-            again.extendleft(pending[:0:-1])
+            requeued.extendleft(pending[:0:-1])
             del pending[1:]
         records.append(Record(first + done, cells))
         done += len(pending)
@@ -156,6 +185,7 @@ def _records(
 
 
 def _is_misquoted(raw: str, lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Says whether a record's quotes are faulty, or seem to have swallowed other rows."""
     if not _well_quoted(delimiter).fullmatch(raw):
         return True
     # Two stray quotes, such as ditto marks, make one cell of all the rows between them.
@@ -169,21 +199,24 @@ def _is_misquoted(raw: str, lines: list[str], cells: list[str], delimiter: str) 
     ):
         return False
     ditto = any(_line_count(cell) > 1 and cell[:1] in delimiter + "\r\n" for cell in cells if cell)
-    return ditto or marks * (len(lines) - 1) > 5
+    return ditto or marks * (len(lines) - 1) > MAX_COINCIDENT_DELIMITERS
 
 
 def _quote_error(raw: str, place: str) -> InputError:
-    if '\\"' in raw[:MOST_CELL].partition("\n")[0]:
+    """Returns the error for a record whose quotes are faulty."""
+    if '\\"' in raw[:MAX_CELL_CHARACTERS].partition("\n")[0]:
         return InputError(
             f'{place} has a quote after a backslash (\\"). In CSV, a quote in a cell is doubled '
             '(""). Save the file without backslashes.'
         )
-    long = f"a cell past the limit of {MOST_CELL:,} characters, or " * (len(raw) > MOST_CELL)
+    long = f"a cell past the limit of {MAX_CELL_CHARACTERS:,} characters, or " * (
+        len(raw) > MAX_CELL_CHARACTERS
+    )
     return InputError(f'{place} has {long}a quote (") that is not closed or not doubled.')
 
 
 def _grid(block: str, delimiter: str, first_line: int, lines: int) -> Grid | None:
-    """None for whatever Arrow would read more leniently than `csv` does."""
+    """Splits a block with Arrow, or returns None if Arrow might be more lenient than `csv`."""
     if delimiter == " " or not delimiter.isascii() or delimiter not in block:
         return None
     if "\r" in block and block.count("\r") != block.count("\r\n"):
@@ -213,40 +246,47 @@ def _grid(block: str, delimiter: str, first_line: int, lines: int) -> Grid | Non
     for column in table.columns if table.num_rows < lines else ():
         breaks = pc.count_substring(column, "\n").to_numpy()
         marks = pc.count_substring(column, delimiter).to_numpy()
-        if ((breaks > 0) & (marks == breaks * (len(names) - 1))).any():  # See `_is_misquoted`.
+        # Such a cell may be several rows between stray quotes, which `_is_misquoted` decides.
+        if ((breaks > 0) & (marks == breaks * (len(names) - 1))).any():
             return None
         heights += breaks
     return Grid(first_line + heights.cumsum() - heights, table)
 
 
 def first_lines(text: TextIO, source: str) -> list[str]:
-    lines = re.split("[\r\n]", _whole_lines(text, 1 << 16, source))
-    return [line for line in lines if line.strip()][:300]
+    """Returns the first lines that are not blank, from which the delimiter is detected."""
+    lines = re.split("[\r\n]", _whole_lines(text, FIRST_BLOCK_CHARACTERS, source))
+    return [line for line in lines if line.strip()][:MAX_DELIMITER_SEARCH_LINES]
 
 
 def find_delimiter(lines: list[str], wanted: frozenset[str]) -> str:
-    """The one that gives the wanted names, then rows of one width, then the most numbers."""
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?', lines[0])):  # Excel's convention.
+    """Returns the delimiter that fits the lines best.
+
+    The best one reveals the most `wanted` names. Ties go to the one that gives rows of the most
+    equal width, and then to the one that gives the most numbers and dates.
+    """
+    # Excel lets a first line such as sep=; name the delimiter.
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?', lines[0])):
         return declared[1]
 
-    def merit(delimiter: str) -> tuple[float, ...]:
+    def score(delimiter: str) -> tuple[float, ...]:
         try:
             rows = [[cell.strip() for cell in row] for row in _reader(lines, delimiter)]
         except csv.Error:
             return ()
-        named = max((len(names.intersection(row)) for row in rows[:50]), default=0)
+        named = max(map(len, map(names.intersection, rows[:MAX_HEADER_SEARCH_ROWS])), default=0)
         width, count = max(
             Counter(map(len, rows)).items(), key=lambda pair: pair[::-1], default=(1, 0)
         )
         if width == 1:
             return (named,)
-        cells = [cell for row in rows[-20:] for cell in row[:200]]
+        cells = [c for row in rows[-DELIMITER_SAMPLE_ROWS:] for c in row[:DELIMITER_SAMPLE_COLUMNS]]
         return named, round(count / len(rows), 1), float(np.mean(looks_like_values(cells)))
 
     names = frozenset(name for name in wanted if not name.isdecimal())
-    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
-    # One column of numbers with decimal commas, under its name.
+    scores = {delimiter: score(delimiter) for delimiter in DELIMITERS.values()}
+    # A first line that is one wanted name means one column, whose commas are decimal commas.
     if len(names) <= 2 and lines and lines[0].strip(' "') in names:
-        return "\x1f"
-    best = max(merits, key=lambda delimiter: merits[delimiter])
-    return best if len(merits[best]) > 1 else "\x1f"
+        return NO_DELIMITER
+    best = max(scores, key=lambda delimiter: scores[delimiter])
+    return best if len(scores[best]) > 1 else NO_DELIMITER

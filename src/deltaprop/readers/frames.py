@@ -1,4 +1,4 @@
-"""Turns whatever holds a table into an Arrow table, the one form that the rest works on."""
+"""Converts frames, arrays, dicts and lists to Arrow tables, which the other modules work on."""
 
 import math
 from collections import Counter
@@ -15,15 +15,16 @@ from deltaprop.arrays import Array
 from deltaprop.columns.cells import is_list
 from deltaprop.columns.grammar import as_cell
 from deltaprop.errors import InputError
-from deltaprop.readers.options import MOST_COLUMNS
+from deltaprop.readers.options import MAX_TABLE_COLUMNS
 
 
 def as_table(
     X: Any, name: str = "X", wanted: Collection[str] | None = None
 ) -> tuple[pa.Table, bool]:
-    """The table, and whether its columns came with names. If not, they are x0, x1 and so on.
+    """Returns X as an Arrow table, and whether its columns came with names.
 
-    A column whose casefolded name is not `wanted` is left empty, so that it can do no harm.
+    Columns without names are called x0, x1 and so on. A column whose casefolded name is not
+    `wanted` is left empty, so that its cells cannot cause an error.
     """
     if sparse.issparse(X):
         raise TypeError(
@@ -40,8 +41,10 @@ def as_table(
             f"Found {name} with 0 feature(s) (shape=({len(X)}, 0)) while a minimum of 1 "
             "is required."
         )
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"{name} has {len(columns):,} columns; the limit is {MOST_COLUMNS:,}.")
+    if len(columns) > MAX_TABLE_COLUMNS:
+        raise InputError(
+            f"{name} has {len(columns):,} columns; the limit is {MAX_TABLE_COLUMNS:,}."
+        )
     names, named = names_of(labels)
     if (commonest := Counter(names).most_common(1)[0])[1] > 1:
         raise InputError(f"{name} has {commonest[1]} columns named {commonest[0]!r}.")
@@ -59,7 +62,10 @@ def as_table(
 
 
 def as_row(X: Any) -> Mapping[Any, Any] | None:
-    """If X is one row: a pandas Series indexed by names, or a dict that has a single value."""
+    """Returns X as a mapping from names to cells if it is one row, and otherwise None.
+
+    One row is a pandas Series that is indexed by names, or a dict in which some value is a scalar.
+    """
     if isinstance(X, Mapping):
         single = any(isinstance(cell, str | bytes) or not np.iterable(cell) for cell in X.values())
         return X if single else None
@@ -68,7 +74,7 @@ def as_row(X: Any) -> Mapping[Any, Any] | None:
 
 
 def single_row(X: Any) -> Mapping[Any, Any] | list[Any] | None:
-    """The cells of X, by name or by position, if it may be one row. They are not checked."""
+    """Returns the unchecked cells of X, by name or by position, or None if X is not one row."""
     if type(X) is dict:
         listed = all(type(cell) is list and len(cell) == 1 for cell in X.values())
         return {name: cell[0] for name, cell in X.items()} if listed else X
@@ -86,14 +92,14 @@ def single_row(X: Any) -> Mapping[Any, Any] | list[Any] | None:
 
 
 def like(X: Any, names: list[str], values: Array) -> Any:
-    """A table of the kind of X, with its labels. `names` are those of the columns of `values`."""
+    """Returns `values`, whose columns are called `names`, as a table of X's type and labels."""
     by_name, zeros = dict(zip(names, values.T, strict=True)), np.zeros(len(values))
 
     def columns(labels: Iterable[Any]) -> dict[Any, Array]:
         if not names_of(labels := list(labels))[1] or not {n.casefold() for n in names} & {
             str(l).casefold() for l in labels
         }:
-            return dict(zip(labels, values.T, strict=True))  # They were matched by position.
+            return dict(zip(labels, values.T, strict=True))  # The columns go by position.
         folded = {name.casefold(): by_name[name] for name in by_name.keys() - map(str, labels)}
         return {l: by_name.get(str(l), folded.get(str(l).casefold(), zeros)) for l in labels}
 
@@ -113,18 +119,19 @@ def like(X: Any, names: list[str], values: Array) -> Any:
 
 
 def names_of(labels: list[object]) -> tuple[list[str], bool]:
+    """Returns the columns' names, and whether the labels were real names and not positions."""
     named = set(labels) != set(range(len(labels)))
     return [str(label) if named else f"x{label}" for label in labels], named
 
 
 def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
+    """Returns the labels and the columns of a table of any supported type."""
     if isinstance(X, pa.Table | pa.RecordBatch):
         return list(X.column_names), X.columns
     if isinstance(X, Mapping):
         return list(X), list(X.values())
-    if nw.dependencies.is_pandas_dataframe(
-        X
-    ):  # Plain numbers need no narwhals, which takes longer.
+    if nw.dependencies.is_pandas_dataframe(X):
+        # Columns of plain numbers go straight to NumPy, which is quicker than through narwhals.
         plain = {np.dtype(np.float64), np.dtype(np.int64)}
         return list(X.columns), [
             s.to_numpy() if s.dtype in plain else nw.from_native(s, series_only=True)
@@ -152,23 +159,26 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
     return list(range(array.shape[1])), list(array.T)
 
 
-def _of_series(series: "nw.Series[Any]") -> Any:
+def _series_values(series: "nw.Series[Any]") -> Any:
+    """Returns a series as an Arrow array if it converts, and otherwise as Python objects."""
     try:
         array = series.to_arrow() if series.dtype != nw.Object else None
-        # Such as pandas' intervals and periods, which only Python can spell.
+        # Extension types, such as pandas' intervals and periods, are spelled by their own objects.
         exotic = array is None or isinstance(
             getattr(array.type, "value_type", array.type), pa.BaseExtensionType
         )
         return series.to_list() if exotic else array
-    except (pa.ArrowException, OverflowError, TypeError):  # Mixed, sparse or complex.
+    except (pa.ArrowException, OverflowError, TypeError):
+        # Arrow refuses mixed, sparse and complex columns.
         return series.to_numpy()
 
 
 def as_column(values: Any, name: str) -> pa.ChunkedArray:
+    """Returns one column as an Arrow array. Cells of mixed types become text."""
     if not isinstance(values, nw.Series | list | np.ndarray | pa.ChunkedArray | str | float | int):
         values = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(values, nw.Series):
-        values = _of_series(values)
+        values = _series_values(values)
     if isinstance(values, np.ndarray):
         if values.dtype.kind == "c":
             raise InputError(f"Complex data not supported, as in column {name!r}.")
@@ -200,6 +210,7 @@ def as_column(values: Any, name: str) -> pa.ChunkedArray:
 
 
 def _spelled_or_missing(cell: object) -> str | None:
+    """Returns a cell of a mixed column as text, or None if it is missing."""
     if isinstance(cell, dict | list | set | tuple | np.ndarray | complex):
         raise TypeError(
             "Each cell of the argument must be a string, a number or a date, not "

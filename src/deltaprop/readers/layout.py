@@ -10,29 +10,52 @@ import numpy as np
 from deltaprop.arguments import argument
 from deltaprop.columns.grammar import MISSING_WORDS, looks_like_values
 from deltaprop.errors import InputError
-from deltaprop.readers.delimited import Record
-from deltaprop.readers.options import MOST_COLUMNS, Options
+from deltaprop.readers.delimited import MAX_HEADER_SEARCH_ROWS, Record
+from deltaprop.readers.options import MAX_TABLE_COLUMNS, Options
 from deltaprop.text import quoted
+
+MAJORITY_SHARE = 0.5
+"""Where a rule asks about "most" rows or cells, it means more than this share of them."""
+MAX_LAYOUT_ROWS = 500
+"""Among this many rows the data outnumbers any title, so their usual width is the table's."""
+MAX_COMPARED_ROWS = 100
+"""A header and the rows below it, this many in all, show what each column usually holds."""
+MAX_COMPARED_COLUMNS = 100
+"""This many columns settle whether a row is a header, and keep a very wide table quick."""
+MAX_COMPARED_CELLS = 20
+"""Parsing is slow, and this many cells show whether a column holds numbers or words."""
+MAX_UNIT_ROWS = 3
+"""Data loggers write up to this many rows of units and remarks under the header."""
+MIN_UNIT_CELLS = 2
+"""Among several filled cells, one word above numbers may be a typing error, but two are units."""
+MAX_UNIT_CHARACTERS = 30
+"""Even a unit that is spelled out, such as "micrograms per cubic metre", is no longer than this."""
+MIN_NUMBERED_COLUMNS = 3
+"""A first row of only 0 and 1 is likely to be data, but 0, 1, 2 is likely to be a header."""
 
 
 @final
 @dataclass(frozen=True)
 class Layout:
+    """Describes where a table lies in its file."""
+
     first_line: int
-    """Of the data."""
+    """The data starts on this line."""
     header: list[str] | None
     width: int
     titles: int
-    """Lines with something on them, above the table."""
+    """This many lines above the table are not blank."""
     units: int = 0
-    """Rows of units under the header."""
+    """This many rows of units lie between the header and the data."""
 
 
 def filled_count(cells: list[str]) -> int:
+    """Counts the cells that are not empty."""
     return sum(map(bool, cells))
 
 
 def _trimmed(records: list[Record]) -> list[Record]:
+    """Returns the records without the spaces around their cells."""
     return [Record(line, [cell.strip() for cell in cells]) for line, cells in records]
 
 
@@ -41,56 +64,55 @@ def find_layout(
     source: str,
     options: Options,
     wanted: frozenset[str],
-    ragged: bool,
-    bare: bool,
+    is_sheet: bool,
+    headerless: bool,
     delimiter: str,
     numbered_rows: bool,
 ) -> Layout:
-    """`wanted` are names that a header would have. The rows of a sheet are `ragged`.
+    """Finds the header and the first row of data among a file's first records.
 
-    If `bare`, no header is expected, so a first row of numbers is data, whatever they are. R writes
-    `numbered_rows`, which start with a number in quotes.
+    `wanted` holds names that a header would have. If the file is expected to be `headerless`, a
+    first row of numbers is data, whatever the numbers are. `numbered_rows` says that each row
+    starts with a number in quotes, as R writes them.
     """
-    rows = [
-        row
-        for row in _trimmed([row for row in head if row.line > (options.skip or 0)][:500])
-        if any(row.cells)
-    ]
+    unskipped = [row for row in head if row.line > (options.skip or 0)]
+    rows = [row for row in _trimmed(unskipped[:MAX_LAYOUT_ROWS]) if any(row.cells)]
     if not rows:
         raise InputError(f"{source} has no rows.")
-    if logged := rows[0].cells[0] == "TOA5" and len(rows) > 1:  # A Campbell logger's own line.
+    # A Campbell data logger describes itself on a line above the header.
+    if logged := rows[0].cells[0] == "TOA5" and len(rows) > 1:
         rows = rows[1:]
     widths = Counter(len(row.cells) for row in rows)
-    width = max(widths) if ragged else max(widths, key=lambda each: (widths[each], each))
-    if max(width, len(rows[0].cells)) > MOST_COLUMNS:
-        raise InputError(f"{source} has more than the limit of {MOST_COLUMNS:,} columns.")
+    width = max(widths) if is_sheet else max(widths, key=lambda each: (widths[each], each))
+    if max(width, len(rows[0].cells)) > MAX_TABLE_COLUMNS:
+        raise InputError(f"{source} has more than the limit of {MAX_TABLE_COLUMNS:,} columns.")
     usual = int(np.median([filled_count(row.cells) for row in rows]))
     names = {name for name in wanted if not name.isdecimal()}
     matches = [
-        len(names.intersection(row.cells)) * (filled_count(row.cells) > usual / 2)
-        for row in rows[:50]
+        len(names.intersection(row.cells)) * (filled_count(row.cells) > usual * MAJORITY_SHARE)
+        for row in rows[:MAX_HEADER_SEARCH_ROWS]
     ]
     start = 0
     numbers_first = (
         len(rows[0].cells) == width and looks_like_values([*filter(None, rows[0].cells)]).all()
     )
-    if options.skip is None and not (bare and numbers_first):
+    if options.skip is None and not (headerless and numbers_first):
         fitting = (
             i
             for i, row in enumerate(rows)
-            if filled_count(row.cells) > usual / 2
-            and (ragged or len(row.cells) >= width or filled_count(row.cells) >= usual)
+            if filled_count(row.cells) > usual * MAJORITY_SHARE
+            and (is_sheet or len(row.cells) >= width or filled_count(row.cells) >= usual)
         )
         start = int(np.argmax(matches)) if any(matches) else next(fitting, 0)
-    first, below = rows[start], [row.cells for row in rows[start + 1 : start + 100]]
+    first, below = rows[start], [row.cells for row in rows[start + 1 : start + MAX_COMPARED_ROWS]]
     header = options.header
     if header is None:
         header = (
             any(matches[start : start + 1])
-            or (not bare and _is_numbered_header(first.cells, wanted))
+            or (not headerless and _is_numbered_header(first.cells, wanted))
             or _is_header(first.cells, below)
         )
-    if start and not header and len(rows[start - 1].cells) == width - 1 > 1 and not ragged:
+    if start and not header and len(rows[start - 1].cells) == width - 1 > 1 and not is_sheet:
         header, start = True, start - 1
         first, below = rows[start], [first.cells, *below]
     if start and not header and filled_count(rows[start - 1].cells) > 1:
@@ -103,25 +125,26 @@ def find_layout(
         )
     if not header:
         return Layout(first.line, None, width, start)
-    cells = first.cells + [""] * (width - len(first.cells) if ragged else 0)
-    if not ragged and sum(filled_count(row[len(cells) :]) > 0 for row in below) > len(below) / 2:
+    cells = first.cells + [""] * (width - len(first.cells) if is_sheet else 0)
+    overlong = sum(any(row[len(cells) :]) for row in below)
+    if not is_sheet and overlong > len(below) * MAJORITY_SHARE:
         if delimiter == "," and not numbered_rows and has_split_number(below[0]):
             raise decimal_comma_error(f"{source}, line {rows[start + 1].line}", below[0])
-        if {len(row) for row in below} == {len(cells) + 1} and len(
-            {row[0] for row in below}
-        ) == len(below):
-            cells = ["", *cells]  # R's write.table has no name for the rows' names.
+        has_row_names = len({row[0] for row in below}) == len(below)
+        if has_row_names and {len(row) for row in below} == {len(cells) + 1}:
+            cells = ["", *cells]  # R's write.table gives the column of row names no header.
     units = _unit_rows(below)
     last = rows[start + units].line
     return Layout(last + 1, cells, len(cells), start + logged, units)
 
 
 def has_split_number(cells: list[str]) -> bool:
-    """Whether two neighbours could be the halves of one number."""
+    """Says whether two neighbouring cells could be the halves of one number."""
     return bool(re.search(r"(?:^|\0)[-+]?[\d.]*\d\0\d+%?(?:\0|$)", "\0".join(cells)))
 
 
 def decimal_comma_error(place: str, cells: list[str]) -> InputError:
+    """Returns the error for a row in which a comma seems to have split a number."""
     return InputError(
         f"{place} has more cells than the header has names: {quoted(','.join(cells))}. A decimal "
         "comma, or one between thousands, may have split a number. Put such numbers in quotes, or "
@@ -129,8 +152,11 @@ def decimal_comma_error(place: str, cells: list[str]) -> InputError:
     )
 
 
-def told_apart(names: list[str]) -> tuple[list[str], list[str]]:
-    """A name's second column gets .1, as in pandas. Also gives what to say of that."""
+def unique_names(names: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Returns the names made unique, and the old and new name of each column that was renamed.
+
+    As in pandas, the second column of a name gets the suffix .1, and the third gets .2.
+    """
     taken, seen, result = set(names), Counter[str](), []
     for name in names:
         new = name
@@ -140,46 +166,39 @@ def told_apart(names: list[str]) -> tuple[list[str], list[str]]:
         seen[name] += 1
         taken.add(new)
         result.append(new)
-    renamed = [(old, new) for old, new in zip(names, result, strict=True) if old != new]
-    return result, [
-        f"Several columns are named {quoted(old)}, so one is read as {quoted(new)}."
-        for old, new in renamed[:5]
-    ]
+    return result, [(old, new) for old, new in zip(names, result, strict=True) if old != new]
 
 
 def _unit_rows(rows: list[list[str]]) -> int:
-    """How many of the first have words where numbers follow, and nothing that the data has."""
-    data = rows[3:23]
+    """Counts the rows of units at the start of `rows`.
+
+    A row of units has short words above columns of numbers, and shares no cell with the data.
+    """
+    data = rows[MAX_UNIT_ROWS:][:MAX_COMPARED_CELLS]
     if len(data) < 2 or len({len(row) for row in data}) > 1:
         return 0
     columns = [
         [cell for cell in cells if cell.lower() not in MISSING_WORDS]
         for cells in zip(*data, strict=True)
     ]
-    for count, row in enumerate(rows[:3]):
-        filled = [
-            (cell, below)
-            for cell, below in zip(row, columns, strict=False)
-            if cell.lower() not in MISSING_WORDS
-        ]
-        if (
-            len(row) != len(data[0])
-            or not filled
-            or looks_like_values([cell for cell, _ in filled]).any()
-        ):
+    for count, row in enumerate(rows[:MAX_UNIT_ROWS]):
+        pairs = zip(row, columns, strict=False)
+        filled = [(cell, below) for cell, below in pairs if cell.lower() not in MISSING_WORDS]
+        has_values = looks_like_values([cell for cell, _ in filled]).any()
+        if len(row) != len(data[0]) or not filled or has_values:
             return count
         units = sum(bool(below) and looks_like_values(below).all() for _, below in filled)
-        if units < min(2, len(filled)) or any(
-            cell in below or len(cell) > 30 for cell, below in filled
+        if units < min(MIN_UNIT_CELLS, len(filled)) or any(
+            cell in below or len(cell) > MAX_UNIT_CHARACTERS for cell, below in filled
         ):
             return count
-    return 3
+    return MAX_UNIT_ROWS
 
 
 def _is_numbered_header(first: list[str], wanted: frozenset[str]) -> bool:
-    """0, 1, 2 … as pandas writes, or years with a wanted one among them."""
+    """Says whether a row of numbers is a header: 0, 1, 2 and so on, or years with a wanted one."""
     filled = [cell for cell in first if cell]
-    if len(filled) > 2 and filled == [str(i) for i in range(len(filled))]:
+    if len(filled) >= MIN_NUMBERED_COLUMNS and filled == [str(i) for i in range(len(filled))]:
         return True
     return len(set(filled)) == len(filled) and any(
         name.isdecimal() and int(name) >= len(first) and name in first for name in wanted
@@ -187,12 +206,14 @@ def _is_numbered_header(first: list[str], wanted: frozenset[str]) -> bool:
 
 
 def _is_header(first: list[str], below: list[list[str]]) -> bool:
+    """Says whether the first row differs from the rows below it in the way that names would."""
     columns = [
         [row[i] for row in below if i < len(row) and row[i].lower() not in MISSING_WORDS]
-        for i in range(min(len(first), 100))
+        for i in range(min(len(first), MAX_COMPARED_COLUMNS))
     ]
+    samples = enumerate(cells[:MAX_COMPARED_CELLS] for cells in columns)
     valued = [
-        i for i, cells in enumerate(columns) if cells and looks_like_values(cells[:20]).mean() > 0.5
+        i for i, cells in samples if cells and looks_like_values(cells).mean() > MAJORITY_SHARE
     ]
     above = [first[i] for i in valued if first[i].lower() not in MISSING_WORDS]
     if above:

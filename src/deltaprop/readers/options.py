@@ -1,4 +1,4 @@
-"""How to split a file into cells: what the user said, and what new data inherits from training."""
+"""The options for splitting a file into cells, and those that a model keeps from training."""
 
 import codecs
 from dataclasses import dataclass
@@ -12,16 +12,21 @@ from deltaprop.columns.numeric import Style
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
-MOST_COLUMNS = 10_000
-MOST_CELL = 100_000
-MOST_LINE = 16 << 20
+MAX_TABLE_COLUMNS = 10_000
+"""Each column has its own statistics in memory, and a wider table is usually a misread one."""
+MAX_CELL_CHARACTERS = 100_000
+"""This holds a long article, and is below the 131,072 at which Python's `csv` module gives up."""
+MAX_LINE_CHARACTERS = 16 << 20
+"""This allows the widest table, yet keeps a file with no line breaks from filling the memory."""
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
 
 @final
 @dataclass(frozen=True)
 class Options:
-    """The command's flags of the same names. None leaves it to the file."""
+    """Holds the command's flags of the same names. An option that is None is detected from the
+    file.
+    """
 
     encoding: str | None = None
     delimiter: str | None = None
@@ -43,18 +48,18 @@ class Options:
 def split_reading(
     decimal: Any = None, dates: Any = None, missing: Any = None, **options: Any
 ) -> tuple[Options, Conventions]:
-    """The user's arguments for a file: those for its cells' bounds, and those for their meaning."""
+    """Splits the user's arguments into options that find cells and conventions that parse them."""
     return Options(**options), Conventions.checked(decimal, dates, missing)
 
 
 @final
 class Origin(msgspec.Struct, frozen=True):
-    """What a model remembers of where its training data came from."""
+    """Records how a model's training file was read, so that new files are read the same way."""
 
     target: str | None = None
     target_style: Style = Style()
     names: tuple[str, ...] = ()
-    """All the file's columns, in order."""
+    """These are the names of all the training file's columns, in order."""
     header: bool = True
     encoding: str | None = None
     sheet: str | None = None
@@ -64,6 +69,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 def _check_encoding(encoding: str | None) -> None:
+    """Raises an error unless Python knows a text encoding of this name."""
     try:
         "".encode(codecs.lookup("utf-8" if encoding is None else encoding).name)
     except LookupError:

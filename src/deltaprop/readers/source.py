@@ -1,4 +1,4 @@
-"""A file or a folder of files, as pieces that can be gone through again and again."""
+"""Reads a file or a folder of files as pieces, as many times as the caller needs."""
 
 import os
 import shutil
@@ -27,20 +27,15 @@ from deltaprop.readers.text_file import TextFile
 from deltaprop.readers.typed_file import TypedFile
 from deltaprop.text import printable, quoted
 
-_TYPED = (".parquet", ".pq", ".feather", ".arrow")
-SUFFIXES: tuple[str, ...] = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".data",
-    ".dat",
-    ".xlsx",
-    ".xls",
-    ".ods",
-    *_TYPED,
-)
-SUFFIXES += compression.SUFFIXES
-_LEFT_OUT = {
+_TYPED_SUFFIXES = (".parquet", ".pq", ".feather", ".arrow")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".xlsx", ".xls", ".ods")
+SUFFIXES = (*_TEXT_SUFFIXES, *_TYPED_SUFFIXES, *compression.COMPRESSED_SUFFIXES)
+"""The files of a folder are read if their names end in one of these."""
+MAX_RENAMING_NOTES = 5
+"""This many notes show how repeated names were changed, and more would bury the other notes."""
+MAX_LISTED_NAMES = 12
+"""This many column names fit in about two lines of an error message."""
+_LEFT_OUT_NOTES = {
     "title": "Lines passed over above the table: {:,}.",
     "units": "Rows of units passed over under the header: {:,}.",
     "header": "Repeated headers passed over: {:,}.",
@@ -50,15 +45,19 @@ _LEFT_OUT = {
 }
 
 
-class _Copy(type(Path())):  # type: ignore[misc]
-    """Of a temporary file, which goes with its last reader. Windows cannot remove it sooner."""
+class _TemporaryPath(type(Path())):  # type: ignore[misc]
+    """Names a temporary file that is removed when the last reference to this path is dropped.
+
+    Windows cannot remove the file any sooner, while a reader may have it open.
+    """
 
 
 @contextmanager
 def closing_on_failure() -> Iterator[None]:
-    """A traceback holds the readers that were at work, and so their open files.
+    """Closes the readers' files when an error passes through, by clearing its traceback's frames.
 
-    Windows would let nobody mend or remove those while a notebook keeps the error.
+    A traceback holds the readers that were at work, and so their open files. Windows would let
+    nobody mend or remove those files while a notebook keeps the error.
     """
     try:
         yield
@@ -72,16 +71,17 @@ def closing_on_failure() -> Iterator[None]:
 
 @final
 class Source:
-    """The path "-" is standard input. `wanted` names help to find the header.
+    """Reads a file, a folder of files, or standard input if the path is "-".
 
-    A last row that begins with one of its column's `levels`, such as "Average", is no total.
+    `wanted` holds names that help to find the header. A last row that begins with one of its
+    column's known `levels`, such as "Average", is read as data and not as a total.
     """
 
     def __init__(
         self,
         path: PathLike,
         options: Options,
-        earlier: Origin,
+        origin: Origin,
         wanted: frozenset[str],
         levels: Levels | None = None,
     ) -> None:
@@ -91,13 +91,15 @@ class Source:
         self.options, self.paths = options, self._paths(Path(path))
         folder = Path(path).is_dir()
         self._files = [
-            _open(each, printable(each) if folder else self.name, options, earlier, wanted)
+            _open(each, printable(each) if folder else self.name, options, origin, wanted)
             for each in self.paths
         ]
         first = self._files[0]
         self.names, self.has_header, self.delimiter = first.names, first.has_header, first.delimiter
         self.wanted = set(self.names)
-        """A piece may lack the other columns."""
+        """The caller needs these columns, and a piece may lack the others."""
+        self.repeated_names = {old for old, _ in first.renamed}
+        """More than one column of the file had each of these names."""
         self.is_typed = isinstance(first, TypedFile)
         self.description = first.description + (f", {len(self._files):,} files" if folder else "")
         for each, file in zip(self.paths, self._files, strict=True):
@@ -114,11 +116,12 @@ class Source:
                 )
 
     def pieces(self) -> Iterator[Piece]:
+        """Yields all rows from the start, in pieces."""
         for file in self._files:
             yield from file.pieces(self._levels, self.wanted)
 
     def common_type(self, name: str) -> pa.DataType:
-        """One that holds the column's cells from every file. Text does, if no other will."""
+        """Returns a type that holds the column's cells from every file, which is text at worst."""
         schemas = [pa.schema({name: file.types[name]}) for file in self._files]
         first = schemas[0].types[0]
         if len(set(schemas)) == 1:
@@ -127,7 +130,7 @@ class Source:
             widest = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         except pa.ArrowException:
             return pa.string()
-        # Long identifiers fit no float, so only the cells can tell.
+        # A float cannot hold long integers exactly, so each type is tried on the cells.
         for dtype in (first, widest) if pa.types.is_integer(first) else (widest,):
             with suppress(pa.ArrowException):
                 for piece in self.pieces():
@@ -136,24 +139,25 @@ class Source:
         return pa.string()
 
     def left_out(self) -> Counter[str]:
-        """In the last pass."""
+        """Counts what the last pass through the files left out, by the reason."""
         return sum((file.left_out for file in self._files), Counter[str]())
 
     def notes(self) -> list[str]:
-        """What the last pass left out."""
+        """Returns notes for the user on what the last pass left out or renamed."""
         counts = self.left_out()
         ignored = [
             f"Files that are not read: {len(self._ignored):,}, such as {quoted(name)}."
             for name in self._ignored[:1]
         ]
-        return (
-            ignored
-            + self._files[0].messages
-            + [text.format(counts[key]) for key, text in _LEFT_OUT.items() if counts[key]]
-        )
+        renamed = [
+            f"Several columns are named {quoted(old)}, so one is read as {quoted(new)}."
+            for old, new in self._files[0].renamed[:MAX_RENAMING_NOTES]
+        ]
+        omitted = [text.format(counts[key]) for key, text in _LEFT_OUT_NOTES.items() if counts[key]]
+        return ignored + renamed + self._files[0].messages + omitted
 
     def column(self, given: object, purpose: str) -> str:
-        """The column with this name, in any case, or failing that this position."""
+        """Returns the name of the column that is `given` by name, in any case, or by position."""
         name = str(given).strip()
         if name in self.names:
             return name
@@ -161,25 +165,20 @@ class Source:
             return alike[0]
         if name.isdecimal() and int(name) < len(self.names):
             return self.names[int(name)]
-        known = (
-            " Its columns are "
-            f"{', '.join(map(quoted, self.names[:12]))}{', …' * (len(self.names) > 12)}."
-        )
+        listed = ", ".join(map(quoted, self.names[:MAX_LISTED_NAMES]))
+        known = f" Its columns are {listed}{', …' * (len(self.names) > MAX_LISTED_NAMES)}."
         raise InputError(
             f"{self.name} has no column {quoted(name)} for "
             f"{purpose}.{checks.suggestion(name, self.names) or known}"
         )
 
     def columns(self, given: Iterable[object], purpose: str) -> list[str]:
-        """Each entry is one column, or several with commas between them."""
-        parts = (
-            part
-            for each in given
-            for part in ([each] if str(each).strip() in self.names else str(each).split(","))
-        )
-        return list(dict.fromkeys(self.column(part, purpose) for part in parts))
+        """Returns the names of the `given` columns. An entry may list several, with commas."""
+        lists = ([c] if str(c).strip() in self.names else str(c).split(",") for c in given)
+        return list(dict.fromkeys(self.column(part, purpose) for parts in lists for part in parts))
 
     def _paths(self, path: Path) -> list[Path]:
+        """Returns the files to read: a folder's tables, the file itself, or a copy of a pipe."""
         if path.is_dir():
             paths = []
             for each in sorted(filter(Path.is_file, path.rglob("*"))):
@@ -195,9 +194,10 @@ class Source:
             return paths
         if str(path) != "-" and (path.is_file() or not path.exists()):
             return [path]
-        # A pipe can be read only once. Windows cannot open a file again while it is being written.
+        # A pipe can be read only once, so it is copied to a file. The copy is closed before it
+        # is read, because Windows cannot open a file again while it is being written.
         handle, name = tempfile.mkstemp()
-        weakref.finalize(copied := _Copy(name), Path(name).unlink, missing_ok=True)
+        weakref.finalize(copied := _TemporaryPath(name), Path(name).unlink, missing_ok=True)
         with (
             os.fdopen(handle, "wb") as copy,
             sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe,
@@ -207,10 +207,13 @@ class Source:
 
 
 def _open(
-    path: Path, source: str, options: Options, earlier: Origin, wanted: frozenset[str]
+    path: Path, source: str, options: Options, origin: Origin, wanted: frozenset[str]
 ) -> TextFile | TypedFile:
+    """Returns the reader for a file's format."""
     with path.open("rb") as file:
         start = file.read(8)
-    if start.startswith((b"PAR1\x15", b"ARROW1\0\0")) or path.suffix in _TYPED:
-        return TypedFile(path, source, start.startswith(b"ARROW1") or path.suffix in _TYPED[2:])
-    return TextFile(path, source, is_workbook(path, start), options, earlier, wanted)
+    if start.startswith((b"PAR1\x15", b"ARROW1\0\0")) or path.suffix in _TYPED_SUFFIXES:
+        return TypedFile(
+            path, source, start.startswith(b"ARROW1") or path.suffix in _TYPED_SUFFIXES[2:]
+        )
+    return TextFile(path, source, is_workbook(path, start), options, origin, wanted)

@@ -1,4 +1,4 @@
-"""A file whose cells are all text: delimited, or a sheet."""
+"""Reads a file whose cells are all taken as text: delimited text, or a workbook's sheet."""
 
 import re
 from collections import Counter
@@ -17,25 +17,30 @@ from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
 from deltaprop.readers import delimited
 from deltaprop.readers.body import Body, Levels
-from deltaprop.readers.layout import filled_count, find_layout, told_apart
+from deltaprop.readers.layout import MAJORITY_SHARE, filled_count, find_layout, unique_names
 from deltaprop.readers.options import DELIMITERS, Options, Origin
 from deltaprop.readers.sheets import Sheet
+
+MAX_MEAN_RELATIVE_ERROR = 1e-9
+"""Sums of float64 numbers that are taken in different orders agree more closely than this."""
 
 
 @final
 class TextFile:
+    """Detects a file's delimiter and header when it is created, and then yields its pieces."""
+
     def __init__(
         self,
         path: Path,
         source: str,
         is_sheet: bool,
         options: Options,
-        earlier: Origin,
+        origin: Origin,
         wanted: frozenset[str],
     ) -> None:
         self._path, self._source, self._options = path, source, options
-        self._encoding, numbered = options.encoding or earlier.encoding, False
-        self._sheet = Sheet(path, source, options.sheet, earlier.sheet) if is_sheet else None
+        self._encoding, numbered = options.encoding or origin.encoding, False
+        self._sheet = Sheet(path, source, options.sheet, origin.sheet) if is_sheet else None
         self.delimiter = DELIMITERS.get(options.delimiter or "", options.delimiter or "")
         if not is_sheet:
             with delimited.opened(path, source, self._encoding) as text:
@@ -45,14 +50,14 @@ class TextFile:
         with closing(self._blocks()) as blocks:
             records = next(blocks, [])
         assert isinstance(records, list)
-        bare = options.header is False or not earlier.header
+        headerless = options.header is False or not origin.header
         self._layout = layout = find_layout(
-            records, source, options, wanted, is_sheet, bare, self.delimiter, numbered
+            records, source, options, wanted, is_sheet, headerless, self.delimiter, numbered
         )
         self.has_header = layout.header is not None
-        header, self.messages = told_apart(layout.header or [])
-        self.messages += self._sheet.notes if self._sheet else []
-        self._names = [name or None for name in header] or self._positions(earlier)
+        header, self.renamed = unique_names(layout.header or [])
+        self.messages = self._sheet.notes if self._sheet else []
+        self._names = [name or None for name in header] or self._names_by_position(origin)
         self.names = [name for name in self._names if name is not None]
         self.types = dict.fromkeys(self.names, pa.string())
         self.left_out: Counter[str] = Counter()
@@ -64,28 +69,33 @@ class TextFile:
             "" if self.has_header else ", no header, so columns are numbered from 0"
         )
 
-    def _positions(self, earlier: Origin) -> list[str | None]:
-        """New data with no header has the training file's columns, with or without the target."""
+    def _names_by_position(self, origin: Origin) -> list[str | None]:
+        """Names the columns of a file that has no header.
+
+        In training they are numbered. New data has the training file's columns, with or without the
+        target.
+        """
         width = self._layout.width
-        if not earlier.names:
+        if not origin.names:
             return [str(position) for position in range(width)]
         for names in (
-            list(earlier.names),
-            [name for name in earlier.names if name != earlier.target],
+            list(origin.names),
+            [name for name in origin.names if name != origin.target],
         ):
-            if len(names) == width and (not earlier.header or self._options.header is False):
+            if len(names) == width and (not origin.header or self._options.header is False):
                 return list(names)
-        if earlier.header and self._options.header is None:
+        if origin.header and self._options.header is None:
             raise InputError(
                 f"{self._source} has no header that names the model's columns. "
                 f"If they are in the training file's order, give {argument('header', False)}."
             )
         raise InputError(
             f"{self._source} has no header and {width} columns, but the training file had "
-            f"{len(earlier.names)}, with the target."
+            f"{len(origin.names)}, with the target."
         )
 
     def _blocks(self) -> Generator[delimited.Block, None, None]:
+        """Yields all the file's rows in blocks, including any titles and the header."""
         if self._sheet:
             yield from self._sheet.blocks()
             return
@@ -93,20 +103,24 @@ class TextFile:
             yield from delimited.blocks(text, self._source, self.delimiter)
 
     def pieces(self, levels: Levels, wanted: Collection[str]) -> Iterator[Piece]:
-        """All columns are read, `wanted` or not, since they must be split anyway."""
+        """Yields the data in pieces, with all columns, since even unwanted ones must be split."""
         body = self._body(levels)
         body.holds_means = self._holds_means
         yield from body.pieces(self._blocks())
         self.left_out = body.left_out + Counter(title=self._layout.titles, units=self._layout.units)
 
     def _body(self, levels: Levels) -> Body:
-        ragged, skipping = self._sheet is not None, self._options.skip_bad_rows
+        """Returns a new filter for one pass through the file's rows."""
+        is_sheet, skipping = self._sheet is not None, self._options.skip_bad_rows
         return Body(
-            self._source, self._layout, self._names, ragged, skipping, levels, self.delimiter
+            self._source, self._layout, self._names, is_sheet, skipping, levels, self.delimiter
         )
 
     def _holds_means(self, record: delimited.Record) -> bool:
-        """It reads the file again. Few end in a row that may."""
+        """Says whether most of a row's numbers are the means of the rows above it.
+
+        This reads the file again, which is acceptable because few files end in such a row.
+        """
         given = {n: c.strip() for n, c in zip(self._names, record.cells, strict=True) if n}
         sums = {(name, form): np.zeros(2) for name in given for form in DECIMALS}
         for piece in self._body({}).pieces(self._blocks()):
@@ -118,6 +132,8 @@ class TextFile:
         for (name, form), (whole, count) in sums.items():
             if count and not np.isnan(value := form.parse(pa.array([given[name]]))[0]):
                 rounding = 10.0 ** -len(re.sub(r"\D", "", given[name].partition(form.name)[2])) / 2
-                near = abs(value - whole / count) <= rounding + 1e-9 * abs(value)
+                near = abs(value - whole / count) <= rounding + MAX_MEAN_RELATIVE_ERROR * abs(value)
                 fits[name] = fits.get(name, False) or near
-        return sum(fits.values()) > len(fits) / 2 if fits else filled_count(record.cells) == 1
+        if not fits:
+            return filled_count(record.cells) == 1
+        return sum(fits.values()) > len(fits) * MAJORITY_SHARE

@@ -1,4 +1,4 @@
-"""Writes results a piece at a time. No text becomes a formula or an escape code."""
+"""Writes results one piece at a time, so that no text can act as a formula or an escape code."""
 
 import gzip
 import json
@@ -16,10 +16,13 @@ import pyarrow.parquet
 
 from deltaprop.columns.grammar import matches, spelled
 from deltaprop.errors import InputError
-from deltaprop.readers.sheets import MOST_ROWS
+from deltaprop.readers.sheets import MAX_SHEET_ROWS
 from deltaprop.text import printable, quoted
 
-MOST_SHEET_CELL = 32_767
+MAX_SHEET_CELL_CHARACTERS = 32_767
+"""Excel allows this many characters in a cell."""
+MAX_SHEET_DIGITS = 15
+"""Excel keeps this many digits of a number, so a longer one is written as text."""
 _FORMULA = re.compile(r"(?![-+][\d.,]*(?:[eE][-+]?\d+)?%?$)\s*[-+=@＝＋－＠]|[\t\r]")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -27,7 +30,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 def write_tables(
     tables: Iterable[pa.Table], file: IO[bytes], name: str, to_terminal: bool = False
 ) -> None:
-    """In the format that the name ends in; CSV by default.
+    """Writes the tables as one, in the format that `name` ends in, or else as CSV.
 
     There must be at least one table. For Parquet, all must have the same types.
     """
@@ -56,7 +59,7 @@ def write_tables(
     file.write((delimiter.join(header.to_pylist()) + "\n").encode())
     for table in tables:
         columns = [_cells(c.combine_chunks(), delimiter, to_terminal) for c in table.columns]
-        if len(columns) == 1:  # A blank line would be no row.
+        if len(columns) == 1:  # An empty cell is quoted, because readers skip a blank line.
             columns = [pc.if_else(pc.equal(columns[0], ""), '""', columns[0])]
         lines = pc.binary_join_element_wise(*columns, delimiter)
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
@@ -65,7 +68,7 @@ def write_tables(
 
 
 def _cells(column: pa.Array, delimiter: str, to_terminal: bool) -> pa.Array:
-    """As delimited text has them."""
+    """Returns a column's cells as they are written in delimited text, quoted where needed."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, None)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
@@ -79,13 +82,14 @@ def _cells(column: pa.Array, delimiter: str, to_terminal: bool) -> pa.Array:
     column = column.fill_null("")
     suspect = "[^ -~]|^\\s*[-+=@]" if to_terminal else "^[\\s\\pZ]*[-+=@＝＋－＠]|^[\t\r]"
     if (odd := matches(column, suspect)).any():
-        inert = [_inert(cell, to_terminal) for cell in column.filter(odd).to_pylist()]
+        inert = [_escaped(cell, to_terminal) for cell in column.filter(odd).to_pylist()]
         column = pc.replace_with_mask(column, odd, pa.array(inert))
     doubled = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
     return pc.if_else(matches(column, f'["\r\n{delimiter}]'), doubled, column)
 
 
 def _rows(tables: Iterable[pa.Table]) -> Iterator[list[Any]]:
+    """Yields each row as a list, with None in place of a number that is not finite."""
     for table in tables:
         for row in zip(*(column.to_pylist() for column in table.columns), strict=True):
             yield [
@@ -94,13 +98,14 @@ def _rows(tables: Iterable[pa.Table]) -> Iterator[list[Any]]:
             ]
 
 
-def _inert(text: str, to_terminal: bool) -> str:
-    """A spreadsheet shows text that starts with an apostrophe as it is."""
+def _escaped(text: str, to_terminal: bool) -> str:
+    """Returns text made safe to show. A leading apostrophe stops a spreadsheet running it."""
     text = printable(text) if to_terminal and not text.isprintable() else text
     return "'" + text if _FORMULA.match(text) else text
 
 
 def _write_sheet(names: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -> None:
+    """Writes the rows as an xlsx workbook of one sheet."""
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
@@ -109,10 +114,11 @@ def _write_sheet(names: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -
 
     def as_text(value: object, place: int) -> Any:
         text = _NOT_XML.sub(lambda found: printable(found[0]), spelled(value))
-        if len(text) > MOST_SHEET_CELL:
+        if len(text) > MAX_SHEET_CELL_CHARACTERS:
             raise InputError(
                 f"Row {number:,} of column {quoted(names[place])} has {len(text):,} characters, "
-                f"but a sheet's cell holds at most {MOST_SHEET_CELL:,}. Write CSV or Parquet."
+                f"but a sheet's cell holds at most {MAX_SHEET_CELL_CHARACTERS:,}. "
+                "Write CSV or Parquet."
             )
         cell = WriteOnlyCell(sheet, text)
         cell.data_type = "s"
@@ -120,15 +126,17 @@ def _write_sheet(names: list[str], rows: Iterator[list[Any]], file: IO[bytes]) -
 
     with closing(sheet):
         for number, row in enumerate(chain([names], rows)):
-            if number >= MOST_ROWS:
-                raise InputError(f"A sheet holds at most {MOST_ROWS:,} rows. Write CSV or Parquet.")
+            if number >= MAX_SHEET_ROWS:
+                raise InputError(
+                    f"A sheet holds at most {MAX_SHEET_ROWS:,} rows. Write CSV or Parquet."
+                )
             sheet.append(
                 [
                     cell
                     if cell is None
                     or isinstance(cell, float)
-                    or (isinstance(cell, Decimal) and len(cell.as_tuple().digits) <= 15)
-                    or (isinstance(cell, int) and abs(cell) < 1e15)
+                    or (isinstance(cell, Decimal) and len(cell.as_tuple()[1]) <= MAX_SHEET_DIGITS)
+                    or (isinstance(cell, int) and abs(cell) < 10**MAX_SHEET_DIGITS)
                     else as_text(cell, place)
                     for place, cell in enumerate(row)
                 ]
