@@ -9,7 +9,7 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
 from deltaprop.columns.context import Context
 from deltaprop.columns.number import Number
-from deltaprop.columns.numeric import NumericStatistics, Style
+from deltaprop.columns.numeric import MAX_PLAIN_VALUE, NumericStatistics, Style
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
 
@@ -24,20 +24,9 @@ class Exposure(Number, frozen=True, tag="exposure"):
         return Number
 
     @classmethod
-    def claims(cls, statistics: NumericStatistics) -> bool:
-        """Only a column that the user names is one."""
-        return False
-
-    @classmethod
-    def check_unclaimed(cls, statistics: NumericStatistics, context: Context) -> None:
-        pass
-
-    @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
-        notation = statistics.notation
-        if not statistics.parts:
-            raise notation.refusal(cls.noun, could_be_levels=False)
-        return cls(name, "multiplies the rate", cls.settle(notation, context, Style())[1])
+        _, style = cls.settle(statistics.notation, context, Style())
+        return cls(name, "multiplies the rate", style)
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return self
@@ -51,7 +40,7 @@ class Exposure(Number, frozen=True, tag="exposure"):
 
     def encode(self, cells: Cells) -> list[Array]:
         values = self.values(cells)
-        if not (sound := (values >= 0) & (values < 1e30)).all():
+        if not (sound := (values >= 0) & (values < MAX_PLAIN_VALUE)).all():
             row = int(np.argmin(sound))
             cell = cells.piece.table[self.name][row].as_py()
             found = cells.piece.has(row, self.name, "nothing" if cell is None else quoted(cell))
