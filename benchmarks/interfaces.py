@@ -25,8 +25,10 @@ from tables import print_header, print_row
 
 import deltaprop
 from deltaprop.readers.options import split_reading
-from deltaprop.tabular.averaging import mean_output
-from deltaprop.tabular.files import TrainingFile
+from deltaprop.tabular.data.file import TrainingFile
+from deltaprop.tabular.data.roles import RoleArguments
+from deltaprop.tabular.data.schema import read_schema
+from deltaprop.tabular.members.averaging import mean_output
 
 WORDS = ["shop", "town", "brand"]
 SIZES = (1, 100, 100_000)
@@ -162,7 +164,8 @@ def reading(folder: Path) -> None:
     print_header("read and check", "our ms", "over pyarrow's", "over pandas'")
 
     def ours(path: Path) -> Callable[[], Any]:
-        return lambda: TrainingFile(path, "y", *split_reading(), in_memory=True).schema()
+        roles = RoleArguments("y")
+        return lambda: read_schema(TrainingFile(path, roles, *split_reading(), in_memory=True))
 
     path, typed, book = folder / "d.csv", folder / "d.parquet", folder / "d.xlsx"
     for rows in (1000, 500_000):

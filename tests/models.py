@@ -7,7 +7,7 @@ import pandas as pd
 from tables import QUICK, claims, grades, houses, products
 
 from deltaprop import MLPClassifier, MLPRegressor, Network, TabularClassifier, TabularRegressor
-from deltaprop.tabular import plans
+from deltaprop.tabular.members import plans
 
 TABLE, PRICE = houses()
 ROWS = np.random.default_rng(0).normal(size=(40, 3))
@@ -27,7 +27,7 @@ REPEATS = np.arange(450.0)[:, None] % 40
 
 
 def with_common_values(rows=REPEATS):
-    with mock.patch.object(plans, "SHARP", plans.EXACT):
+    with mock.patch.object(plans, "SHARP", plans.WITH_COMMON_VALUES):
         return TabularRegressor(**TINY).fit(rows, REPEATS[:, 0] % 7 + 1)
 
 

@@ -24,7 +24,8 @@ from deltaprop.training import loop
 def test_the_command_ends_cleanly_on_a_signal(tmp_path, number, flag):
     pd.concat(houses(2000), axis=1).to_csv(tmp_path / "d.csv", index=False)
     script = (
-        "import signal; from deltaprop import cli; from deltaprop.tabular import monitor\n"
+        "import signal; from deltaprop import cli\n"
+        "from deltaprop.tabular.members import early_stopping as monitor\n"
         "check, calls = monitor.Monitor.check, iter(range(10**9))\n"
         "def signalling(*arguments):\n"
         f"    if next(calls) == 5: signal.raise_signal({int(number)})\n"

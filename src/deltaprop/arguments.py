@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from deltaprop.text import printable
 
 _AS_FLAGS = ContextVar("as_flags", default=False)
-_FLAG_NAMES = {"kinds": "kind"}
-"""These parameters have a flag in the singular, which is given once for each entry."""
+_FLAG_NAMES = {"kinds": "kind", "sample_weight": "weight"}
+"""These parameters have a flag of another name."""
 
 
 @contextmanager

@@ -17,9 +17,8 @@ from tables import QUICK as QUICK_MODEL
 from tables import grades, houses
 
 import deltaprop
-from deltaprop.tabular import files
-from deltaprop.tabular.target import TargetValues
-from deltaprop.tabular.task import inferred_task
+from deltaprop.tabular.data.target_statistics import TargetValues
+from deltaprop.tabular.objectives.inference import inferred_task
 
 QUICK = "--hidden 16 --epochs 20 --members 2"
 X, PRICE = houses()
@@ -291,7 +290,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(run, trained, tmp_path, 
 
 
 def test_a_file_too_large_for_memory_names_the_flag(run, trained, monkeypatch):
-    monkeypatch.setattr(files, "free_bytes", lambda: 1000)
+    monkeypatch.setattr("deltaprop.tabular.data.file.free_bytes", lambda: 1000)
     assert "--stream" in run("train houses.csv --target price", status=1).err
 
 

@@ -20,7 +20,9 @@ from deltaprop.columns.distribution import Distribution
 from deltaprop.columns.piece import Piece
 from deltaprop.columns.scale import Scale
 from deltaprop.readers.frames import as_table
-from deltaprop.tabular.frame import Frame
+from deltaprop.tabular.data.frame import Frame
+from deltaprop.tabular.data.roles import RoleArguments
+from deltaprop.tabular.data.schema import read_schema
 
 X, Y = houses()
 
@@ -30,7 +32,8 @@ def piece(cells):
 
 
 def schema_of(cells):
-    return Frame({"c": cells}, np.zeros((len(cells), 1)), lambda _, y: y, Conventions()).schema()
+    y = np.zeros((len(cells), 1))
+    return read_schema(Frame({"c": cells}, y, lambda _, y: y, RoleArguments(), Conventions()))
 
 
 @pytest.fixture(scope="module")

@@ -47,7 +47,7 @@ def test_the_user_has_the_last_word():
     reviews = products()[0].review
     assert kind_of(reviews, categorical="c") == "category"
     assert kind_of(pd.Categorical(["red car", "blue car"] * 20), text=["c"]) == "text"
-    with pytest.raises(ValueError, match="'c' is named in two"):
+    with pytest.raises(ValueError, match="'c' is named as both category and text"):
         kind_of(reviews, text="c", categorical="c")
 
 

@@ -19,9 +19,11 @@ import deltaprop
 from deltaprop import DataWarning, TabularClassifier, TabularRegressor
 from deltaprop.columns.context import Conventions
 from deltaprop.readers.options import Options
-from deltaprop.tabular.files import TrainingFile
-from deltaprop.tabular.frame import Frame
-from deltaprop.tabular.outofcore.partitions import Partitions
+from deltaprop.tabular.data.file import TrainingFile
+from deltaprop.tabular.data.frame import Frame
+from deltaprop.tabular.data.partitions import Partitions
+from deltaprop.tabular.data.roles import RoleArguments
+from deltaprop.tabular.data.schema import read_schema
 
 FIRST, LAST = datetime.datetime(1950, 1, 1), datetime.datetime(2060, 1, 1)
 VALUES = [
@@ -45,17 +47,21 @@ def tables(draw):
     return columns | {"y": [float(row % 5) + 0.5 for row in range(rows)]}
 
 
+def as_numbers(name, y):
+    return np.asarray(y, float)[:, None]
+
+
 def in_memory(frame):
-    return Frame(frame.drop(columns="y"), np.ones((len(frame), 1)), lambda _, y: y, Conventions())
+    return Frame(frame.drop(columns="y"), frame.y, as_numbers, RoleArguments(), Conventions())
 
 
 def on_disk(path, **options):
-    return TrainingFile(path, "y", Options(), Conventions(), **options)
+    return TrainingFile(path, RoleArguments("y"), Options(), Conventions(), **options)
 
 
 def reading_of(data):
-    schema = data.schema()
-    rows = np.concatenate([schema.read(part)[0] for part in data.parts()])
+    schema = read_schema(data)
+    rows = np.concatenate([schema.read(part)[0] for part in data.pieces()])
     return [(c.name, c.kind, c.note) for c in schema.encoder.columns], rows
 
 
@@ -79,7 +85,7 @@ def test_every_source_gives_the_same_kinds_and_rows(columns):
             "objects": in_memory(objects),
             **{f: on_disk(folder / f, in_memory=True) for f in ("d.csv", "d.xlsx", "d.parquet")},
             "stream": on_disk(folder / "parts"),
-            "Dask": Partitions(partitioned, "y", TabularRegressor(), Conventions()),
+            "Dask": Partitions(partitioned, "y", as_numbers, RoleArguments(), Conventions()),
         }
         kinds, rows = reading_of(in_memory(typed.to_pandas()))
         for source, data in sources.items():

@@ -114,7 +114,7 @@ def test_any_change_is_refused(saved, data):
 def test_each_refusal_gives_its_reason(saved):
     content = saved.read_bytes()
     assert "checksum" in refusal(saved, content + b"\0")
-    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":4', b'format\\":7'))
+    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":5', b'format\\":7'))
     assert "limit" in refusal(saved, (1 << 40).to_bytes(8, "little") + content[8:])
     assert "empty" in refusal(saved, b"")
     for foreign in (

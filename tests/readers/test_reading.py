@@ -23,8 +23,10 @@ from deltaprop.columns.numeric import Numeric
 from deltaprop.readers import delimited
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
-from deltaprop.tabular.files import TrainingFile
-from deltaprop.tabular.target import read_target
+from deltaprop.tabular.data.file import TrainingFile
+from deltaprop.tabular.data.roles import RoleArguments
+from deltaprop.tabular.data.schema import read_schema
+from deltaprop.tabular.data.target import read_target
 
 FRAME = pd.concat(houses(2500), axis=1)  # Long enough to pass from `csv` to Arrow.
 PLAIN = FRAME.replace({"town": {"Köln, Süd": "Köln"}})
@@ -46,10 +48,10 @@ def read(content, target="price", name="data.csv", **reading):
         (path := Path(folder) / name).write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        data, rows = TrainingFile(path, target, *split_reading(**reading)), []
-        schema = data.schema()
+        data, rows = TrainingFile(path, RoleArguments(target), *split_reading(**reading)), []
+        schema = read_schema(data)
         missing = schema.encoder.missing
-        for part in data.parts():
+        for part in data.pieces():
             present, y, _ = read_target(part.y(missing), schema.target_form)
             piece = part.features.filter(present)
             columns = [values_of(c, Cells(piece, c.name, missing)) for c in schema.encoder.columns]

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import QUICK, grades, houses
 
 from deltaprop import TabularClassifier, TabularRegressor
-from deltaprop.tabular import deadline
+from deltaprop.tabular.members import learner
 
 
 def differs_from_repeated_rows(estimator):
@@ -196,8 +196,8 @@ def test_time_ordered_splits_and_a_validation_set():
 
 def test_a_deadline_shortens_the_schedule_but_finishes_it(monkeypatch):
     clock = count()
-    monkeypatch.setattr(deadline, "time", type("Clock", (), {"time": lambda: next(clock)}))
-    spans = list(deadline.spans(runs=1000, deadline=20, reserve=2))
+    monkeypatch.setattr(learner, "time", type("Clock", (), {"time": lambda: next(clock)}))
+    spans = list(learner.spans(runs=1000, deadline=20, reserve=2))
     assert len(spans) == 18
     assert (spans[0][0], spans[-1][1]) == (0, 1)
 

@@ -24,6 +24,14 @@ def train(
         Option(help="By default, inferred from the target."),
     ] = None,
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    kind: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=KIND",
+            help="How to read a column: number, date, time, category, quantity, text, identifier, "
+            "vector or ignore. May be repeated.",
+        ),
+    ] = None,
     categorical: Annotated[
         list[str] | None, Option(metavar="A,B", help="Columns to read as categories.")
     ] = None,
@@ -120,14 +128,8 @@ def train(
         console.fail("--validation takes the place of the folds that --groups and --oof are for.")
     if report and report.suffix.lower() not in (".png", ".pdf", ".svg"):
         console.fail(f"--report must end in .png, .pdf or .svg; got {report}.")
-    output = output or Path(
-        (
-            "stdin"
-            if str(data) == "-"
-            else re.sub(r"(\.[^.]*)?(\.(gz|bz2|xz|zst|zip))?$", "", data.resolve().name, count=1)
-        )
-        + ".model"
-    )
+    stem = re.sub(r"(\.[^.]*)?(\.(gz|bz2|xz|zst|zip))?$", "", data.resolve().name, count=1)
+    output = output or Path(f"{'stdin' if str(data) == '-' else stem}.model")
     if str(output) == "-":
         console.fail(
             "The model must go to a file, since stdout carries the score. Name one with -o."
@@ -147,31 +149,35 @@ def train(
     )
     given = {"loss": loss, "quantile": quantile, "power": power, "threshold": _threshold(threshold)}
     implied = {"regression"} if loss or exposure else set()
-    if len(tasks := implied | ({"classification"} if threshold else set()) | ({task} - {None})) > 1:
+    if len(implied | ({"classification"} if threshold else set()) | ({task} - {None})) > 1:
         console.fail("--threshold is for classification; --loss and --exposure are for regression.")
+    roles = {"target": target, "weight": weight, "groups": groups, "time": time, "drop": drop}
+    kinds = {"kinds": _kinds(kind or []), "categorical": categorical, "text": text}
     job = operations.Training(
-        data,
-        target,
-        output,
-        settings,
-        flags.reading(context),
-        tasks.pop() if tasks else None,
-        drop or [],
-        categorical or [],
-        report,
-        stream,
-        checkpoint,
-        scheduler,
-        groups,
-        weight,
-        time,
-        validation,
-        oof,
-        text or [],
-        exposure,
-        {name: value for name, value in given.items() if value is not None},
+        data=data,
+        output=output,
+        roles=roles | kinds | {"exposure": exposure},
+        settings=settings,
+        task=task,
+        of_task={name: value for name, value in given.items() if value is not None},
+        reading=flags.reading(context),
+        stream=stream,
+        checkpoint=checkpoint,
+        scheduler=scheduler,
+        validation=validation,
+        oof=oof,
+        report=report,
     )
     console.answer(as_json, *operations.train(job, console.say, console.progress))
+
+
+def _kinds(given: list[str]) -> dict[str, str]:
+    """A column's name may hold an equals sign too, so the last one counts."""
+    kinds: dict[str, str] = {}
+    for column, _, kind in (each.rpartition("=") for each in given):
+        if not column or kinds.setdefault(column, kind) != kind:
+            console.fail(f"--kind takes each column once, as in age=number; got {given}.")
+    return kinds
 
 
 def _threshold(given: str | None) -> float | str | None:

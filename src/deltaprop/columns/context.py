@@ -37,6 +37,10 @@ class Conventions:
         missing = tuple(dict.fromkeys(self.missing + other.missing))
         return Conventions(other.decimal or self.decimal, other.dates or self.dates, missing)
 
+    def parameters(self) -> dict[str, Any]:
+        """Returns the conventions as the parameters of an estimator."""
+        return {"decimal": self.decimal, "dates": self.dates, "missing": list(self.missing) or None}
+
 
 @final
 @dataclass

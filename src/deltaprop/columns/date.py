@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
 DAY = 86_400.0
+"""Dates are held in seconds, and a day has so many."""
 CYCLES = {"time of day": DAY, "day of week": 7 * DAY, "day of year": 365.2425 * DAY}
 _EPOCH = datetime(1970, 1, 1)
 SEVERAL_ZONES = "several"

@@ -1,7 +1,7 @@
 """A whole table as the float32 rows [direct | u | p | codes] of maths/embedding.py."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, final
 
@@ -34,7 +34,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     """These are the user's own words for a missing value."""
     delimiter: str = ""
     """The training file had this delimiter. A file with another may have another decimal mark."""
-    target_encodings: tuple[TargetEncoding, ...] = msgspec.field(default=(), name="statistics")
+    target_encodings: tuple[TargetEncoding, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < len({column.name for column in self.columns}) == len(self.columns):
@@ -125,12 +125,12 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     def _own_indices(self) -> Array:
         return np.concatenate(list(self.feature_indices.values()))
 
-    def without_common_values(self) -> "Encoder":
-        """Drops the codes of common values, and moves no feature that a network reads."""
+    def without_common_values(self, names: Container[str]) -> "Encoder":
+        """Drops these columns' codes of common values. They are the last that networks read."""
         replace = msgspec.structs.replace
         columns = (
             replace(c, scales=tuple(replace(s, common=s.common[:0]) for s in c.scales))
-            if isinstance(c, Numeric)
+            if isinstance(c, Numeric) and c.name in names
             else c
             for c in self.columns
         )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from deltaprop.mlp.base import BaseMLP
 
 LEAST_BLOCK_ROWS = 768
-BLOCK_ROWS = 1 << 16
+PREDICTION_BLOCK_ROWS = 1 << 16
 BLOCK_WORK = 1 << 32  # Multiply-adds between chances for Ctrl-C.
 
 
@@ -141,7 +141,9 @@ def _in_blocks(
     """Keeps conversions and intermediate results to a bounded size."""
     architecture = engine.architecture
     size = min(
-        BLOCK_ROWS, (1 << 22) // architecture.sizes[-1], BLOCK_WORK // architecture.weight_count
+        PREDICTION_BLOCK_ROWS,
+        (1 << 22) // architecture.sizes[-1],
+        BLOCK_WORK // architecture.weight_count,
     )
     size = max(size, LEAST_BLOCK_ROWS)
     for start in range(0, rows.shape[0], size):

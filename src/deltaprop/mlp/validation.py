@@ -16,7 +16,7 @@ from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.losses import Loss
 from deltaprop.training.metrics import r_squared
 
-BLOCK_ROWS = 8192
+SCORING_BLOCK_ROWS = 8192
 
 Metric: TypeAlias = Callable[[Array, Array, Array | None], float]
 """Of the targets, the predictions and the rows' weights. Higher is better."""
@@ -90,7 +90,7 @@ def evaluator(
             "Every validation row has weight 0. Give a validation set as X_val and y_val."
         )
     y = held.dense_targets(architecture.sizes[-1])
-    blocks = np.array_split(rows, len(rows) // BLOCK_ROWS + 1)
+    blocks = np.array_split(rows, len(rows) // SCORING_BLOCK_ROWS + 1)
 
     @np.errstate(all="ignore")
     def evaluate(parameters: Parameters) -> tuple[float, float]:

@@ -24,7 +24,7 @@ from deltaprop.modelfile.migrations import OLDEST, migrated
 from deltaprop.modelfile.values import Json, Labels, Values
 from deltaprop.text import printable
 
-FORMAT = 4
+FORMAT = 5
 MOST_METADATA = 64 << 20
 BLANK = "0" * 64
 _START = b'{"__metadata__":{"deltaprop":'

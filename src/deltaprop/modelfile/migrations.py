@@ -1,7 +1,7 @@
 """Brings the body of a file from an earlier release up to the current format.
 
-The types here say only as much of format 3 as the migration needs. The current structs check the
-result. Tensors keep their names, since the body refers to each by name.
+The types here say only as much of an old format as its migration needs. The current structs check
+the result. Tensors keep their names, since the body refers to each by name.
 """
 
 from typing import Any, TypedDict
@@ -64,15 +64,47 @@ class _Reading(TypedDict):
     sheet: Any
 
 
+class _Table4(TypedDict):
+    encoder: Json
+    objective: Json
+    members: list[Json]
+    intervals: Json | None
+
+
 def migrated(body: Json, tensors: dict[str, Array], version: int) -> Json:
-    if version == 3 and "network" in body:
-        return body | {"network": _network(body["network"], "")}
-    if version == 3:
-        reading = msgspec.convert(body.get("reading"), _Reading)
-        model = _model(msgspec.convert(body.get("model"), _Model), reading, tensors)
-        origin = {**reading, "target_style": _style(reading["target"] or "", reading)}
-        return body | {"model": model, "origin": origin}
+    if version <= 3:
+        body = _from_format_3(body, tensors)
+    if version <= 4 and "model" in body:
+        body = body | {"model": _table_from_format_4(body["model"])}
     return body
+
+
+def _table_from_format_4(saved: Any) -> Json:
+    model, whole = msgspec.convert(saved, _Table4), msgspec.convert(saved, Json)
+    encoder, objective = model["encoder"], _renamed(model["objective"], whole="is_count")
+    columns = msgspec.convert(encoder.get("columns"), list[Json])
+    exposure = next((each.get("name") for each in columns if each.get("kind") == "exposure"), None)
+    objective["exposure"] = {"column": exposure, "mean": objective.get("exposure") or 1.0}
+    intervals = model["intervals"]
+    return _renamed(whole, later="forecast", newcomers="unseen_levels") | {
+        "encoder": _renamed(encoder, statistics="target_encodings"),
+        "objective": _renamed(objective, factors="class_weights"),
+        "members": [_renamed(each, recipe="hyperparameters") for each in model["members"]],
+        "intervals": intervals and _renamed(intervals, for_newcomers="for_unseen_levels"),
+    }
+
+
+def _renamed(fields: Json, **new_names: str) -> Json:
+    return {new_names.get(name, name): value for name, value in fields.items()}
+
+
+def _from_format_3(body: Json, tensors: dict[str, Array]) -> Json:
+    if "network" in body:
+        return body | {"network": _network(body["network"], "")}
+    reading = msgspec.convert(body.get("reading"), _Reading)
+    model = _model(msgspec.convert(body.get("model"), _Model), reading, tensors)
+    origin = {**reading, "target_style": _style(reading["target"] or "", reading)}
+    return body | {"model": model, "origin": origin}
 
 
 def _network(saved: Any, prefix: str) -> Json:

@@ -18,7 +18,7 @@ from deltaprop.training.stopping import Validation
 if TYPE_CHECKING:
     from deltaprop.network.network import Network
 
-CURE = "Lower the rate, or scale the inputs and targets to about 1."
+RATE_CURE = "Lower the rate, or scale the inputs and targets to about 1."
 EXPLOSION = 100
 """A loss that has grown by this factor is on its way to overflow."""
 
@@ -62,7 +62,7 @@ def fit(
         state.moments = []
         raise DivergenceError(
             f"Training diverged in epoch {len(state.history) + 1} at rate={network.rate_:g}. "
-            f"The weights are those from before that epoch. {CURE}"
+            f"The weights are those from before that epoch. {RATE_CURE}"
         )
     last_loss = _mean_loss(engine.architecture, state.parameters, some)
     if is_dead(engine, state.parameters, some):
@@ -75,7 +75,7 @@ def fit(
     elif last_loss > EXPLOSION * first_loss and network.score(some.inputs, some.targets) < 0.5:
         warn(
             f"The loss rose from {first_loss:.3g} to {last_loss:.3g} at rate={network.rate_:g}. "
-            f"{CURE}"
+            f"{RATE_CURE}"
         )
     return state.history
 

@@ -210,7 +210,7 @@ class Network:
             moved = [p - rate * g for p, g in zip(parameters.arrays, gradients, strict=True)]  # (6)
         if not all(np.isfinite(array).all() for array in moved):
             raise DivergenceError(
-                f"A step at rate={rate:g} would overflow, so it was not taken. {fitting.CURE}"
+                f"A step at rate={rate:g} would overflow, so it was not taken. {fitting.RATE_CURE}"
             )
         parameters.assign(parameters.like(moved))
         return trace

@@ -1,9 +1,10 @@
 """Trains on a file: the task is inferred, and the target is one of its columns."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,148 +12,145 @@ import joblib
 import numpy as np
 import pyarrow as pa
 
-from deltaprop.arguments import as_flags
+from deltaprop.arguments import argument, as_flags
 from deltaprop.arrays import Array
 from deltaprop.atomic import replacing
-from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.text import Text
 from deltaprop.errors import InputError
 from deltaprop.modelfile.envelope import Contents
 from deltaprop.operations.common import Answer, Say, require_safe_outputs, table_suffix
-from deltaprop.operations.using import describe
+from deltaprop.operations.using import describe_table
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.readers.writing import write_tables
 from deltaprop.tabular.classifier import TabularClassifier
-from deltaprop.tabular.dataset import Schema
-from deltaprop.tabular.estimator import BaseTabular
-from deltaprop.tabular.files import TrainingFile
-from deltaprop.tabular.in_memory import InMemory
-from deltaprop.tabular.model import TableModel
-from deltaprop.tabular.objective import Predictions
-from deltaprop.tabular.outofcore.checkpoint import Checkpoint
-from deltaprop.tabular.outofcore.stream import train_streamed
+from deltaprop.tabular.data import validation
+from deltaprop.tabular.data.file import TrainingFile
+from deltaprop.tabular.data.roles import RoleArguments
+from deltaprop.tabular.data.schema import Schema
+from deltaprop.tabular.data.target import read_target
+from deltaprop.tabular.fit import FitResult, fit
+from deltaprop.tabular.model.stored import StoredTable
+from deltaprop.tabular.model.summary import score_lines
+from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.criterion import Criterion
+from deltaprop.tabular.objectives.inference import inferred_loss, inferred_task
+from deltaprop.tabular.objectives.objective import Predictions
+from deltaprop.tabular.objectives.tasks import ClassificationTask, RegressionTask, Task
 from deltaprop.tabular.regressor import TabularRegressor
-from deltaprop.tabular.settings import Fit, Report, Settings
-from deltaprop.tabular.summary import score_lines
-from deltaprop.tabular.target import read_target
-from deltaprop.tabular.task import inferred_loss, inferred_task
+from deltaprop.tabular.settings import Progress, Reporter, Settings
 from deltaprop.text import padded, quoted
 
-Progress: TypeAlias = Callable[[float], AbstractContextManager[Report]]
-"""Is given the deadline."""
+ProgressBar: TypeAlias = Callable[[float], AbstractContextManager[Progress]]
+"""A function that is given the deadline, and opens a progress bar."""
 
 
 @dataclass(frozen=True)
 class Training:
     data: Path
-    target: str
     output: Path
+    roles: dict[str, Any]
+    """These are the flags that name columns, under the names of `RoleArguments`."""
     settings: dict[str, Any]
-    reading: dict[str, Any]
+    """These are the parameters that both estimators have."""
     task: str | None
-    drop: list[str]
-    categorical: list[str]
-    report: Path | None
+    of_task: dict[str, Any]
+    """These are the parameters that only one of the estimators has."""
+    reading: dict[str, Any]
     stream: bool
     checkpoint: Path | None
     scheduler: str | None
-    groups: str | None = None
-    weight: str | None = None
-    time: str | None = None
-    validation: Path | None = None
-    oof: Path | None = None
-    text: Sequence[str] = ()
-    exposure: str | None = None
-    of_task: dict[str, Any] = field(default_factory=dict)
-    """The parameters that only one of the estimators has."""
+    validation: Path | None
+    oof: Path | None
+    report: Path | None
 
 
 @as_flags()
 @closing_on_failure()
-def train(job: Training, say: Say, progress: Progress) -> Answer:
+def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
     inputs = [path for path in (job.data, job.checkpoint, job.validation) if path]
     require_safe_outputs([job.output, job.report, job.oof], inputs)
-    if job.oof:
-        table_suffix(job.oof)
-    started, settings = (
-        time.time(),
-        Settings.of(TabularClassifier(**job.settings, threshold=job.of_task.get("threshold"))),
-    )
-    with _cluster(job.scheduler):
-        data = TrainingFile(
-            job.data,
-            job.target,
-            *split_reading(**job.reading),
-            job.drop,
-            job.categorical,
-            labelled=job.task == "classification",
-            in_memory=not job.stream,
-            weight=job.weight,
-            groups=job.groups,
-            text=job.text,
-            exposure=job.exposure,
+    table_suffix(job.oof)
+    started, (options, conventions) = time.time(), split_reading(**job.reading)
+    shared = job.settings | conventions.parameters()
+    settings = Settings.of(TabularClassifier(**shared), job.checkpoint)
+    of_task, read_validation = dict(job.of_task), None
+    ClassificationTask(conventions, threshold=of_task.get("threshold"))  # This checks it at once.
+
+    def warn(warnings: list[str]) -> None:
+        say(*(f"Warning: {warning}" for warning in warnings))
+
+    with _cluster(job.scheduler), progress_bar(settings.deadline) as progress:
+        given, has_labels = (
+            RoleArguments(**job.roles),
+            job.task == "classification" or "threshold" in of_task,
         )
-        by = job.time and data.source.column(job.time, "--time")
-        estimator, schema = _chosen_estimator(job, data, say)
-        objective, validation = estimator._objective(schema), None
+        data = TrainingFile(job.data, given, options, conventions, has_labels, not job.stream)
         if job.validation:
-            held = TrainingFile(
-                job.validation, data.target, *split_reading(**job.reading), in_memory=True
-            )
-            validation = held.as_validation(schema)
-        Contents.of("columns", schema.encoder).require_room()
-        checkpoint = Checkpoint(job.checkpoint, estimator, data, by) if job.checkpoint else None
-        if checkpoint and checkpoint.seed is not None:
-            say(f"Resuming from the checkpoint in {job.checkpoint}.")
-        with progress(settings.deadline) as report:
-            fit = Fit.of(schema, objective, settings, report, by)
-            if job.stream:
-                trained = train_streamed(fit, data.parts(), checkpoint)
-            else:
-                trained = InMemory(fit, data.loaded, validation).train()
-    model = trained.model
-    say(*(f"Warning: {warning}" for warning in trained.warnings))
-    estimator._adopt(model, True, schema.origin).save(job.output)
+            given = RoleArguments(data.target)
+            held = TrainingFile(job.validation, given, options, conventions, in_memory=True)
+            read_validation = partial(validation.from_file, held)
+        settings = replace(settings, parameters=shared | _kind_parameters(data) | of_task)
+        choose_task = partial(_chosen_task, job.task, of_task, data, say)
+        result = fit(data, choose_task, settings, Reporter(progress, warn, say), read_validation)
+    warn(result.warnings)
+    model = result.model
+    estimator = TabularRegressor if model.objective.units else TabularClassifier
+    parameters = estimator(**settings.parameters | of_task).get_params()
+    (stored := StoredTable.of(model, parameters, True, result.schema.origin)).write(job.output)
     say(f"Saved {job.output} after {time.time() - started:.1f} s.")
-    if job.oof and trained.out_of_fold is not None:
-        _write_out_of_fold(
-            job.oof, data, replace(fit, objective=model.objective), trained.out_of_fold
-        )
+    if job.oof and result.out_of_fold is not None:
+        _write_out_of_fold(job.oof, data, result, result.out_of_fold)
         say(f"Wrote {job.oof}.")
     if job.report:
         from deltaprop.plot.report import save_report
 
-        save_report(model, trained.held_out, data.target, job.report)
+        save_report(model, result.held_out, data.target, job.report)
         say(f"Drew {job.report}.")
     kind = "held-out" if job.stream else "out-of-fold"
-    return Answer(describe(estimator).facts, [*_main_columns(model), *score_lines(model, kind)])
+    return Answer(describe_table(stored).facts, [*_main_columns(model), *score_lines(model, kind)])
 
 
-def _chosen_estimator(job: Training, data: TrainingFile, say: Say) -> tuple[BaseTabular, Schema]:
-    schema = data.schema()
+def _kind_parameters(data: TrainingFile) -> dict[str, Any]:
+    """Return the declared kinds as an estimator's parameters, under the columns' own names."""
+    kinds = {
+        name: kind for name, kind in data.roles.declared.items() if name in data.roles.features
+    }
+    parameters: dict[str, Any] = {
+        parameter: sorted(name for name in kinds if kinds[name] == kind) or None
+        for parameter, kind in (("categorical", "category"), ("text", "text"))
+    }
+    others = {name: kind for name, kind in kinds.items() if kind not in ("category", "text")}
+    return parameters | {"kinds": others or None}
+
+
+def _chosen_task(
+    named: str | None, of_task: dict[str, Any], data: TrainingFile, say: Say, schema: Schema
+) -> Task:
+    """Infer what the user did not name, and say what was read. An inferred loss joins `of_task`."""
     say(*_what_was_read(data, schema))
-    task, why = (job.task, "as asked") if job.task else inferred_task(schema.target)
-    declared = data.survey.declared.items()
-    settings = job.settings | job.of_task
-    for parameter, kind in (("categorical", Category), ("text", Text)):
-        names = {name for name, each in declared if each is kind} - {data.target, *data.dropped}
-        settings[parameter] = sorted(names) or None
-    hint = ""
-    if task == "regression" and "loss" not in settings and (job.exposure or not job.task):
-        settings["loss"] = inferred_loss(schema.target, bool(job.exposure))
-        if settings["loss"] != "squared_error":
-            hint = f" The loss is {settings['loss']}; --loss names another."
-    estimator = (TabularClassifier if task == "classification" else TabularRegressor)(**settings)
-    estimator._objective(schema)  # Refuses a target that does not suit the task.
-    if schema.target.moments and not job.task:
-        other = "regression" if task == "classification" else "classification"
+    exposed, hint = data.roles.exposure is not None, ""
+    implied = "classification" if "threshold" in of_task else "regression"
+    flags = [*map(argument, of_task), *[argument("exposure")] * exposed]
+    if named or flags:
+        name, why = (named, "as asked") if named else (implied, f"as {flags[-1]} implies")
+    else:
+        name, why = inferred_task(schema.target)
+    task: Task = ClassificationTask(data.conventions, threshold=of_task.get("threshold"))
+    if name == "regression":
+        if "loss" not in of_task and (exposed or not named):
+            of_task["loss"] = loss = inferred_loss(schema.target, exposed)
+            hint = f" The loss is {loss}; --loss names another." * (loss != "squared_error")
+        loss = of_task.get("loss", "squared_error")
+        criterion = Criterion.checked(loss, of_task.get("quantile"), of_task.get("power"))
+        task = RegressionTask(data.conventions, criterion)
+    task.objective(schema)  # This refuses a target that does not suit the task.
+    if schema.target.moments and not (named or flags):
+        other = "regression" if name == "classification" else "classification"
         hint += f" --task {other} chooses the other."
-    say(f"Task: {task} of {quoted(data.target)}, {why}.{hint}", *_columns(data, schema))
-    schema = estimator._screened(data, schema)
-    say(*(f"Warning: {warning}" for warning in schema.messages.warnings))
-    return estimator, schema
+    say(f"Task: {name} of {quoted(data.target)}, {why}.{hint}", *_columns(data, schema))
+    Contents.of("columns", schema.encoder).require_room()
+    return task
 
 
 def _main_columns(model: TableModel) -> list[str]:
@@ -161,21 +159,16 @@ def _main_columns(model: TableModel) -> list[str]:
     return [f"Main columns: {', '.join(named)}."] * bool(main)
 
 
-def _write_out_of_fold(path: Path, data: TrainingFile, fit: Fit, predictions: Array) -> None:
-    """A row for each of the file's. It is blank where that has no target, or was not held out."""
-    schema, cells = fit.schema, (part.y(fit.schema.encoder.missing) for part in data.loaded)
-    present = np.concatenate(
-        [read_target(y, schema.target_form).present for y in cells if isinstance(y, Cells)]
-    )
-    places = pa.array(
-        present.cumsum() - 1, mask=~present | np.isnan(predictions[present.cumsum() - 1, 0])
-    )
+def _write_out_of_fold(path: Path, data: TrainingFile, fit: FitResult, predictions: Array) -> None:
+    """Write a row for each of the file's. It is blank if that has no target or was not held out."""
+    targets = [piece.y(fit.schema.encoder.missing) for piece in data.loaded]
+    read = [read_target(y, fit.schema.target_form) for y in targets if isinstance(y, Cells)]
+    present = np.concatenate([each.present for each in read])
+    rows = present.cumsum() - 1
+    indices = pa.array(rows, mask=~present | np.isnan(predictions[rows, 0]))
+    table = pa.table(fit.model.objective.columns(Predictions(predictions))).take(indices)
     with replacing(path) as file:
-        write_tables(
-            [pa.table(fit.objective.columns(Predictions(predictions))).take(places)],
-            file,
-            path.name,
-        )
+        write_tables([table], file, path.name)
 
 
 def _what_was_read(data: TrainingFile, schema: Schema) -> list[str]:
@@ -189,7 +182,7 @@ def _what_was_read(data: TrainingFile, schema: Schema) -> list[str]:
 
 def _columns(data: TrainingFile, schema: Schema) -> list[str]:
     rows = [(column.name, column.kind, column.note) for column in schema.encoder.columns]
-    rows += [(name, "", "left out: --drop") for name in data.dropped]
+    rows += [(name, "", "left out: --drop") for name in data.roles.dropped]
     names = padded([name for name, _, _ in rows])
     return [
         f"  {name}  {kind:<8}  {note}" for name, (_, kind, note) in zip(names, rows, strict=True)

@@ -13,9 +13,10 @@ from deltaprop.operations.common import Answer, Say, require_safe_outputs, table
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.readers.writing import write_tables
-from deltaprop.tabular.file_predictions import FilePredictions
-from deltaprop.tabular.stored import KINDS, StoredTable
-from deltaprop.tabular.summary import facts_of
+from deltaprop.tabular.model.file_predictions import FilePredictions
+from deltaprop.tabular.model.stored import ESTIMATORS, StoredTable
+from deltaprop.tabular.model.summary import facts_of, summary_of
+from deltaprop.text import for_console
 
 
 @as_flags()
@@ -58,12 +59,11 @@ def evaluate(
     return Answer(scores.facts(objective), [f"On {scores.rows:,} rows:", *scores.lines(objective)])
 
 
-def describe(model: Any) -> Answer:
+def describe(path: Path) -> Answer:
+    if stored := _stored_table(path):
+        return describe_table(stored)
+    model = load(path)
     facts: dict[str, Any] = {"kind": type(model).__name__}
-    if type(model).__name__ in KINDS:
-        target = model._origin.target
-        lines = [f"Target: {target}"] * bool(target) + model.summary().split("\n")
-        return Answer(facts | {"target": target} | facts_of(model._model), lines)
     network = getattr(model, "network_", model)
     facts |= {name: getattr(network, name) for name in ("sizes", "hidden", "output", "loss")}
     if hasattr(model, "classes_"):
@@ -71,10 +71,19 @@ def describe(model: Any) -> Answer:
     return Answer(facts, [f"{name}: {value}" for name, value in facts.items()])
 
 
+def describe_table(stored: StoredTable) -> Answer:
+    target = stored.origin.target
+    lines = [f"Target: {target}"] * bool(target) + for_console(summary_of(stored.model)).split("\n")
+    return Answer({"kind": stored.kind, "target": target} | facts_of(stored.model), lines)
+
+
+def _stored_table(path: Path) -> StoredTable | None:
+    with opened(path) as contents:
+        return StoredTable.read(contents) if contents.kind in ESTIMATORS.values() else None
+
+
 def _predictions(model: Path, data: Path, reading: dict[str, Any]) -> FilePredictions:
-    with opened(model) as contents:
-        stored = StoredTable.of(contents) if contents.kind in KINDS else None
-    if not stored:
+    if not (stored := _stored_table(model)):
         raise InputError(
             f"{model} holds a model of the kind {type(load(model)).__name__}, which takes arrays. "
             "Use it from Python, with deltaprop.load."

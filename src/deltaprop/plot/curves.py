@@ -20,7 +20,7 @@ from deltaprop.plot.style import (
     titled,
     two_panels,
 )
-from deltaprop.tabular.model import TableModel
+from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.text import shortened
 from deltaprop.training.history import History
 

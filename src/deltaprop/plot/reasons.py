@@ -23,8 +23,8 @@ from deltaprop.plot.style import (
     styled,
     titled,
 )
-from deltaprop.tabular.classes import Classes
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.text import printable, quoted, shortened
 
 MOST_PANELS, MOST_LEVELS, MOST_BARS = 6, 12, 12
@@ -46,9 +46,9 @@ def _reasons(model: Any, X: Any, label: Any, most_rows: int) -> _Reasons:
         raise ValueError("X has no rows.")
     piece, which = piece.filter(np.isin(np.arange(rows), sample(rows, most_rows))), 0
     subject = printable(model._origin.target or "prediction", 30)
-    if isinstance(classes := table.objective, Classes):
+    if isinstance(classes := table.objective, Classification):
         if label is not None:
-            which = classes.place_of(label)
+            which = classes.index_of(label)
         elif rows > 1 and classes.positive is not None:
             which = classes.positive
         else:

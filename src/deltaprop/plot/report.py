@@ -14,17 +14,16 @@ from deltaprop.atomic import replacing
 from deltaprop.errors import warn
 from deltaprop.plot.curves import ensemble_curves
 from deltaprop.plot.style import BLUE, GREY, VERMILION, plain_numbers, sample, styled
-from deltaprop.tabular.model import TableModel
-from deltaprop.tabular.objective import HeldOut
-from deltaprop.tabular.quantities import Quantities
+from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.objective import Outcomes
 from deltaprop.text import printable, shortened
 
-MOST_CLASSES = 30
+MOST_CONFUSION_CLASSES = 30
 MOST_COLUMNS = 30
 
 
 @styled()
-def save_report(model: TableModel, held_out: HeldOut, target_name: str, path: Path) -> None:
+def save_report(model: TableModel, held_out: Outcomes, target_name: str, path: Path) -> None:
     figure = report(model, held_out, printable(target_name, 50))
     with replacing(path) as file, warnings.catch_warnings(record=True, action="always") as caught:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
@@ -35,7 +34,7 @@ def save_report(model: TableModel, held_out: HeldOut, target_name: str, path: Pa
         )
 
 
-def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
+def report(model: TableModel, held_out: Outcomes, name: str) -> Figure:
     figure = Figure((13, 10.5), layout="constrained")
     upper, lower = figure.subfigures(2, height_ratios=(1.75, 1), squeeze=False)[:, 0]
     (main, importance), (curves, check) = (
@@ -49,7 +48,7 @@ def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
     figure.suptitle(f"{name}, on {model.scores.rows:,} held-out rows\n{scores}", fontsize=12)
     ensemble_curves(model, curves)
     _importance(importance, model)
-    if isinstance(objective := model.objective, Quantities):
+    if (objective := model.objective).labels is None:
         _against_actual(main, check, held_out)
     else:
         names = shortened(objective.labels.tolist(), 22)
@@ -61,7 +60,7 @@ def report(model: TableModel, held_out: HeldOut, name: str) -> Figure:
 def _confusion(ax: Axes, actual: Array, predicted: Array, names: list[str]) -> None:
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (actual, predicted), 1)
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MOST_CLASSES])
+    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:MOST_CONFUSION_CLASSES])
     totals, counts = counts.sum(axis=1, keepdims=True)[shown], counts[np.ix_(shown, shown)]
     answers = labels = [names[i] for i in shown]
     if len(shown) < len(names):
@@ -105,7 +104,7 @@ def _confusion(ax: Axes, actual: Array, predicted: Array, names: list[str]) -> N
     )
 
 
-def _calibration(ax: Axes, held_out: HeldOut, names: list[str]) -> None:
+def _calibration(ax: Axes, held_out: Outcomes, names: list[str]) -> None:
     actual, probabilities = held_out[:2]
     if len(names) == 2:
         claimed, came_true, subject = probabilities[:, 1], actual == 1, f"'{names[1]}'"
@@ -142,7 +141,7 @@ def _calibration(ax: Axes, held_out: HeldOut, names: list[str]) -> None:
     ax.legend(loc="best")
 
 
-def _against_actual(main: Axes, check: Axes, held_out: HeldOut) -> None:
+def _against_actual(main: Axes, check: Axes, held_out: Outcomes) -> None:
     rows = sample(len(held_out.actual), 5000)
     actual, predicted = held_out.actual[rows, 0], held_out.predicted[rows, 0]
     dots = {

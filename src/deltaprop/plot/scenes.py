@@ -12,7 +12,7 @@ from deltaprop.plot.style import BLUE, COLOURS, GREY, VERMILION, colour_bar, sam
 from deltaprop.plot.subjects import dense
 from deltaprop.text import shortened
 
-GRID = 120
+SCENE_GRID = 120
 SHADE = 0.3
 """Of a class's colour, in its region."""
 
@@ -76,7 +76,7 @@ class Scene:
             for line, values in zip(self._artists, state.T, strict=True):
                 line.set_ydata(values + self._jitter)
             return
-        grid = state.reshape(GRID, GRID)
+        grid = state.reshape(SCENE_GRID, SCENE_GRID)
         if self._bordered:  # The colours repeat, so two neighbours may have the same one.
             border = (np.diff(grid, axis=0, prepend=grid[:1]) != 0) | (
                 np.diff(grid, prepend=grid[:, :1]) != 0
@@ -115,7 +115,9 @@ class Scene:
     def _regions(self, ax: Axes, x: Array, y: Array, classes: list[Any] | None) -> Any:
         across, up = padded_range(x[:, 0]), padded_range(x[:, 1])
         self.probe = (
-            np.stack(np.meshgrid(np.linspace(*across, GRID), np.linspace(*up, GRID)), -1)
+            np.stack(
+                np.meshgrid(np.linspace(*across, SCENE_GRID), np.linspace(*up, SCENE_GRID)), -1
+            )
             .reshape(-1, 2)
             .astype(x.dtype)
         )
@@ -147,7 +149,7 @@ class Scene:
             ylabel="x₂",
         )
         return ax.imshow(
-            np.zeros((GRID, GRID)),
+            np.zeros((SCENE_GRID, SCENE_GRID)),
             extent=(*across, *up),
             origin="lower",
             aspect="auto",

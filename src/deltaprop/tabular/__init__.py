@@ -1,1 +1,1 @@
-"""From a raw table to an ensemble of networks: column kinds, encoding, recipes and blending."""
+"""The Tabular estimators. fit.py is the whole fit, and each folder does one of its jobs."""

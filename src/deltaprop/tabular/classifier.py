@@ -8,14 +8,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from deltaprop.arguments import argument
 from deltaprop.arrays import Array
-from deltaprop.errors import InputError
-from deltaprop.labels import read_labels
-from deltaprop.readers.frames import as_column
-from deltaprop.tabular.classes import Classes
-from deltaprop.tabular.dataset import Dataset, Schema
+from deltaprop.columns.context import Conventions
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.objectives.classification import Classification
+from deltaprop.tabular.objectives.tasks import ClassificationTask
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -28,8 +25,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         "fast", "normal" or "best", which also searches depth, width and rates.
     time_limit
         Seconds for `fit`, which then gives the best model so far.
+    kinds
+        A dict that fixes how some columns are read, whatever they look like. Its keys are names or
+        positions, and its values are "number", "date", "time", "category", "quantity", "text",
+        "identifier", "vector" or "ignore".
     categorical, text
-        Names or positions of columns to read as categories, or as text, whatever they look like.
+        Columns of the kind "category", or "text", by name, position or mask.
     decimal, dates, missing
         For text that could be read in two ways: the decimal mark, "." or ","; the order of a
         date, "dmy", "mdy" or "ymd"; and your own words or numbers for a missing value.
@@ -104,7 +105,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         each group's rows in one fold. `time` orders the rows, for a score on later ones. `X_val`
         and `y_val` take the place of cross-validation: every network trains on all of X.
         """
-        return self._fit(X, y, sample_weight, X_val, y_val, groups, time)
+        return self._fit(X, y, X_val, y_val, weight=sample_weight, groups=groups, time=time)
 
     @property
     def threshold_(self) -> float | None:
@@ -120,57 +121,36 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._classes().labels
 
     def predict(self, X: Any) -> Any:
-        """The likeliest class of each row, or the one that the `threshold` chooses."""
+        """Return the likeliest class of each row, or the one that the `threshold` chooses."""
         return self._map(X, self._decision())
 
     def predict_proba(self, X: Any) -> Any:
-        """The calibrated probability of each of `classes_`, for each row."""
+        """Return the calibrated probability of each of `classes_`, for each row."""
         return self._map(X, np.asarray, self.classes_.tolist())
 
     def predict_log_proba(self, X: Any) -> Any:
         return self._map(X, np.log, self.classes_.tolist())
 
     def explain(self, X: Any, label: Any = None) -> Any:
-        """Each cell's contribution to the log-odds of its row's predicted class, or of `label`.
+        """Return each cell's contribution to the log-odds of the predicted class, or of `label`.
 
         The result is a table like X. A row adds up to those log-odds, less the class's entry in
         `base_value_`.
         """
-        return self._explained(X, None if label is None else self._classes().place_of(label))
+        return self._explained(X, None if label is None else self._classes().index_of(label))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that `predict` gets right."""
+        """Return the share of rows that `predict` gets right."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
-        return float(
-            accuracy_score(
-                self._classes().spelled_alike(_plain_labels("y", y)),
-                predicted,
-                sample_weight=weights,
-            )
-        )
+        labels = self._classes().spelled_alike(self._task(self._conventions()).read_y("y", y))
+        return float(accuracy_score(labels, predicted, sample_weight=weights))
 
-    def _read_target(self, name: str, y: Any) -> Array:
-        values = read_labels(name, _plain_labels(name, y))
-        if values.ndim != 1:
-            raise InputError(f"Expected {name} to hold one label a row, got shape {values.shape}.")
-        return values
+    def _task(self, conventions: Conventions) -> ClassificationTask:
+        return ClassificationTask(conventions, self.class_weight, self.threshold)
 
-    def _objective(self, schema: Schema) -> Classes:
-        classes = Classes.learn(schema.target, self.class_weight, schema.target_form is not None)
-        if self.threshold is not None and classes.outputs != 2:
-            raise InputError(
-                f"{argument('threshold')} is for two classes, but there are {classes.outputs:,}."
-            )
-        if schema.encoder.exposure:
-            raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
-        return classes
-
-    def _screened(self, data: Dataset, schema: Schema) -> Schema:
-        return data.for_classification(schema)
-
-    def _classes(self) -> Classes:
+    def _classes(self) -> Classification:
         objective = self._fitted().objective
-        assert isinstance(objective, Classes)
+        assert isinstance(objective, Classification)
         return objective
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
@@ -182,22 +162,3 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     def _decision(self) -> Callable[[Array], Array]:
         classes = self._classes()
         return lambda probabilities: classes.labels.take(classes.decisions(probabilities))
-
-
-def _plain_labels(name: str, y: Any) -> Any:
-    """Objects that are not all whole numbers or all booleans, such as intervals, become text."""
-    if (labels := np.asarray(y)).dtype.kind != "O" or labels.ndim != 1:
-        return y
-    if set(map(type, labels)) == {str}:
-        return labels
-    column = as_column(labels, name)
-    if column.null_count:
-        raise InputError(
-            f"Input {name} contains NaN or no label at position "
-            f"{column.is_null().to_numpy().argmax()}."
-        )
-    return (
-        np.asarray(column.to_numpy())
-        if str(column.type) in ("int64", "bool", "double")
-        else np.array([*map(str, labels)], object)
-    )

@@ -22,27 +22,22 @@ from deltaprop.columns.piece import Piece
 from deltaprop.engines import native
 from deltaprop.errors import DataWarning, InputError, warn
 from deltaprop.modelfile.envelope import Contents
-from deltaprop.modelfile.values import Values
 from deltaprop.readers.frames import as_table, like, single_row
 from deltaprop.readers.options import Origin, split_reading
 from deltaprop.readers.source import closing_on_failure
-from deltaprop.tabular import drift
-from deltaprop.tabular.assembly import Trained
-from deltaprop.tabular.dataset import Dataset, Schema
-from deltaprop.tabular.encoded import Validation
-from deltaprop.tabular.file_predictions import FilePredictions
-from deltaprop.tabular.files import TrainingFile
-from deltaprop.tabular.frame import Frame
-from deltaprop.tabular.in_memory import InMemory
-from deltaprop.tabular.model import AnyObjective, TableModel
-from deltaprop.tabular.outofcore import partitions
-from deltaprop.tabular.outofcore.checkpoint import Checkpoint
-from deltaprop.tabular.outofcore.stream import train_streamed
-from deltaprop.tabular.roles import require_column, weights_in
-from deltaprop.tabular.settings import Fit, Report, Settings, listed
-from deltaprop.tabular.stored import StoredTable
-from deltaprop.tabular.summary import summary_of
-from deltaprop.tabular.target import new_quantities
+from deltaprop.tabular.data import partitions, validation
+from deltaprop.tabular.data.file import TrainingFile
+from deltaprop.tabular.data.frame import Frame, matched_columns
+from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, weights_in
+from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.fit import fit
+from deltaprop.tabular.model.drift import MIN_DRIFT_ROWS, Drift
+from deltaprop.tabular.model.file_predictions import FilePredictions
+from deltaprop.tabular.model.stored import StoredTable
+from deltaprop.tabular.model.summary import summary_of
+from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.tasks import Task
+from deltaprop.tabular.settings import Progress, Reporter, Settings
 from deltaprop.text import for_console
 
 
@@ -50,6 +45,7 @@ from deltaprop.text import for_console
 class BaseTabular(BaseEstimator, ABC):
     effort: str = "normal"
     time_limit: float | None = None
+    kinds: dict[Any, str] | None = None
     categorical: Any = None
     text: Any = None
     decimal: str | None = None
@@ -66,51 +62,29 @@ class BaseTabular(BaseEstimator, ABC):
     verbose: bool = False
 
     @abstractmethod
-    def _read_target(self, name: str, y: Any) -> Array | Piece:
-        """Checked: labels, a (rows, outputs) array, or a column of cells for the grammar."""
+    def _task(self, conventions: Conventions) -> Task:
+        """Check the parameters that only this estimator has, and return what they ask for."""
 
-    @abstractmethod
-    def _objective(self, schema: Schema) -> AnyObjective: ...
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        weights: Any,
-        X_val: Any,
-        y_val: Any,
-        groups: Any,
-        time: Any,
-        exposure: Any = None,
-    ) -> Self:
-        settings = Settings.of(self)
+    def _fit(self, X: Any, y: Any, X_val: Any, y_val: Any, **roles: Any) -> Self:
+        settings, given = Settings.of(self), self._role_arguments(**roles)
+        task = self._task(settings.conventions)
         if partitions.is_dask_frame(X):
-            if any(each is not None for each in (weights, X_val, y_val, groups)):
+            if any(each is not None for each in (given.weight, X_val, y_val, given.groups)):
                 raise InputError(
                     "A Dask DataFrame is fitted without sample_weight, X_val, y_val and groups."
                 )
-            if not all(isinstance(each, str | None) for each in (time, exposure)):
-                raise InputError("With a Dask DataFrame, time= and exposure= must name a column.")
-            data = partitions.Partitions(X, y, self, settings.conventions, exposure)
-            fit = self._planned(data, settings, time)
-            return self._finish(data.train(fit), data.named, fit.schema.origin)
+            data = partitions.Partitions(X, y, task.read_y, given, settings.conventions)
+            return self._run(data, task, settings)
         if (X_val is None) != (y_val is None):
             raise InputError("A validation set needs both X_val and y_val.")
-        if X_val is not None and (self.cv is not None or groups is not None):
+        if X_val is not None and (self.cv is not None or given.groups is not None):
             raise InputError("X_val takes the place of cv and groups. Give one or the other.")
-        if X_val is not None and not isinstance(exposure, str | None):
+        if X_val is not None and not isinstance(given.exposure, str | None):
             raise InputError("With X_val, exposure= must name a column that both tables have.")
         checks.target_given(self, y)
-        frame = Frame(
-            X, y, self._read_target, settings.conventions, self, weights, groups, exposure
-        )
-        fit = self._planned(frame, settings, time)
-        validation = None if X_val is None else self._validation_set(fit, X_val, y_val, frame.named)
-        times = None if isinstance(time, str | None) else frame.times(time)
-        trained = InMemory(fit, frame.loaded, validation, times, X).train()
-        if frame.added:
-            trained = trained._replace(model=trained.model.for_rates())
-        return self._finish(trained, frame.named, fit.schema.origin)
+        frame, name = Frame(X, y, task.read_y, given, settings.conventions), type(self).__name__
+        read_validation = partial(validation.from_frame, X_val, y_val, task.read_y, frame, name)
+        return self._run(frame, task, settings, None if X_val is None else read_validation)
 
     @closing_on_failure()
     def fit_stream(
@@ -131,26 +105,17 @@ class BaseTabular(BaseEstimator, ABC):
         command's flags for files: `encoding`, `delimiter`, `header`, `skip`, `sheet`, `decimal`,
         `dates`, `missing` and `skip_bad_rows`.
         """
-        settings, (options, said) = Settings.of(self), split_reading(**reading)
-        data = TrainingFile(
-            path,
-            target,
-            options,
-            settings.conventions.updated(said),
-            listed(drop),
-            listed(self.categorical),
-            is_classifier(self),
-            text=listed(self.text),
-            exposure=exposure,
-        )
-        time = time and data.source.column(time, "time=")
-        fit = self._planned(data, settings, time)
-        saved = None if checkpoint is None else Checkpoint(checkpoint, self, data, time)
-        return self._finish(train_streamed(fit, data.parts(), saved), True, fit.schema.origin)
+        settings, (options, said) = Settings.of(self, checkpoint), split_reading(**reading)
+        task = self._task(conventions := settings.conventions.updated(said))
+        given = self._role_arguments(target=target, drop=drop, time=time, exposure=exposure)
+        data = TrainingFile(path, given, options, conventions, is_classifier(self))
+        self._run(data, task, settings)
+        self._stream_parameters = conventions.parameters() if said != Conventions() else {}
+        return self
 
     @closing_on_failure()
     def predict_stream(self, path: PathLike, **reading: Any) -> Iterator[Array]:
-        """`predict` for each piece of a file or folder, in order. `reading` is as in training."""
+        """Predict each piece of a file or folder, in order. `reading` is as in `fit_stream`."""
         file, decide = self._file_predictions(path, reading), self._decision()
         file.check()
         file.messages.warn()
@@ -164,26 +129,25 @@ class BaseTabular(BaseEstimator, ABC):
         return results()
 
     def summary(self) -> str:
-        """How each column was read, which networks were chosen, and the held-out score."""
+        """Describe how each column was read, which networks were chosen, and the held-out score."""
         return for_console(summary_of(self._fitted()))
 
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load` and the command."""
-        # A list of splits would be as long as the training data.
-        settings = self.get_params(deep=False) | ({} if np.isscalar(self.cv) else {"cv": None})
-        named = hasattr(self, "feature_names_in_")
-        body = StoredTable(self._fitted(), Values(settings), named, self._origin)
-        kind = "TabularClassifier" if is_classifier(self) else "TabularRegressor"
-        Contents.of(kind, body).write(path)
+        model, named = self._fitted(), hasattr(self, "feature_names_in_")
+        parameters = self.get_params(deep=False) | self._stream_parameters
+        StoredTable.of(model, parameters, named, self._origin).write(path)
 
     def to_onnx(self, path: PathLike, coverage: float | None = None) -> None:
         """Write the preprocessing and the ensemble as ONNX, with an input for each column.
 
         With a `coverage`, a regression also has the outputs `lower` and `upper`.
         """
+        from deltaprop.tabular.model.export import export  # ONNX is an optional dependency.
+
         if coverage is not None:
             self._fitted().objective.check_coverage(coverage, "coverage")
-        self._fitted().export(coverage).save(path)
+        export(self._fitted(), coverage).save(path)
 
     def __getstate__(self) -> dict[str, Any]:
         """Out-of-fold predictions are as long as the training data, and are not saved."""
@@ -201,57 +165,48 @@ class BaseTabular(BaseEstimator, ABC):
 
     # Fitting.
 
-    def _planned(self, data: Dataset, settings: Settings, time: Any) -> Fit:
-        schema = self._screened(data, data.schema())
-        schema.messages.warn()
-        return Fit.of(schema, self._objective(schema), settings, self._reporter(), time)
+    def _role_arguments(self, **roles: Any) -> RoleArguments:
+        return RoleArguments(
+            categorical=self.categorical, text=self.text, kinds=self.kinds, **roles
+        )
 
-    @abstractmethod
-    def _screened(self, data: Dataset, schema: Schema) -> Schema:
-        """With the target checked for what would mislead this task."""
-
-    def _finish(self, trained: Trained, named: bool, origin: Origin) -> Self:
-        self._adopt(trained.model, named, origin)
-        if trained.out_of_fold is not None:
-            self._keep_out_of_fold(trained.out_of_fold)
-        Messages(warnings=trained.warnings).warn()
+    def _run(
+        self,
+        data: TrainingData,
+        task: Task,
+        settings: Settings,
+        read_validation: validation.ValidationReader | None = None,
+    ) -> Self:
+        reporter = Reporter(self._reporter(), _warn)
+        result = fit(data, lambda schema: task, settings, reporter, read_validation)
+        self._adopt(result.model, data.named, result.schema.origin)
+        self._keep_out_of_fold(result.out_of_fold)
+        _warn(result.warnings)
         return self
 
-    @abstractmethod
-    def _keep_out_of_fold(self, predictions: Array | None) -> None: ...
-
-    def _validation_set(self, fit: Fit, X: Any, y: Any, named: bool) -> Validation:
-        piece, encoder = self._read_rows(X, "X_val", fit.schema.encoder, named)
-        values = new_quantities(
-            self._read_target("y_val", y), fit.schema.origin.target_style, self._conventions()
-        )
-        checks.same_length(piece.table, values, "X_val", "y_val")
-        if not len(values) or values.shape[1:] not in ((), (fit.objective.outputs,)):
-            raise InputError(
-                f"Expected y_val to have rows like those of y, got shape {values.shape}."
-            )
-        return Validation(encoder, [piece], values)
-
-    def _reporter(self) -> Report:
+    def _reporter(self) -> Progress:
         started, tenths = monotonic(), {0}
 
-        def report(done: float) -> None:
+        def progress(done: float) -> None:
             if self.verbose and (tenth := int(10 * done)) not in tenths:
                 tenths.add(tenth)
                 seconds = monotonic() - started
                 print(f"{tenth / 10:4.0%} trained after {seconds:.1f} s", file=sys.stderr)
 
-        return report
+        return progress
+
+    @abstractmethod
+    def _keep_out_of_fold(self, predictions: Array | None) -> None: ...
 
     @classmethod
     def _restored(cls, contents: Contents) -> Self:
-        file = StoredTable.of(contents)
+        file = StoredTable.read(contents)
         estimator: Self = file.settings.applied_to(cls())
         Settings.of(estimator)
         return estimator._adopt(file.model, file.named, file.origin)
 
     def _adopt(self, model: TableModel, named: bool, origin: Origin) -> Self:
-        self._model, self._origin = model, origin
+        self._model, self._origin, self._stream_parameters = model, origin, dict[str, Any]()
         self.n_features_in_ = len(model.encoder.columns)
         self.__dict__.pop("feature_names_in_", None)
         if named:
@@ -269,7 +224,7 @@ class BaseTabular(BaseEstimator, ABC):
 
     @abstractmethod
     def _decision(self) -> Callable[[Array], Array]:
-        """Turns the objective's predictions into what `predict` returns."""
+        """Return the function that turns the objective's predictions into those of `predict`."""
 
     def _fitted(self) -> TableModel:
         if "_model" not in vars(self):
@@ -289,33 +244,28 @@ class BaseTabular(BaseEstimator, ABC):
         columns: Any = None,
         coverage: float | None = None,
     ) -> Any:
-        """`finish` of the predictions, or of their intervals. `columns` name a lazy result's."""
+        """Apply `finish` to the predictions or their intervals. A lazy result has `columns`."""
         model = self._fitted()
         if partitions.is_dask_frame(X):
-            # A copy, in case this one is fitted again before the result is computed.
-            return partitions.lazily(
-                X, partial(copy(self)._map, finish=finish, coverage=coverage), columns
-            )
+            # It uses a copy, in case this estimator is fitted again before the result is computed.
+            predict = partial(copy(self)._map, finish=finish, coverage=coverage)
+            return partitions.lazily(X, predict, columns)
         if (quick := self._one_row(X, coverage)) is not None:
             return finish(quick)
         piece, encoder = self._new_rows(X)
         values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
-        if len(values) >= drift.LEAST_ROWS:
-            (seen := drift.Drift(model, encoder)).add(piece)
-            Messages(warnings=seen.warnings()).warn()
+        if len(values) >= MIN_DRIFT_ROWS:
+            (seen := Drift(model, encoder)).add(piece)
+            _warn(seen.warnings())
         return finish(values if limits is None else limits)
 
     def _one_row(self, X: Any, coverage: float | None) -> Array | None:
         """A row whose cells need no reading is predicted ten times sooner without Arrow."""
         if self.missing is not None or (cells := single_row(X)) is None:
             return None
-        if isinstance(cells, list):  # By position.
-            columns = self._model.encoder.columns
-            cells = (
-                {c.name: cell for c, cell in zip(columns, cells, strict=False)}
-                if len(cells) == len(columns)
-                else {}
-            )
+        if isinstance(cells, list):  # The cells are matched by position.
+            names = [column.name for column in self._model.encoder.columns]
+            cells = dict(zip(names, cells, strict=True)) if len(cells) == len(names) else {}
         elif "feature_names_in_" not in vars(self):
             return None
         return self._model.predict_one(cells, self.engine, coverage)
@@ -323,14 +273,12 @@ class BaseTabular(BaseEstimator, ABC):
     def _explained(self, X: Any, which: int | None) -> Any:
         model = self._fitted()
         if partitions.is_dask_frame(X):
-            return X.map_partitions(
-                copy(self)._explained, which, meta=dict.fromkeys(X.columns, float)
-            )
+            meta = dict.fromkeys(X.columns, float)
+            return X.map_partitions(copy(self)._explained, which, meta=meta)
         piece, encoder = self._new_rows(X)
         values = np.zeros((len(piece.lines), len(encoder.columns)))
-        values[:, [c.used for c in encoder.columns]] = model.explain(
-            piece, encoder, self.engine, which
-        )
+        used = [column.used for column in encoder.columns]
+        values[:, used] = model.explain(piece, encoder, self.engine, which)
         return like(X, [column.name for column in encoder.columns], values)
 
     def _file_predictions(self, path: PathLike, reading: dict[str, Any]) -> FilePredictions:
@@ -341,39 +289,25 @@ class BaseTabular(BaseEstimator, ABC):
         )
 
     def _outcomes(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
-        """The targets, the predictions and the weights, row for row."""
+        """Return the targets, the predictions and the weights, row for row."""
         if isinstance(name := sample_weight, str) and partitions.is_dask_frame(X):
             sample_weight = X[name]
         elif isinstance(name, str):
             table = as_table(X, "X", {name.casefold()})[0]
-            require_column(name, table.column_names, "sample_weight")
+            FrameColumns(table.column_names).column(name, "sample_weight=")
             sample_weight = weights_in(Piece.of_frame(table), name, self._conventions())
         if not partitions.is_dask_frame(X):
             return [y, self.predict(X), sample_weight]
-        X, y = partitions.apart(X, y)
+        X, y = partitions.split_target(X, y)
         return partitions.computed_together(y, self.predict(X), sample_weight)
 
     def _new_rows(self, X: Any) -> tuple[Piece, Encoder]:
-        return self._read_rows(X, "X", self._fitted().encoder, hasattr(self, "feature_names_in_"))
-
-    def _read_rows(
-        self, X: Any, name: str, encoder: Encoder, by_name: bool
-    ) -> tuple[Piece, Encoder]:
-        """Columns are matched by name if both sides have names, and otherwise by position."""
-        columns = [column.name for column in encoder.columns]
-        table, named = as_table(X, name, {each.casefold() for each in columns} if by_name else None)
-        if named and by_name:
-            table = table.rename_columns(encoder.own_names(table.column_names))
-        numbered = hasattr(type(X), "columns") and set(table.column_names) == set(columns)
-        if not numbered and not (named and (by_name or set(table.column_names) <= set(columns))):
-            if table.num_columns != len(columns):
-                raise InputError(
-                    f"{name} has {table.num_columns} features, but {type(self).__name__} is "
-                    f"expecting {len(columns)} features as input."
-                )
-            table = table.rename_columns(columns)
-        encoder.require_columns(table.column_names, "this table")
-        piece, messages = Piece.of_frame(table), Messages()
+        encoder, by_name = self._fitted().encoder, hasattr(self, "feature_names_in_")
+        piece, messages = matched_columns(X, "X", encoder, by_name, type(self).__name__), Messages()
         encoder = encoder.adapted([piece], self._conventions(), messages)
         messages.warn()
         return piece, encoder
+
+
+def _warn(warnings: list[str]) -> None:
+    Messages(warnings=warnings).warn()

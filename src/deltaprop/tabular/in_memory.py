@@ -1,155 +1,131 @@
-"""A fit of rows that are all in memory, from the choice of folds to the model."""
+"""Cross-validation on rows that are all in memory."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, final
+from typing import final
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from deltaprop import checks
 from deltaprop.arrays import Array
-from deltaprop.tabular.assembly import Assembly, Trained
-from deltaprop.tabular.averaging import mean_output
-from deltaprop.tabular.backtest import Backtest
-from deltaprop.tabular.blending import Ensemble
-from deltaprop.tabular.encoded import Encoded, Validation
-from deltaprop.tabular.enrichment import enriched
-from deltaprop.tabular.ensemble import train_ensemble
-from deltaprop.tabular.folds import FOLDS, Fold, by_splitter
-from deltaprop.tabular.part import Part
-from deltaprop.tabular.plans import folds_for, plan_for
-from deltaprop.tabular.runner import Runner
-from deltaprop.tabular.settings import Fit
+from deltaprop.tabular.data.schema import Schema
+from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.data.validation import Validation
+from deltaprop.tabular.features.duplicates import find_duplicates
+from deltaprop.tabular.features.folds import DEFAULT_FOLDS, by_splitter
+from deltaprop.tabular.features.table import EncodedTable
+from deltaprop.tabular.members.averaging import Networks, mean_output
+from deltaprop.tabular.members.ensemble import Trained
+from deltaprop.tabular.members.held_out import HeldOut
+from deltaprop.tabular.members.plans import plan_for, usual_folds
+from deltaprop.tabular.members.runner import Runner, Stage
+from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.objective import Objective
+from deltaprop.tabular.settings import Settings
+from deltaprop.tabular.training import Training
+
+MIN_TRAINED_SHARE = 0.99
+"""If a splitter trains on fewer of the rows, as TimeSeriesSplit does, it only gives the score."""
+SCORING_TIME_SHARE = 0.4
+"""Under a time limit, networks that only give the score get less than those that are shipped."""
+MIN_DISTINCT_SHARE = 0.9
+"""With fewer distinct rows, a level or a word that only duplicates have would seem to recur."""
 
 
 @final
-class InMemory:
-    """`times` are those that were given as values. `X` is the user's own, for a splitter."""
-
+class InMemoryTraining(Training):
     def __init__(
         self,
-        fit: Fit,
-        parts: Sequence[Part],
-        validation: Validation | None = None,
-        times: Array | None = None,
-        X: Any = None,
+        data: TrainingData,
+        schema: Schema,
+        objective: Objective,
+        settings: Settings,
+        validation: Validation | None,
     ) -> None:
-        self._settings, self._times, self._X, cv = fit.settings, times, X, fit.settings.cv
-        self._random = check_random_state(fit.settings.random_state)
-        self._splitter = not isinstance(cv, int | np.integer | None)
-        table = Encoded.of(fit, parts, validation)
-        self._own_folds = bool(table.groups is not None or self._splitter or validation)
-        table = table if self._own_folds else _with_copies(table, parts)
-        usual = (
-            FOLDS
-            if fit.settings.n_members or fit.settings.own.keys() - {"epochs"}
-            else folds_for(fit.settings.effort)
+        random, cv = check_random_state(settings.random_state), settings.cv
+        has_splitter = not isinstance(cv, int | np.integer | None)
+        table = EncodedTable.of(schema, objective, data.loaded, validation)
+        self.has_own_folds = bool(table.groups is not None or has_splitter or validation)
+        self.table = table = table if self.has_own_folds else _with_duplicates(table, schema, data)
+        self.notes = []
+        if repeated := np.count_nonzero(np.bincount(table.duplicates)[table.duplicates] > 1):
+            self.notes.append(
+                f"{repeated:,} rows are duplicates or near duplicates of others. Duplicates share "
+                "a fold, so the score is for rows that have no duplicate in the training data."
+            )
+
+        usual = usual_folds(settings)
+        count = usual if cv is None or has_splitter else checks.integer("cv", cv, 2, 100)
+        splits = table.splits(count, random)
+        self.seed = int(random.randint(2**32, dtype=np.uint32))
+        self.splits = splits if count == DEFAULT_FOLDS else table.splits(DEFAULT_FOLDS, random)
+        given = (
+            by_splitter(cv, data.original, table.samples, table.groups) if has_splitter else splits
         )
-        count = usual if cv is None or self._splitter else checks.integer("cv", cv, 2, 100)
-        self._splits = list(table.splits(count, self._random))
-        self._seed = int(self._random.randint(2**32, dtype=np.uint32))
-        inner = self._splits if count == FOLDS else table.splits(FOLDS, self._random)
-        self._table = enriched(table, inner, self._seed)
+        if validation:
+            training, held = np.split(table.duplicates, [table.training_rows])
+            given = [(training, held)] * DEFAULT_FOLDS
+        self._scored = self._shipped = table.folds(given, random)
+        trained = np.unique(np.concatenate([fold.train for fold in self._scored]))
+        if has_splitter and len(trained) < MIN_TRAINED_SHARE * len(table.counted):
+            self._shipped = table.folds(splits, random)
 
-    def train(self) -> Trained:
-        table, settings = self._table, self._settings
-        scored, shipped = self._scored_and_shipped_folds()
-        runner, size, outputs = (
-            Runner(table, self._seed),
-            len(table.distinct),
-            table.fit.objective.outputs,
+        self._plan, self._scoring_plan = (
+            plan_for(settings, len(table.distinct), objective.outputs, len(folds))
+            for folds in (self._shipped, self._scored)
         )
-        plan, scoring_plan = (
-            plan_for(settings.effort, size, outputs, len(folds), settings.own, settings.n_members)
-            for folds in (shipped, scored)
-        )
-        backtest = Backtest.of(runner, plan.recipes[0], self._times)
-        runner.expected = plan.members(len(shipped)) + (backtest.networks if backtest else 0)
-        runner.expected += 0 if scored is shipped else scoring_plan.members(len(scored))
-        forward, later = backtest.run() if backtest else (None, None)
-        fit, ahead = table.fit, None
-        if backtest and not forward:
-            note = "There is no score for later rows: there were too few rows, or too little time."
-            fit = replace(fit, notes=(*fit.notes, note))
-        if table.training < len(table.copies):
-            ahead = np.zeros((len(table.copies), 1))
-            if later:
-                times, inputs = (
-                    each[table.training :]
-                    for each in (table.values(later.column), table.samples.inputs)
-                )
-                ahead[table.training :] = later.set_back(times, table.encoder, inputs)
-        scoring = None
-        if scored is not shipped:
-            scoring = train_ensemble(runner, scoring_plan, scored, runner.share_of_time(0.4), 1)
-        ensemble = train_ensemble(runner, plan, shipped, self._deadline(shipped))
-        scoring = scoring or ensemble
-        trained = Assembly(
-            fit,
-            ensemble,
-            scoring,
-            table.copies,
-            self._seed,
-            forward,
-            later,
-            runner,
-            self._own_folds,
-            ahead,
-        ).assembled()
-        return trained._replace(out_of_fold=self._out_of_fold(trained, scoring))
+        self.hyperparameters = self._plan.hyperparameters[0]
+        self.networks = self._plan.networks(len(self._shipped))
+        if self._scored is not self._shipped:
+            self.networks += self._scoring_plan.networks(len(self._scored))
 
-    def _scored_and_shipped_folds(self) -> tuple[list[Fold], list[Fold]]:
-        """They differ if a splitter never trains on some rows, as TimeSeriesSplit does."""
-        table, random = self._table, self._random
-        if table.training < len(table.copies):
-            split = table.copies[: table.training], table.copies[table.training :]
-            return (chosen := table.folds([split] * FOLDS, random)), chosen
-        if not self._splitter:
-            return (chosen := table.folds(self._splits, random)), chosen
-        given = by_splitter(self._settings.cv, self._X, table.samples, table.groups)
-        chosen = table.folds(given, random)
-        trained = len(np.unique(np.concatenate([fold.train for fold in chosen])))
-        whole = trained >= 0.99 * len(table.counted)
-        return chosen, chosen if whole else table.folds(self._splits, random)
+    def train(self, runner: Runner) -> Trained:
+        scored = None
+        if self._scored is not self._shipped:
+            deadline = runner.settings.deadline_after(SCORING_TIME_SHARE)
+            scored = runner.train_ensemble(
+                self._scoring_plan, self._scored, deadline, Stage.SCORING
+            )
+        # Blending and calibrating take a while too, by an estimate in seconds for each row.
+        deadline, rows = runner.settings.deadline, sum(len(fold.held) for fold in self._shipped)
+        afterwards = 0.05 + rows * (4e-7 * runner.table.objective.outputs + 1e-5)
+        deadline -= min(afterwards, (deadline - time.time()) / 4)
+        shipped = runner.train_ensemble(self._plan, self._shipped, deadline)
+        return Trained(shipped, scored or shipped, runner.table.duplicates)
 
-    def _deadline(self, chosen: list[Fold]) -> float:
-        """Assembling the model takes a while too: more with more to blend, and with intervals."""
-        deadline, outputs = self._settings.deadline, self._table.fit.objective.outputs
-        assembly = 0.05 + sum(len(fold.held) for fold in chosen) * (4e-7 * outputs + 1e-5)
-        return deadline - min(assembly, (deadline - time.time()) / 4)
-
-    def _out_of_fold(self, trained: Trained, scored: Ensemble) -> Array:
-        model, samples, training = trained.model, self._table.samples, self._table.training
-        result = np.full((len(samples.targets), model.objective.outputs), np.nan)
-        # Rows that no fold had room to score, and those of weight 0, which no network trained on.
-        others = [(fold.rest, fold.networks(scored.votes)) for fold in scored.folds]
-        for rows, networks in [*others, (np.flatnonzero(samples.row_weights == 0), model.networks)]:
+    def out_of_fold(
+        self, runner: Runner, trained: Trained, held_out: HeldOut, model: TableModel
+    ) -> Array:
+        """A row that no fold held out has NaN. With a validation set, the rows are its own."""
+        table, scored = runner.table, trained.scored
+        result = np.full((len(table.duplicates), model.objective.outputs), np.nan)
+        result[held_out.rows] = held_out.predictions
+        # Some rows were held out with no room to score them, and those of weight 0 took no part.
+        others: list[tuple[Array, Networks]] = [
+            (f.rest, f.networks(scored.votes)) for f in scored.folds
+        ]
+        others.append((np.flatnonzero(table.samples.row_weights == 0), model.networks))
+        for rows, networks in others:
             if len(rows):
-                some, objective = samples.take(rows), self._table.fit.objective
-                outputs = mean_output(networks, some.inputs, self._settings.engine, None)
-                result[rows] = objective.held_out(
-                    some, model.objective.predictions(outputs)
-                ).predicted
-        result[trained.rows] = trained.held_out.predicted
-        return result[training:] if training < len(result) else result
+                inputs, engine = table.samples.inputs[rows], runner.settings.engine
+                result[rows] = model.objective.predictions(
+                    mean_output(networks, inputs, engine, None)
+                )
+        result *= model.objective.exposure.of_rows(table.samples.inputs)
+        return result[table.training_rows :] if table.has_validation_set else result
 
 
-def _with_copies(table: Encoded, parts: Sequence[Part]) -> Encoded:
-    if (found := table.with_copies()) is table:
+def _with_duplicates(table: EncodedTable, schema: Schema, data: TrainingData) -> EncodedTable:
+    """If duplicates are many, the columns' encodings are also learned again without them."""
+    if (duplicates := find_duplicates(table.encoder, table.samples)) is None:
         return table
-    fit, copies = table.fit, found.copies
-    if len(distinct := found.distinct) < 0.9 * len(found.counted):
-        # Or a level or a word that only copies have would seem worth learning.
-        first, pieces = np.isin(np.arange(len(copies)), distinct), [p for _, p in table.sources]
+    distinct = replace(table, duplicates=duplicates).distinct
+    if len(distinct) < MIN_DISTINCT_SHARE * len(table.counted):
+        first, pieces = np.isin(np.arange(len(duplicates)), distinct), [p for _, p in table.sources]
         kept = np.split(first, np.cumsum([len(piece.lines) for piece in pieces])[:-1])
         encoder = table.encoder.relearned([p.filter(k) for p, k in zip(pieces, kept, strict=True)])
-        if encoder.used and (not fit.time or encoder[fit.time].used):
-            table = Encoded.of(replace(fit, schema=replace(fit.schema, encoder=encoder)), parts)
-    note = (
-        f"{np.count_nonzero(np.bincount(copies)[copies] > 1):,} rows are copies or near copies of "
-        "others. Copies share a fold, so the score is for rows that have no copy in the training "
-        "data."
-    )
-    return replace(table, fit=replace(table.fit, notes=(*fit.notes, note)), copies=copies)
+        encoder = encoder.without_common_values(schema.roles.declared)
+        if encoder.used and (schema.time is None or encoder[schema.time].used):
+            table = EncodedTable.of(replace(schema, encoder=encoder), table.objective, data.loaded)
+    return replace(table, duplicates=duplicates)

@@ -4,22 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-import pyarrow as pa
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from deltaprop import checks
 from deltaprop.arrays import Array
-from deltaprop.columns.numeric import Style
-from deltaprop.columns.piece import Piece
-from deltaprop.errors import InputError
-from deltaprop.readers.frames import as_column
-from deltaprop.tabular.criterion import Criterion
-from deltaprop.tabular.dataset import Dataset, Schema
+from deltaprop.columns.context import Conventions
+from deltaprop.tabular.data.target import new_quantities
 from deltaprop.tabular.estimator import BaseTabular
-from deltaprop.tabular.quantities import Quantities
-from deltaprop.tabular.target import new_quantities
+from deltaprop.tabular.objectives.criterion import Criterion
+from deltaprop.tabular.objectives.tasks import RegressionTask
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,18 +62,19 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         """As `TabularClassifier.fit`. With an `exposure`, y is a count or an amount over that.
 
         If it names a column, `predict` gives each row's expected amount. If it is the values,
-        `predict` gives the rate.
+        predictions and their intervals are rates.
         """
-        return self._fit(X, y, sample_weight, X_val, y_val, groups, time, exposure)
+        roles = {"weight": sample_weight, "groups": groups, "time": time, "exposure": exposure}
+        return self._fit(X, y, X_val, y_val, **roles)
 
     @property
     def base_value_(self) -> Any:
-        """The average prediction, which `explain` starts from; one for each of several outputs."""
+        """This is each output's average prediction, which `explain` starts from."""
         values = self._fitted().base_values
         return float(values[0]) if len(values) == 1 else values
 
     def explain(self, X: Any, output: int = 0) -> Any:
-        """Each cell's contribution to its row's prediction, in a table like X.
+        """Return each cell's contribution to its row's prediction, in a table like X.
 
         A row adds up to its prediction, less `base_value_`.
         """
@@ -87,49 +82,29 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return self._explained(X, checks.integer("output", output, 0, last))
 
     def predict(self, X: Any) -> Any:
-        """One number for each row, or a row of them if there are several outputs."""
+        """Return one number for each row, or a row of them if there are several outputs."""
         return self._map(X, _squeezed)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
-        """Limits that hold the true value for about that share of new rows.
+        """Return limits that hold the true value for about that share of new rows.
 
         The shape is (rows, 2), or (rows, outputs, 2) if there are several outputs.
         """
         objective = self._fitted().objective
         objective.check_coverage(coverage, "coverage")
-        return self._map(
-            X, _squeezed, ["lower", "upper"] if objective.outputs == 1 else None, coverage
-        )
+        columns = ["lower", "upper"] if objective.outputs == 1 else None
+        return self._map(X, _squeezed, columns, coverage)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of `predict`; with several outputs, the mean of theirs."""
+        """Return the R² of `predict`, or the mean R² of several outputs."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
-        y = new_quantities(
-            self._read_target("y", y), self._origin.target_style, self._conventions()
-        )
+        conventions = self._conventions()
+        y = self._task(conventions).read_y("y", y)
+        y = new_quantities(y, self._origin.target_style, conventions)
         return float(r2_score(y, predicted, sample_weight=weights))
 
-    def _read_target(self, name: str, y: Any) -> Array | Piece:
-        cells = np.asarray(y, object if isinstance(y, list) else None)
-        if cells.ndim not in (1, 2):
-            raise InputError(f"Expected {name} to have 1 or 2 dimensions, got shape {cells.shape}.")
-        text = cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
-        values = (cells if text else checks.numbers(name, y)).reshape(len(cells), -1)
-        if not text and self.missing is None:
-            return values
-        pieces = [Piece.of_frame(pa.table({name: as_column(each, name)})) for each in values.T]
-        if len(pieces) == 1:
-            return pieces[0]  # The other columns may yet settle its decimal mark.
-        return np.hstack([new_quantities(each, Style(), self._conventions()) for each in pieces])
-
-    def _objective(self, schema: Schema) -> Quantities:
-        return Quantities.learn(schema.target, self._criterion())
-
-    def _criterion(self) -> Criterion:
-        return Criterion.checked(self.loss, self.quantile, self.power)
-
-    def _screened(self, data: Dataset, schema: Schema) -> Schema:
-        return data.for_regression(schema, self._criterion().for_amounts)
+    def _task(self, conventions: Conventions) -> RegressionTask:
+        return RegressionTask(conventions, Criterion.checked(self.loss, self.quantile, self.power))
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
         self.oof_predictions_ = None if predictions is None else _squeezed(predictions)

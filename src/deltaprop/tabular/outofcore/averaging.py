@@ -7,12 +7,12 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.maths.layers import Parameters
-from deltaprop.tabular.deadline import Span
+from deltaprop.tabular.members.learner import Span
 from deltaprop.training.history import History
 from deltaprop.training.loop import State
 
-# The first wave of the rate, whose great strides away from random weights must not be repeated.
-SETTLING = 1 / 7
+MOMENTUM_START = 1 / 7
+"""Before this share of the schedule, the long first strides must not be repeated."""
 
 
 @final
@@ -28,9 +28,10 @@ class Averager:
 
     def joined(self, before: State, copies: list[State], span: Span) -> State:
         parameters = _mean([copy.parameters for copy in copies])
-        if self._momentum and span[0] >= SETTLING:
+        if self._momentum and span[0] >= MOMENTUM_START:
             self._velocity = self._velocity or parameters.zeros().arrays
-            push = self._momentum * min(1.0, 4 * (1 - float(span[1])))  # Fades, to end at rest.
+            # The push fades over the last quarter, so that the weights end at rest.
+            push = self._momentum * min(1.0, 4 * (1 - float(span[1])))
             for new, old, velocity in zip(
                 parameters.arrays, before.parameters.arrays, self._velocity, strict=True
             ):

@@ -11,48 +11,48 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
-from deltaprop.tabular.copies import MOST_COPIES, row_hashes
+from deltaprop.tabular.data.schema import Schema
+from deltaprop.tabular.data.source import TrainingPiece
+from deltaprop.tabular.features.duplicates import MAX_DUPLICATES, row_hashes
+from deltaprop.tabular.features.folds import DEFAULT_FOLDS
+from deltaprop.tabular.objectives.objective import Objective
 
 BUCKET_BYTES = 32 << 20
-MOST_HELD_ROWS = 20_000
+"""One bucket is in memory at a time. This size shuffles well, and keeps the memory small."""
+MAX_HELD_OUT_SAMPLE = 20_000
+"""So many held-out rows give a steady score, and leave nearly all the data for training."""
 
 
 @final
 @dataclass(frozen=True)
 class HoldOut:
-    """Which rows are held out: by their contents, which keeps copies together, or by place."""
+    """Holds rows out by their contents, which keeps duplicates together, or else by position."""
 
     spacing: int
-    """One row in so many."""
+    """One row in so many is held out."""
     hashed: list[int]
-    """The features that are a row's contents. With none, its place decides."""
+    """These features are a row's contents. If there are none, its position decides."""
     seed: int
 
     @classmethod
     def of(cls, rows: int, width: int, hashed: list[int], seed: int) -> "HoldOut":
-        most = min(MOST_HELD_ROWS, BUCKET_BYTES // (4 * width + 4))
-        return cls(max(5, -(-rows // most)), hashed, seed)
+        most = min(MAX_HELD_OUT_SAMPLE, BUCKET_BYTES // (4 * width + 4))
+        return cls(max(DEFAULT_FOLDS, -(-rows // most)), hashed, seed)
 
     def hashes(self, inputs: Array) -> Array:
-        return (
-            row_hashes(inputs[:, self.hashed]) if self.hashed else np.zeros(len(inputs), np.uint64)
-        )
+        if not self.hashed:
+            return np.zeros(len(inputs), np.uint64)
+        return row_hashes(inputs[:, self.hashed])
 
     def takes(self, hashes: Array) -> Array:
         return np.asarray((hashes + np.uint64(self.seed)) % np.uint64(self.spacing) == 0)
 
     def rows(self, hashes: Array, first_row: int) -> Array:
-        """Of a piece. A row that is very common will be met again, and some row must be taken."""
-        _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+        """Mark a piece's held-out rows. Very common rows, and the first, go by position."""
+        _, indices, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         numbers = first_row + np.arange(len(hashes))
-        by_place = (counts[places] > MOST_COPIES) | (numbers == 0) | (not self.hashed)
-        return np.where(by_place, numbers % self.spacing == 0, self.takes(hashes))
-
-    def copies(self, inputs: Array) -> Array:
-        """For each row, a number that its copies share."""
-        _, first, places, counts = np.unique(self.hashes(inputs), True, True, True)
-        apart = (counts[places] > MOST_COPIES) | (not self.hashed)
-        return np.where(apart, np.arange(len(inputs)), first[places])
+        by_position = (counts[indices] > MAX_DUPLICATES) | (numbers == 0) | (not self.hashed)
+        return np.where(by_position, numbers % self.spacing == 0, self.takes(hashes))
 
 
 @final
@@ -69,7 +69,7 @@ class BucketLayout:
     lanes: int = 1
     """The number of buckets is a multiple of this."""
     held: int | None = None
-    """How many are held out, once that is known."""
+    """This is the number of held-out rows, once that is known."""
 
     @property
     def width(self) -> int:
@@ -85,47 +85,61 @@ class BucketLayout:
 
     @property
     def buckets(self) -> int:
-        return self.lanes * -(
-            -self._trained_before(self.rows) * self.width * 4 // (BUCKET_BYTES * self.lanes)
-        )
+        size = self._trained_before(self.rows) * self.width * 4
+        return self.lanes * -(-size // (BUCKET_BYTES * self.lanes))
 
     def scatter(
         self, samples: Samples, hashes: Array, first_row: int, shares: int = 0
     ) -> list[Array]:
-        """A piece's records for each bucket, or in so many `shares`, and last the held-out ones."""
+        """Return a piece's records for each bucket, or in `shares`, and then the held-out ones."""
         count = len(samples.targets)
-        records = np.column_stack(
-            [each.astype(np.float32, copy=False) for each in samples if each is not None]
-        )
+        arrays = [each.astype(np.float32, copy=False) for each in samples if each is not None]
+        records = np.column_stack(arrays)
         order = np.random.default_rng([self.seed, first_row]).permutation(count)
         held = self.hold_out.rows(hashes, first_row)[order]
-        trained, buckets, first = (
-            order[~held],
-            shares or self.buckets,
-            self._trained_before(first_row),
-        )
-        return [
-            *(records[trained[(bucket - first) % buckets :: buckets]] for bucket in range(buckets)),
-            records[order[held]],
-        ]
+        trained, buckets = order[~held], shares or self.buckets
+        first = self._trained_before(first_row)
+        by_bucket = [trained[(bucket - first) % buckets :: buckets] for bucket in range(buckets)]
+        return [records[rows] for rows in (*by_bucket, order[held])]
 
     def samples(self, records: Array) -> Samples:
         records = np.require(records, requirements="A")  # They may have come over a network.
         targets = records[:, self.cells : self.width - self.weighted]
         weights = records[:, -1].astype(np.float64) if self.weighted else None
-        return Samples(
-            records[:, : self.cells],
-            targets[:, 0].astype(np.int32) if self.labelled else targets,
-            weights,
-        )
+        targets = targets[:, 0].astype(np.int32) if self.labelled else targets
+        return Samples(records[:, : self.cells], targets, weights)
 
     def _trained_before(self, row: int) -> int:
         return row + -row // self.hold_out.spacing
 
 
 @final
+@dataclass(frozen=True)
+class Scatterer:
+    """Turns a piece into records for the buckets. Each worker gets one."""
+
+    schema: Schema
+    objective: Objective
+    layout: BucketLayout
+    hashes: Array
+    """These are the sorted hashes of the rows that the target encodings were learned from."""
+    out_of_fold: Array
+    """Those rows get these encodings instead, which do not know their own targets."""
+
+    def __call__(self, piece: TrainingPiece, first_row: int, shares: int = 0) -> list[Array]:
+        samples = self.objective.samples(*self.schema.read(piece))
+        hashes = self.layout.hold_out.hashes(samples.inputs)
+        if len(self.hashes):
+            found = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+            rows = np.flatnonzero(self.hashes[found] == hashes)
+            indices = np.concatenate(self.schema.encoder.target_encoding_indices)
+            samples.inputs[rows[:, None], indices] = self.out_of_fold[found[rows]]
+        return self.layout.scatter(samples, hashes, first_row, shares)
+
+
+@final
 class DiskBuckets:
-    """Side by side in one file, since each one's size is bounded beforehand."""
+    """The buckets lie side by side in one file, since each one's size is bounded beforehand."""
 
     def __init__(self, layout: BucketLayout, file: BinaryIO, pieces: int) -> None:
         self._layout, self._file = layout, file
@@ -143,10 +157,6 @@ class DiskBuckets:
         if not self._loaded or self._loaded[0] != bucket:
             self._loaded = None
             self._file.seek(bucket * self._room)
-            self._loaded = (
-                bucket,
-                np.frombuffer(self._file.read(self._sizes[bucket]), np.float32).reshape(
-                    -1, self._layout.width
-                ),
-            )
+            records = np.frombuffer(self._file.read(self._sizes[bucket]), np.float32)
+            self._loaded = bucket, records.reshape(-1, self._layout.width)
         return self._loaded[1]

@@ -2,24 +2,29 @@
 
 import math
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, final
+from typing import final
 
 import msgspec
 import numpy as np
 
 import deltaprop
-from deltaprop.atomic import PathLike, require_writable
+from deltaprop.atomic import require_writable
 from deltaprop.errors import InputError
 from deltaprop.modelfile.envelope import Contents, opened
 from deltaprop.modelfile.network import StoredNetwork
-from deltaprop.tabular.files import TrainingFile
-from deltaprop.tabular.member import Learner
-from deltaprop.tabular.monitor import Curve
+from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.members.early_stopping import Curve
+from deltaprop.tabular.members.learner import Learner
+from deltaprop.tabular.objectives.objective import Objective
 from deltaprop.tabular.outofcore.rounds import Rounds
+from deltaprop.tabular.settings import Settings
 from deltaprop.text import printable
 from deltaprop.training.stopping import BestMoment
+
+TRAINING_PER_SAVING = 20
+"""Training goes on for this many times as long as a save took, so that saving costs little."""
 
 
 class _SavedLearner(msgspec.Struct):
@@ -38,44 +43,39 @@ class _Saved(msgspec.Struct):
     learners: list[_SavedLearner]
 
 
-def _identity(estimator: Any, data: TrainingFile, by: str | None) -> dict[str, str]:
-    """All that the result depends on, as text."""
-    settings = estimator.get_params() | asdict(data.source.options) | asdict(data.conventions)
-    settings |= {"time": by, "target": data.target, "drop": sorted(data.dropped)}
-    settings |= {"kinds": sorted((n, k.__name__) for n, k in data.survey.declared.items())}
-    settings |= {"data": data.fingerprint()}
-    settings |= {"task": type(estimator).__name__, "release": deltaprop.__version__}
-    if isinstance(estimator.random_state, np.random.RandomState):
-        settings["random_state"] = None
-    return {name: repr(v) for name, v in settings.items() if name not in ("n_jobs", "verbose")}
+def _identity(data: TrainingData, objective: Objective, settings: Settings) -> dict[str, str]:
+    """Return all that the result depends on, as text."""
+    facts = settings.parameters | data.identity()
+    facts |= {"task": objective.title, "release": deltaprop.__version__}
+    if isinstance(settings.random_state, np.random.RandomState):
+        facts["random_state"] = None
+    return {name: repr(v) for name, v in facts.items() if name not in ("n_jobs", "verbose")}
 
 
 @final
 class Checkpoint:
-    def __init__(
-        self, folder: PathLike, estimator: Any, data: TrainingFile, by: str | None
-    ) -> None:
-        if estimator.time_limit is not None:
+    def __init__(self, data: TrainingData, objective: Objective, settings: Settings) -> None:
+        if math.isfinite(settings.deadline):
             raise InputError(
                 "A fit with a time limit cannot be repeated exactly, so it takes no checkpoint."
             )
-        self.folder = Path(folder)
+        self.folder = Path(settings.checkpoint or "")
         self.folder.mkdir(parents=True, exist_ok=True)
         self._path, self._due = self.folder / "checkpoint.safetensors", 0.0
         require_writable(self._path)
-        self._identity, self._saved = _identity(estimator, data, by), None
+        self._identity, self._saved = _identity(data, objective, settings), None
         if self._path.exists():
             with opened(self._path) as contents:
                 self._saved = saved = contents.decoded(_Saved)
             if changed := [k for k, v in self._identity.items() if saved.identity.get(k) != v]:
                 raise InputError(
-                    f"The checkpoint in {printable(folder)} is from a run with other "
+                    f"The checkpoint in {printable(self.folder)} is from a run with other "
                     f"{', '.join(changed)}. Go back to that, or choose an empty folder."
                 )
 
     @property
     def seed(self) -> int | None:
-        """Of the run that was cut off, if there was one."""
+        """This is the seed of the run that was cut off, if there was one."""
         return self._saved.seed if self._saved else None
 
     def save_if_due(self, rounds: Rounds, learners: list[Learner], rounds_done: int) -> None:
@@ -98,10 +98,10 @@ class Checkpoint:
         ]
         body = _Saved(self._identity, rounds.layout.seed, rounds_done, saved)
         Contents.of("checkpoint", body).write(self._path)
-        self._due = time.monotonic() + 20 * (time.monotonic() - started)  # A twentieth of the time.
+        self._due = time.monotonic() + TRAINING_PER_SAVING * (time.monotonic() - started)
 
     def restore(self, learners: list[Learner]) -> int:
-        """Returns how many rounds are done."""
+        """Restore the learners, and return how many rounds are done."""
         if self._saved is None:
             return 0
         for learner, saved in zip(learners, self._saved.learners, strict=True):

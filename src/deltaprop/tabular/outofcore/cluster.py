@@ -13,49 +13,55 @@ from typing import Any, final
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.tabular.assembly import Trained
-from deltaprop.tabular.deadline import Span
-from deltaprop.tabular.member import RowSource, train
+from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.members.learner import RowSource, Span, train
 from deltaprop.tabular.outofcore.averaging import Averager
-from deltaprop.tabular.outofcore.preparation import Prepared
+from deltaprop.tabular.outofcore.buckets import Scatterer
 from deltaprop.tabular.outofcore.rounds import Learners, Rounds
-from deltaprop.tabular.settings import Fit
+from deltaprop.tabular.settings import Progress, Settings
 from deltaprop.training.loop import State
 
-SHARES_A_BUCKET = 16
-"""From so many places, spread evenly through the data."""
+SHARES_PER_BUCKET = 16
+"""A bucket that is filled from so many places in the data is a fair sample of it."""
 
 
-def train_on_cluster(fit: Fit, client: Any, parts: list[Any]) -> Trained:
-    """`parts` are delayed, and none is empty."""
+def worker_threads(client: Any) -> list[str]:
+    """Return each worker's address, once for each of its threads."""
+    client.wait_for_workers(1)
+    return [address for address, count in sorted(client.nthreads().items()) for _ in range(count)]
+
+
+def train_on_cluster(
+    data: TrainingData,
+    threads: list[str],
+    scatterer: Scatterer,
+    settings: Settings,
+    progress: Progress,
+) -> Learners:
     from dask.delayed import delayed
 
-    client.wait_for_workers(1)
-    threads = [address for address, n in sorted(client.nthreads().items()) for _ in range(n)]
-    prepared = Prepared.of(fit, lanes=max(fit.settings.n_jobs or 0, 0) or len(threads))
-    scatterer, layout = delayed(prepared.scatterer, traverse=False), prepared.scatterer.layout
-    starts = np.cumsum([0, *fit.schema.lengths[:-1]]).tolist()
+    client, layout, lengths = data.client, scatterer.layout, scatterer.schema.lengths
+    scatter, starts = delayed(scatterer, traverse=False), np.cumsum([0, *lengths[:-1]]).tolist()
     shares: list[list[Any]] = [[] for _ in range(layout.buckets + 1)]
     bucket = 0
-    for part, start, rows in zip(parts, starts, fit.schema.lengths, strict=True):
+    for piece, start, rows in zip(data.delayed, starts, lengths, strict=True):
         # Giving each bucket a share of each partition would take tasks in the square of the data.
-        count = min(
-            math.ceil(SHARES_A_BUCKET * layout.buckets * rows / layout.rows), layout.buckets
-        )
+        wanted = math.ceil(SHARES_PER_BUCKET * layout.buckets * rows / layout.rows)
+        count = min(wanted, layout.buckets)
         first = bucket if count < layout.buckets else 0
-        *trained, held = delayed(call, nout=count + 1)(scatterer, part, start, count)
+        *trained, held = delayed(call, nout=count + 1)(scatter, piece, start, count)
         for number, share in enumerate(trained, first):
             shares[number % layout.buckets].append(share)
         shares[-1].append(held)
         bucket += count
     *buckets, held = client.compute([delayed(np.concatenate)(each) for each in shares])
-    parts.clear()  # The workers need not hold them beside the buckets.
+    data.delayed.clear()  # The workers need not hold them beside the buckets.
     # The workers wait while this process monitors, so it uses all its cores.
-    learners = Learners(prepared, held.result(), threads=None)
+    learners = Learners(scatterer, settings, held.result(), threads=None)
     source = _ClusterRows(learners.rounds, client, buckets, threads)
-    for done in train(learners.each, source, learners.engine, fit.settings.deadline):
-        fit.report(done)
-    return learners.assembled()
+    for done in train(learners.each, source, learners.engine, settings.deadline):
+        progress(done)
+    return learners
 
 
 @final

@@ -1,0 +1,1 @@
+"""EncodedTable rows in memory, with their duplicates, their folds and their target encodings."""

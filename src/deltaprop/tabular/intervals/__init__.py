@@ -1,0 +1,1 @@
+"""Prediction intervals, and how they are calibrated on held-out rows."""

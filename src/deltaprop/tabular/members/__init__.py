@@ -1,0 +1,1 @@
+"""The networks of the ensemble: their hyperparameters, their training and their shares."""

@@ -1,0 +1,1 @@
+"""The fitted model: predicting, explaining, exporting, checking and describing it."""

@@ -1,0 +1,38 @@
+"""A table model's predictions and intervals, as an ONNX graph with an input for each column."""
+
+import numpy as np
+
+from deltaprop.errors import InputError
+from deltaprop.onnx.graph import Graph
+from deltaprop.tabular.members.averaging import export_mean_output
+from deltaprop.tabular.model.table_model import TableModel
+
+
+def export(model: TableModel, coverage: float | None) -> Graph:
+    """This follows `TableModel.predict` step by step. A `coverage` adds the interval's limits."""
+    encoder, objective, forecast = model.encoder, model.objective, model.forecast
+    if not all(column.name for column in encoder.columns):
+        raise InputError("An ONNX input needs a name, but one of the columns has none.")
+    graph = Graph({each.name: (each.onnx_dtype, each.onnx_width) for each in encoder.columns})
+    rows = encoder.export(graph)
+    horizons, rows = forecast.export_horizons(graph, encoder, rows) if forecast else ("", rows)
+    values = objective.export(graph, export_mean_output(graph, model.networks, rows))
+    if forecast:
+        values = forecast.export_extrapolation(graph, objective.units, values, rows, horizons)
+    values = objective.exposure.export(graph, values)
+    objective.export_outputs(graph, values)
+    if coverage is None or not (model.intervals and objective.units):
+        return graph
+    unseen = None
+    if model.unseen_levels:
+        codes = graph("Gather", rows, [encoder.code_indices[model.unseen_levels.column]], axis=1)
+        unseen = graph("Equal", codes, np.float32(0))
+    offsets = model.intervals.export(graph, values, rows, unseen, coverage)
+    if forecast and forecast.drift is not None:
+        added = objective.exposure.export(
+            graph, forecast.export_widening(graph, horizons, coverage)
+        )
+        added = graph("Pow", added, 2.0)
+        offsets = [graph("Sqrt", graph("Add", graph("Mul", each, each), added)) for each in offsets]
+    objective.units.export_limits(graph, values, offsets)
+    return graph

@@ -1,0 +1,76 @@
+"""A model described for people, and for JSON."""
+
+from collections import Counter
+from typing import Any
+
+from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.text import padded, quoted
+
+
+def facts_of(model: TableModel) -> dict[str, Any]:
+    """Return what the summary says, for JSON."""
+    labels, counts = (
+        model.objective.labels,
+        Counter(member.hyperparameters for member in model.members),
+    )
+    shares = {r: sum(m.share for m in model.members if m.hyperparameters == r) for r in counts}
+    return {
+        "task": model.objective.task,
+        "classes": None if labels is None else labels.tolist(),
+        "rows": model.rows,
+        "threshold": getattr(model.objective, "threshold", None),
+        "loss": model.objective.loss_name,
+        "columns": [
+            {"name": c.name, "kind": c.kind, "used": c.used, "note": c.note, "importance": share}
+            for c, share in zip(model.encoder.columns, model.importance.tolist(), strict=True)
+        ],
+        "networks": [
+            {"recipe": recipe, "count": counts[recipe], "share": shares[recipe]}
+            for recipe in sorted(counts, key=lambda recipe: -shares[recipe])
+        ],
+        "held_out": model.scores.facts(model.objective),
+        "forward": model.forward and model.forward.facts(model.objective),
+        "time": model.forecast and model.forecast.column,
+        "new": model.unseen_levels
+        and {
+            "column": model.unseen_levels.column,
+            **model.unseen_levels.scores.facts(model.objective),
+        },
+        "notes": list(model.notes),
+    }
+
+
+def summary_of(model: TableModel) -> str:
+    facts = facts_of(model)
+    title, *names = padded(["column", *(column.name for column in model.encoder.columns)])
+    lines = [f"{model.objective.title}, trained on {model.rows:,} rows", ""]
+    width = max(8, *(len(column.kind) for column in model.encoder.columns))
+    lines.append(f"{title}  {'kind':<{width}}  importance")
+    for name, column in zip(names, facts["columns"], strict=True):
+        share = f"{column['importance']:.1%}" if column["used"] else ""
+        lines.append(f"{name}  {column['kind']:<{width}}  {share:>10}  {column['note']}")
+    lines += ["", "networks  share"]
+    lines += ["{count:>8}  {share:>5.0%}  {recipe}".format(**row) for row in facts["networks"]]
+    return "\n".join([*lines, "", *score_lines(model, "held-out")])
+
+
+def score_lines(model: TableModel, kind: str) -> list[str]:
+    """Return each score, under the rows that it is for."""
+    objective, forecast, new = model.objective, model.forecast, model.unseen_levels
+    kind = "validation" if model.validated else kind
+    known = f", with a known {quoted(new.column)}" if new else ""
+    same_period = bool(model.forward and not model.validated)
+    period = ", from the same period as the training rows" * same_period
+    lines = [f"On {model.scores.rows:,} {kind} rows{known}{period}:"]
+    lines += model.scores.lines(objective)
+    if new:
+        lines += [f"For a new {quoted(new.column)}:", *new.scores.lines(objective)]
+    if model.forward:
+        by = f" by {quoted(forecast.column)}" if forecast else ""
+        latest = f"the latest {model.forward.rows:,}{by}"
+        lines.append(f"For later rows, from networks that never saw {latest}:")
+        lines += model.forward.lines(objective)
+    lines += objective.summary_lines()
+    if forecast and forecast.trend:
+        lines.append(f"A steady trend in {quoted(forecast.column)} is carried on.")
+    return lines + list(model.notes)

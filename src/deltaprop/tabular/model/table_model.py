@@ -1,0 +1,233 @@
+"""A fitted ensemble, with its preprocessing and what was learned about it. It holds no rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, final
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from deltaprop.arrays import Array
+from deltaprop.columns.encoder import Encoder
+from deltaprop.columns.piece import Piece
+from deltaprop.tabular.data.exposure import Exposure
+from deltaprop.tabular.forecast.forecast import Forecast
+from deltaprop.tabular.intervals.intervals import Intervals
+from deltaprop.tabular.members.averaging import Networks, mean_output
+from deltaprop.tabular.members.ensemble import Member
+from deltaprop.tabular.model.explanation import Explainer, Reference
+from deltaprop.tabular.objectives.classification import Classification
+from deltaprop.tabular.objectives.objective import Objective, Predictions
+from deltaprop.tabular.objectives.regression import Regression
+from deltaprop.tabular.objectives.scores import Scores
+
+BLOCK_CELLS, EXPLAINED_BLOCK_CELLS = 1 << 22, 1 << 12
+"""Rows are taken in blocks, which bounds the memory. Explaining is fastest within the cache."""
+
+if TYPE_CHECKING:
+    AnyObjective: TypeAlias = Objective
+else:  # To read a model file, msgspec needs the subclasses.
+    AnyObjective = Classification | Regression
+
+
+@final
+class UnseenLevels(msgspec.Struct, frozen=True):
+    """A column that names customers or the like, and the scores for those that are new."""
+
+    column: str
+    scores: Scores
+
+
+@final
+class TableModel(msgspec.Struct, frozen=True, eq=False):
+    encoder: Encoder
+    objective: AnyObjective
+    members: Annotated[list[Member], msgspec.Meta(min_length=1)]
+    scores: Scores
+    importance: Array
+    """Each column has a share. The shares add up to 1, unless no column helps."""
+    rows: int
+    intervals: Intervals | None = None
+    forward: Scores | None = None
+    """These scores are on the latest rows, from networks that never saw them."""
+    forecast: Forecast | None = None
+    unseen_levels: UnseenLevels | None = None
+    reference: Reference | None = None
+    notes: tuple[str, ...] = ()
+    validated: bool = False
+    """This is true if the `scores` are of a validation set."""
+
+    def __post_init__(self) -> None:
+        intervals, forecast, outputs = self.intervals, self.forecast, self.objective.outputs
+        spread, trend = intervals and intervals.spread, forecast and forecast.trend
+        others = [network for each in (spread, trend) if each for network in each.networks]
+        for network in (*(member.network for member in self.members), *others):
+            bins = max(network.embedding.curves if network.embedding else (), default=2) - 1
+            if (
+                network.embedding not in [self.encoder.embedding(bins, c) for c in (False, True)]
+                or network.sizes[-1] != outputs
+                or network.parameters.dtype != np.float32
+            ):
+                raise ValueError("a network does not fit the columns or the target")
+        if self.importance.shape != (len(self.encoder.columns),):
+            raise ValueError("the importances do not fit the columns")
+        if (intervals is None) != (self.objective.labels is not None) or (trend and not intervals):
+            raise ValueError("a regression has intervals, and a classification has none")
+        by_output: list[Any] = [forecast and forecast.drift, trend and trend.slope]
+        by_output += [intervals.residuals, intervals.for_unseen_levels] if intervals else []
+        by_output += [spread and spread.powers]
+        if any(each is not None and len(each) != outputs for each in by_output):
+            raise ValueError("the intervals or the trend do not fit the outputs")
+        if {
+            each.column for each in (forecast, self.unseen_levels) if each
+        } - self.encoder.feature_indices.keys():
+            raise ValueError("a column that is named is not in use")
+        if (exposure := self.objective.exposure.column) != self.encoder.exposure:
+            raise ValueError(f"the exposure {exposure} does not fit the columns")
+        if forecast:
+            forecast.time_of(self.encoder)
+        if self.unseen_levels and self.unseen_levels.column not in self.encoder.code_indices:
+            raise ValueError("only a category has new levels")
+        if reference := self.reference:
+            shapes = [
+                array.shape for array in (*reference.centres, reference.base, reference.usual)
+            ]
+            inputs = [member.network.sizes[:1] for member in self.members]
+            if shapes != [*inputs, (outputs,), (outputs, len(self.encoder.used))]:
+                raise ValueError("the reference for explanations does not fit the networks")
+
+    def without_unread_features(self, predicts_rates: bool) -> "TableModel":
+        """Leave out the common values if no network reads them, which makes encoding quicker.
+
+        If the model `predicts_rates`, also leave out the last column, which held the exposure.
+        """
+        replace, encoder, reference = msgspec.structs.replace, self.encoder, self.reference
+        trend = self.forecast and self.forecast.trend
+        networks = [*(m.network for m in self.members), *(trend.networks if trend else ())]
+        codes = encoder.embedding(1, False).categories
+        if all(each.embedding and each.embedding.categories == codes for each in networks):
+            encoder = encoder.without_common_values(encoder.feature_indices)
+        if not predicts_rates:
+            return replace(self, encoder=encoder)
+        return replace(
+            self,
+            encoder=replace(encoder, columns=encoder.columns[:-1]),
+            objective=replace(self.objective, exposure=Exposure(), is_count=False),
+            importance=self.importance[:-1],
+            reference=reference and replace(reference, usual=reference.usual[:, :-1]),
+        )
+
+    @property
+    def networks(self) -> Networks:
+        return [(member.share, member.network) for member in self.members]
+
+    def predict(
+        self,
+        piece: Piece,
+        encoder: Encoder,
+        engine: str,
+        threads: int | None,
+        coverage: float | None = None,
+    ) -> Predictions:
+        """`encoder` is adapted to the data. With a `coverage`, it also gives intervals."""
+        values = np.empty((len(piece.lines), self.objective.outputs))
+        limits = None if coverage is None else np.empty((*values.shape, 2))
+        exposure = np.ones((len(values), 1))
+        for block, rows, horizons in self._blocks(piece, encoder, BLOCK_CELLS):
+            exposure[block] = self.objective.exposure.of_rows(rows)
+            values[block] = self._rates(rows, horizons, engine, threads) * exposure[block]
+            if limits is not None and coverage is not None:
+                limits[block] = self._limits(
+                    values[block], rows, horizons, coverage, engine, threads
+                )
+        return Predictions(values, limits, exposure)
+
+    def predict_one(
+        self, cells: Mapping[Any, Any], engine: str, coverage: float | None
+    ) -> Array | None:
+        """Return one row's prediction or its limits, or None if a cell needs parsing."""
+        if (rows := self.encoder.encode_one(cells)) is None:
+            return None
+        horizons = np.zeros((1, 1))
+        if forecast := self.forecast:
+            time = forecast.time_of(self.encoder).plain_value(cells[forecast.column])
+            horizons = forecast.set_back(np.array([time]), self.encoder, rows)
+        values = self._rates(rows, horizons, engine, 1) * self.objective.exposure.of_rows(rows)
+        if coverage is None:
+            return values
+        return self._limits(values, rows, horizons, coverage, engine, 1)
+
+    def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
+        """Return each used column's contribution to one output, or else to the predicted class."""
+        objective, names, reference = (
+            self.objective,
+            list(encoder.feature_indices),
+            self.starting_point,
+        )
+        explainer = Explainer(encoder, objective, self.members)
+        result = np.empty((len(piece.lines), len(names)))
+        for block, rows, horizons in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
+            flat, rates = (self._rates(rows, a, engine, None) for a in (0 * horizons, horizons))
+            chosen = objective.decisions(flat) if which is None else np.full(len(rows), which)
+            result[block] = explainer.contributions(reference, rows, flat, chosen)
+            rate, base = rates[:, which or 0], reference.base[which or 0]
+            if self.forecast and self.forecast.trend:
+                result[block, names.index(self.forecast.column)] += rate - flat[:, which or 0]
+            objective.exposure.split_contributions(result[block], names, rows, rate, base)
+        return result
+
+    @property
+    def base_values(self) -> Array:
+        """The contributions to each output start from these."""
+        return self.starting_point.base * self.objective.exposure.mean
+
+    @property
+    def starting_point(self) -> Reference:
+        """A model of format 3 has no means, and starts from a row of missing values."""
+        if self.reference:
+            return self.reference
+        blank = Piece.of_frame(pa.table({c.name: pa.nulls(1) for c in self.encoder.columns}))
+        rows = self.encoder.encode(blank)
+        predicted = self._rates(rows, np.zeros((1, 1)), "auto", 1)
+        explainer = Explainer(self.encoder, self.objective, self.members)
+        return Reference.of(explainer, rows, predicted, np.zeros(len(self.encoder.used)))
+
+    def _blocks(
+        self, piece: Piece, encoder: Encoder, cells: int
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """Yield each block's slice, its encoded rows, and their forecast horizons."""
+        size = max(cells // (encoder.width + self.objective.outputs), 256)
+        for start in range(0, len(piece.lines), size):
+            rows = encoder.encode(block := piece.slice(start, size))
+            forecast = self.forecast
+            horizons = (
+                forecast.horizons(block, encoder, rows) if forecast else np.zeros((len(rows), 1))
+            )
+            yield slice(start, start + size), rows, horizons
+
+    def _rates(self, rows: Array, horizons: Array, engine: str, threads: int | None) -> Array:
+        """Return the predictions, before they are multiplied by any exposure."""
+        values = self.objective.predictions(mean_output(self.networks, rows, engine, threads))
+        if self.forecast:
+            self.forecast.extrapolate(self.objective.units, values, rows, horizons, engine, threads)
+        return values
+
+    def _limits(
+        self,
+        values: Array,
+        rows: Array,
+        horizons: Array,
+        coverage: float,
+        engine: str,
+        threads: int | None,
+    ) -> Array:
+        objective, unseen = self.objective, None
+        assert self.intervals
+        assert objective.units
+        if self.unseen_levels:
+            unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
+        offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
+        if self.forecast and self.forecast.drift is not None:
+            added = self.forecast.widening(horizons, coverage) * objective.exposure.of_rows(rows)
+            offsets = np.hypot(offsets, added[..., None])
+        return objective.units.limits(values, offsets)

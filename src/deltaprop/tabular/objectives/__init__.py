@@ -1,0 +1,1 @@
+"""All that differs between classification and regression: losses, baselines and scores."""

@@ -1,0 +1,175 @@
+"""What the user asks to predict, before any data is read. A task gives a fit its objective."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, final
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from deltaprop import checks
+from deltaprop.arguments import argument
+from deltaprop.arrays import Array
+from deltaprop.columns.cells import TEXT, Cells
+from deltaprop.columns.context import Conventions
+from deltaprop.columns.grammar import EXACT
+from deltaprop.columns.numeric import Style
+from deltaprop.columns.piece import Piece
+from deltaprop.errors import InputError
+from deltaprop.labels import read_labels
+from deltaprop.readers.frames import as_column
+from deltaprop.tabular.data.exposure import Exposure
+from deltaprop.tabular.data.schema import Schema, read_schema, without_outliers
+from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.data.target import new_quantities, read_target
+from deltaprop.tabular.objectives.classification import Classification
+from deltaprop.tabular.objectives.criterion import Criterion
+from deltaprop.tabular.objectives.objective import Objective, Outcomes
+from deltaprop.tabular.objectives.ranking import Ranking
+from deltaprop.tabular.objectives.regression import Regression
+from deltaprop.text import one_form, quoted
+
+
+class Task(ABC):
+    @abstractmethod
+    def read_y(self, name: str, y: Any) -> Array | Piece:
+        """Check a y from Python. Return labels, a (rows, outputs) array, or cells to be parsed."""
+
+    @abstractmethod
+    def screened(self, data: TrainingData, schema: Schema) -> Schema:
+        """Check the target for what would mislead this task. That may take another pass."""
+
+    @abstractmethod
+    def objective(self, schema: Schema) -> Objective: ...
+
+    def with_threshold(self, objective: Objective, held_out: Outcomes) -> Objective:
+        """Return the objective with the decision threshold that the held-out rows favour."""
+        return objective
+
+
+@final
+@dataclass(frozen=True)
+class ClassificationTask(Task):
+    conventions: Conventions
+    class_weight: Any = None
+    threshold: float | str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.threshold, str):
+            checks.choice("threshold", self.threshold, ("f1", "balanced_accuracy"))
+        elif self.threshold is not None:
+            checks.number("threshold", self.threshold, "(0, 1)")
+
+    def read_y(self, name: str, y: Any) -> Array:
+        labels = read_labels(name, _plain_labels(name, y))
+        if labels.ndim != 1:
+            raise InputError(f"Expected {name} to hold one label a row, got shape {labels.shape}.")
+        if missing := self.conventions.missing:
+            # This refuses a label that the user has declared to be a missing value.
+            read_target(Cells(_one_column(name, labels), name, missing), None)
+        return labels
+
+    def screened(self, data: TrainingData, schema: Schema) -> Schema:
+        texts, name = sorted(schema.target_spellings), schema.origin.target or "y"
+        numbers = schema.target_form.parse(pa.array(texts, TEXT)) if schema.target_form else ()
+        first: dict[float, str] = {}
+        for text, number in zip(texts, numbers, strict=False):
+            if first.setdefault(number, text) != text and abs(number) < EXACT:
+                raise InputError(
+                    f"The target {quoted(name)} has the labels {quoted(first[number])} and "
+                    f"{quoted(text)}, which are one number. Write them alike, or keep them apart "
+                    f"with {argument('categorical', [name])}."
+                )
+        # Labels such as 3- and 1.10 would change as numbers, so they keep their spelling.
+        would_change = any(re.search(r"[-)]$|\.\d*[1-9]0+$", text) for text in texts)
+        if would_change and not any("," in text for text in texts):
+            schema = read_schema(data, as_labels=True)
+        alike = defaultdict[str, dict[str, str]](dict)
+        for label in schema.target.labels.tolist():
+            if isinstance(label, str) and len(label) > 1:
+                alike[one_form(label).casefold()].setdefault(one_form(label), label)
+        cases = [" and ".join(map(quoted, s.values())) for s in alike.values() if len(s) > 1]
+        if cases:
+            schema.messages.warnings.append(
+                f"The target {quoted(name)} has labels that differ only in case, and stay classes "
+                f"of their own: {'; '.join(cases[:3])}. If they are one, write them alike."
+            )
+        return schema
+
+    def objective(self, schema: Schema) -> Classification:
+        from_cells = schema.target_form is not None
+        objective = Classification.learn(schema.target, self.class_weight, from_cells)
+        if self.threshold is not None and objective.outputs != 2:
+            raise InputError(
+                f"{argument('threshold')} is for two classes, but there are {objective.outputs:,}."
+            )
+        if schema.roles.exposure is not None:
+            raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
+        fixed = None if isinstance(self.threshold, str | None) else float(self.threshold)
+        return msgspec.structs.replace(objective, threshold=fixed)
+
+    def with_threshold(self, objective: Objective, held_out: Outcomes) -> Objective:
+        if not isinstance(self.threshold, str):
+            return objective
+        (ranking := Ranking()).add(*held_out[:3])
+        best = ranking.best_threshold(self.threshold, objective.positive or 0)
+        return msgspec.structs.replace(objective, threshold=best)
+
+
+@final
+@dataclass(frozen=True)
+class RegressionTask(Task):
+    conventions: Conventions
+    criterion: Criterion
+
+    def read_y(self, name: str, y: Any) -> Array | Piece:
+        cells = np.asarray(y, object if isinstance(y, list) else None)
+        if cells.ndim not in (1, 2):
+            raise InputError(f"Expected {name} to have 1 or 2 dimensions, got shape {cells.shape}.")
+        is_text = cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
+        values = (cells if is_text else checks.numbers(name, y)).reshape(len(cells), -1)
+        if not is_text and not self.conventions.missing:
+            return values
+        pieces = [_one_column(name, output) for output in values.T]
+        if len(pieces) == 1:
+            return pieces[0]  # The other columns may yet settle its decimal mark.
+        return np.hstack([new_quantities(piece, Style(), self.conventions) for piece in pieces])
+
+    def screened(self, data: TrainingData, schema: Schema) -> Schema:
+        # Counts and amounts have honest heavy tails, so none of them is an outlier.
+        if not self.criterion.for_amounts and schema.roles.exposure is None:
+            schema = without_outliers(data, schema)
+        schema.messages.warnings += [
+            f"The target {quoted(schema.origin.target or 'y')} is {code[0]:g} in {code[1]:,} rows, "
+            "far from all the others. If that means a missing value, leave those rows out."
+            for tails in schema.target.tails
+            if (code := tails.missing_code())
+        ]
+        return schema
+
+    def objective(self, schema: Schema) -> Regression:
+        return Regression.learn(schema.target, self.criterion, Exposure(schema.roles.exposure))
+
+
+def _one_column(name: str, values: Array) -> Piece:
+    return Piece.of_frame(pa.table({name: as_column(values, name)}))
+
+
+def _plain_labels(name: str, y: Any) -> Any:
+    """Objects that are not all whole numbers or all booleans, such as intervals, become text."""
+    if (labels := np.asarray(y)).dtype.kind != "O" or labels.ndim != 1:
+        return y
+    if set(map(type, labels)) == {str}:
+        return labels
+    column = as_column(labels, name)
+    if column.null_count:
+        raise InputError(
+            f"Input {name} contains NaN or no label at position "
+            f"{column.is_null().to_numpy().argmax()}."
+        )
+    if column.type in (pa.int64(), pa.bool_(), pa.float64()):
+        return np.asarray(column.to_numpy())
+    return np.array([*map(str, labels)], object)

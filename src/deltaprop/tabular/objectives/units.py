@@ -1,0 +1,53 @@
+"""How a numeric target relates to what the networks learn. Intervals and forecasts need this."""
+
+from typing import TYPE_CHECKING, NamedTuple, final
+
+import numpy as np
+
+from deltaprop.arrays import Array
+
+if TYPE_CHECKING:
+    from deltaprop.onnx.graph import Graph
+
+
+@final
+class TargetUnits(NamedTuple):
+    """A value is `origin + unit × target`. Each array has an entry for each output."""
+
+    origin: Array
+    unit: Array
+    floors: Array
+    """If no target was negative, as with prices and counts, no prediction or limit is."""
+    is_amount: bool
+    """Amounts change by factors, and other quantities by differences."""
+    is_count: bool
+    span: Array | None
+    """Each output's predictions lie between these two, unless an exposure multiplies them."""
+
+    def values(self, targets: Array) -> Array:
+        return np.asarray(targets * self.unit + self.origin)
+
+    def extrapolated(self, outputs: Array) -> Array:
+        """Return predictions that may leave the training range, but not go below the floor."""
+        return np.maximum(self.values(outputs), self.floors)
+
+    def export_extrapolated(self, graph: "Graph", outputs: str) -> str:
+        values = graph("Add", graph("Mul", outputs, self.unit), self.origin)
+        return graph("Max", values, self.floors)
+
+    def limits(self, predictions: Array, offsets: Array) -> Array:
+        """Return intervals of the shape (rows, outputs, 2), from how far they reach either way."""
+        limits = np.maximum(predictions[..., None] + offsets * [-1, 1], self.floors[:, None])
+        if self.is_count:  # The limits are whole, and still hold the prediction.
+            limits = limits.round()
+            limits[..., 0] = np.minimum(limits[..., 0], np.floor(predictions))
+            limits[..., 1] = np.maximum(limits[..., 1], np.ceil(predictions))
+        return np.asarray(limits + 0.0)
+
+    def export_limits(self, graph: "Graph", predictions: str, offsets: list[str]) -> None:
+        sides = (("lower", "Sub", "Min", "Floor"), ("upper", "Add", "Max", "Ceil"))
+        for (name, move, outermost, outwards), offset in zip(sides, offsets, strict=True):
+            limit = graph("Max", graph(move, predictions, offset), self.floors)
+            if self.is_count:
+                limit = graph(outermost, graph("Round", limit), graph(outwards, predictions))
+            graph.quantities(limit, np.float64, len(self.unit), name)
