@@ -1,6 +1,7 @@
 """How the MLP estimators fit: from scikit-learn's conventions to the training loop and back."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from deltaprop.arrays import Array
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Engine, Samples
 from deltaprop.errors import DivergenceError, ScaleWarning, warn
+from deltaprop.maths.optimizers import SGD
 from deltaprop.mlp import continuation, diagnosis, settings, start, validation
 from deltaprop.mlp.reporter import Reporter
 from deltaprop.mlp.start import Given
-from deltaprop.training import callbacks, lbfgs
-from deltaprop.training.loop import Loop, LoopSettings, Outcome
+from deltaprop.modelfile.generators import generator_at, state_of
+from deltaprop.training import callbacks, lbfgs, metrics
+from deltaprop.training.diagnosis import is_dead, some_rows
+from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
 from deltaprop.training.stopping import Patience, Validation
 
 if TYPE_CHECKING:
@@ -60,7 +64,9 @@ def fit(
     reporter = Reporter(model, context, given.X, given.y, given.sample_weight, watcher)
     try:
         if loop:
-            _train(model, loop, reporter, partial)
+            outcome = _train(model, loop, reporter, partial)
+            if outcome is Outcome.CONVERGED and badness <= diagnosis.SUSPECT:
+                _warn_if_dead(model, loop)
         else:
             _minimise(model, samples, reporter)
     finally:
@@ -70,6 +76,16 @@ def fit(
         trivial = diagnosis.trivial_loss(model._architecture, samples) * loss_scale(model)
         if model.loss_ > trivial / 2:
             warn(advice, ScaleWarning)
+
+
+def _warn_if_dead(model: "BaseMLP", loop: Loop) -> None:
+    """A dead network's loss is flat, so the fit seems to have converged."""
+    if is_dead(loop.engine, loop.state.parameters, some_rows(loop.samples)):
+        warn(
+            "The network gives nearly every row the same answer: its units have died, or a penalty "
+            f"holds its weights at 0. {diagnosis.rate_advice(model.learning_rate_init)}",
+            ConvergenceWarning,
+        )
 
 
 def loss_scale(model: "BaseMLP") -> float:
@@ -116,20 +132,33 @@ def _loop(
     elif splits:
         scoring = _validation(model, samples, memory.held_out, given)
     patience = Patience(float(model.tol), float(model.n_iter_no_change))
-    return Loop(
+    loop = Loop(
         engine, state, samples, loop_settings, patience, scoring, verbose=bool(model.verbose)
     )
+    if (model.dropout or model.input_dropout) and not model.early_stopping:
+        patience.steady_score = lambda: -_loss_under_fixed_masks(loop)
+    return loop
+
+
+def _loss_under_fixed_masks(loop: Loop) -> float:
+    """The training loss, with the same units dropped each time, so that only the weights move it.
+
+    It is that of an epoch at a rate of 0.
+    """
+    schedule: Any = loop.settings.schedule
+    still = replace(
+        loop.settings, optimizer=SGD(), schedule=replace(schedule, rate=0), epochs=1, shuffle=False
+    )
+    state = State(loop.state.parameters.copy(), np.random.RandomState(0), np.sort(loop.state.order))
+    Loop(loop.engine, state, loop.samples, still).train()
+    return min(state.history.loss, default=math.inf)
 
 
 def _splitting_generator(model: "BaseMLP", loaded: bool) -> np.random.RandomState:
     """For a model from a file, the one that drew its held-out rows."""
     memory = model._memory
     if loaded and memory.split_state:
-        *key, position = memory.split_state
-        (random := np.random.RandomState()).set_state(
-            ("MT19937", np.array(key, np.uint32), min(position, 624), 0, 0.0)
-        )
-        return random
+        return generator_at(memory.split_state)
     if (
         loaded
         and getattr(model, "validation_scores_", None)
@@ -139,8 +168,7 @@ def _splitting_generator(model: "BaseMLP", loaded: bool) -> np.random.RandomStat
             "This model's file does not say which rows early stopping held out, so it would be "
             "judged on rows that it trained on. Give X_val and y_val."
         )
-    state: Any = memory.state.random.get_state(legacy=False)["state"]
-    memory.split_state = [*state["key"].tolist(), state["pos"]] if "pos" in state else None
+    memory.split_state = state_of(memory.state.random)
     return memory.state.random
 
 
@@ -150,24 +178,27 @@ def _validation(model: "BaseMLP", samples: Samples, rows: Array, given: Given) -
         X, y = (_safe_indexing(each, rows) for each in indexable(given.X, given.y))
         metric = validation.own_metric(model, X, y, given.sample_weight is not None)
     elif is_classifier(model):
-        metric = validation.accuracy
+        metric = metrics.accuracy
     elif model.early_stopping:
         metric = validation.stopping_metric(net.loss)
     else:
-        metric = validation.r_squared
+        metric = metrics.r_squared
     engine = make_engine(net.before_output(), samples.inputs.dtype, model.engine, model.n_threads)
     evaluate = validation.evaluator(net, engine, samples, rows, loss_scale(model), metric)
     return Validation(evaluate, decides=bool(model.early_stopping))
 
 
-def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> None:
+def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> Outcome:
     memory, history = model._memory, loop.state.history
     schedule: Any = loop.settings.schedule
     earlier = len(history)
     # Progress is judged afresh, except that an adaptive rate goes on with the very same data.
     checksum = continuation.checksum(loop.samples) if schedule.kind == "adaptive" else None
     if memory.adaptive and memory.adaptive[0] == (checksum, schedule.rate, model.early_stopping):
-        _, schedule.cuts, loop.patience.best, loop.patience.count = memory.adaptive
+        _, schedule.cuts, so_far = memory.adaptive
+        loop.patience = replace(
+            loop.patience, best=so_far.best, count=so_far.count, best_steady=so_far.best_steady
+        )
     memory.adaptive = None
 
     # Kept as it goes: partial_fit may be called millions of times, and each adds to the curve.
@@ -196,8 +227,9 @@ def _train(model: "BaseMLP", loop: Loop, reporter: Reporter, partial: bool) -> N
         publish()
     if checksum is not None and outcome in (Outcome.FINISHED, Outcome.STOPPED):
         key = (checksum, schedule.rate, model.early_stopping)
-        memory.adaptive = key, schedule.cuts, loop.patience.best, loop.patience.count
+        memory.adaptive = key, schedule.cuts, replace(loop.patience, steady_score=None)
     _account_for(model, outcome, loop, partial)
+    return outcome
 
 
 def _account_for(model: "BaseMLP", outcome: Outcome, loop: Loop, partial: bool) -> None:
