@@ -50,6 +50,10 @@ def train(
     exposure: Annotated[
         str | None, Option(metavar="COLUMN", help="What a count or an amount is proportional to.")
     ] = None,
+    outliers: Annotated[
+        Literal["auto", "keep", "drop"] | None,
+        Option(help="What to do with targets far beyond all others. By default, drop up to four."),
+    ] = None,
     threshold: Annotated[
         str | None,
         Option(metavar="P|f1|balanced_accuracy", help="From which the second class is predicted."),
@@ -148,9 +152,13 @@ def train(
         "quantile" if quantile is not None else "tweedie" if power is not None else None
     )
     given = {"loss": loss, "quantile": quantile, "power": power, "threshold": _threshold(threshold)}
-    implied = {"regression"} if loss or exposure else set()
+    given["outliers"] = outliers
+    implied = {"regression"} if loss or exposure or outliers else set()
     if len(implied | ({"classification"} if threshold else set()) | ({task} - {None})) > 1:
-        console.fail("--threshold is for classification; --loss and --exposure are for regression.")
+        console.fail(
+            "--threshold is for classification; "
+            "--loss, --exposure and --outliers are for regression."
+        )
     roles = {"target": target, "weight": weight, "groups": groups, "time": time, "drop": drop}
     kinds = {"kinds": _kinds(kind or []), "categorical": categorical, "text": text}
     job = operations.Training(

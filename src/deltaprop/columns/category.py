@@ -24,7 +24,7 @@ from deltaprop.columns.column import (
     Unseen,
 )
 from deltaprop.columns.context import Context
-from deltaprop.columns.distribution import min_shared_rows
+from deltaprop.columns.distribution import can_learn_missing, min_shared_rows
 from deltaprop.columns.grammar import matches, moment, spelled
 from deltaprop.columns.terms import PHRASE
 from deltaprop.text import quoted, usual_spellings
@@ -155,7 +155,8 @@ class Category(Column, frozen=True, tag="category"):
         notes = [f"{len(counts):,} levels"]
         notes += [f"{len(counts) - len(kept):,} too rare to learn"] * (len(kept) < len(counts))
         notes += [f"{missing:,} missing"] * (missing > 0)
-        levels, known = (*kept, *[None] * (missing > 0)), {"", *kept}
+        has_gaps = missing > 0 and (len(kept) < 2 or can_learn_missing(missing, rows))
+        levels, known = (*kept, *[None] * has_gaps), {"", *kept}
         padded = (
             s
             for s in statistics.counts

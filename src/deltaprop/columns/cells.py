@@ -117,6 +117,13 @@ class Cells:
         values = distinct.to_numpy(zero_copy_only=False) if narrow else distinct.to_pylist()
         return [None if each is None or each != each else spelled(each) for each in values], places
 
+    def is_missing(self) -> Array:
+        """Returns which rows have no level, no text or no list."""
+        if self.lists is not None:
+            return ~np.asarray(pc.list_value_length(self.lists).fill_null(0)).astype(bool)
+        names, places = self.levels()
+        return np.array([not (name or "").strip() for name in names], bool)[places]
+
     def numbers(self, form: Form) -> Array:
         """Returns each row's value in float64, or NaN. Times are seconds, in UTC if zoned."""
         dtype = self.array.type

@@ -12,6 +12,13 @@ MAX_DISTRIBUTION_VALUES = 1 << 14
 """This is 64 values for each quantile bin, so thinning hardly moves a bin's edges."""
 MIN_SHARED_ROWS = 5
 """No model stores a value that fewer rows hold. Five is the usual rule for published tables."""
+MIN_MISSING_ROWS, MIN_MISSING_SHARE = 10, 0.05
+"""A network would only memorise fewer missing cells, unless they are a real part of the table."""
+
+
+def can_learn_missing(missing: int, rows: int) -> bool:
+    """Returns whether so many missing cells are enough to learn what being missing means."""
+    return missing >= min(MIN_MISSING_ROWS, max(MIN_MISSING_SHARE * rows, 2))
 
 
 def min_shared_rows(rows: int) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from deltaprop import checks
 from deltaprop.arrays import Array
+from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column, Feature, FeatureType, Statistics
 from deltaprop.columns.context import Context, Conventions, Messages
@@ -224,9 +225,10 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     def level_indices(self, name: str) -> list[int]:
         """Returns the features that are 0 if a row's level in this column is unseen."""
         codes = (FeatureType.CODE, FeatureType.COMMON_CODE)
-        places = [
-            place for place in self.feature_indices[name] if self._layout[place][0].type in codes
-        ]
+        own, column = self.feature_indices[name], self[name]
+        places = [place for place in own if self._layout[place][0].type in codes]
+        if type(column) is Category and not column.tables:
+            places = list(own)  # Two levels are ±1.
         for encoding, theirs in zip(
             self.target_encodings, self.target_encoding_indices, strict=True
         ):

@@ -23,7 +23,7 @@ from deltaprop.columns.column import (
     Unseen,
 )
 from deltaprop.columns.context import Context
-from deltaprop.columns.distribution import Distribution, min_shared_rows
+from deltaprop.columns.distribution import Distribution, can_learn_missing, min_shared_rows
 from deltaprop.columns.grammar import CLOCKS, COMMA, DECIMALS, ORDERS, POINT, TIMES, Form
 from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
 from deltaprop.columns.scale import Scale
@@ -143,7 +143,7 @@ class Numeric(Column, frozen=True):
         if rows - max(whole.counts.max(), missing) < min_shared_rows(rows):
             return cls(name, NEARLY_CONSTANT, style)  # Its scale would give those rows away.
         others = [Scale.of(part, parts[part], False) for part in cls.useful_parts(parts)]
-        scales = (Scale.of("value", whole, missing > 0), *others)
+        scales = (Scale.of("value", whole, can_learn_missing(missing, rows)), *others)
         note = cls.describe(whole, scales) + f"; {missing:,} missing" * (missing > 0)
         fractional = bool((whole.values % 1).any()) and len(whole.values) > MAX_FEW_DISTINCT
         return cls(name, note, style, scales, fractional)
@@ -339,12 +339,16 @@ class Numeric(Column, frozen=True):
             features += scale.encode_one(float(self.part(np.array(value), scale.part)))
         return features
 
-    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+    def export_values(self, graph: "Graph", missing: tuple[str, ...]) -> str:
+        """Adds `values` to an ONNX graph."""
         # What Clip makes of NaN is up to the runtime.
         known = graph("Equal", self.name, self.name)
         for value in missing_values(missing, self.form):
             known = graph("And", known, graph("Not", graph("Equal", self.name, value)))
-        values = graph("Where", known, graph("Clip", self.name, -HUGE, HUGE), np.nan)
+        return graph("Where", known, graph("Clip", self.name, -HUGE, HUGE), np.nan)
+
+    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+        values = self.export_values(graph, missing)
         parts = [self.export_part(graph, values, scale.part) for scale in self.scales]
         return [
             f for s, part in zip(self.scales, parts, strict=True) for f in s.export(graph, part)

@@ -44,6 +44,8 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
     has_missing: bool
     common: Array
     """These values recur so often that they may mean something of their own."""
+    fill: float | None = None
+    """A missing value is read as this, or else as the median."""
 
     def __post_init__(self) -> None:
         if self.edges.ndim != 1 or self.common.ndim != 1:
@@ -75,6 +77,10 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         recurs &= len(exact.values) > MIN_CURVE_KNOTS
         return cls(part, median, spread or 1.0, edges, has_missing, exact.values[recurs])
 
+    @property
+    def _filler(self) -> float:
+        return self.median if self.fill is None else self.fill
+
     @cached_property
     def features(self) -> list[Feature]:
         curve = [Feature(FeatureType.SCALED), Feature(FeatureType.POSITION, len(self.edges))]
@@ -86,7 +92,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     def encode(self, values: Array) -> list[Array]:
         missing = np.isnan(values)
-        values = np.where(missing, self.median, values)
+        values = np.where(missing, self._filler, values)
         with np.errstate(over="ignore"):
             u = ((values - self.median) / self.spread).clip(-MAX_SCALED_VALUE, MAX_SCALED_VALUE)
         features = [u / np.sqrt(1 + u * u / 9)]  # A soft clip to ±3 tames outliers.
@@ -102,7 +108,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         """Does `encode` without NumPy, whose calls cost more than one value's arithmetic."""
         edges, exact, near = self._listed
         if missing := value != value:
-            value = self.median
+            value = self._filler
         u = min(max((value - self.median) / self.spread, -MAX_SCALED_VALUE), MAX_SCALED_VALUE)
         features = [u / math.sqrt(1 + u * u / 9)]
         if len(edges) > 2:
@@ -136,7 +142,7 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     def export(self, graph: "Graph", values: str) -> list[str]:
         missing = graph("Not", graph("Equal", values, values))
-        values = graph("Where", missing, self.median, values)
+        values = graph("Where", missing, self._filler, values)
         u = graph(
             "Clip",
             graph("Div", graph("Sub", values, self.median), self.spread),

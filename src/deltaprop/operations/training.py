@@ -143,7 +143,7 @@ def _chosen_task(
             hint = f" The loss is {loss}; --loss names another." * (loss != "squared_error")
         loss = of_task.get("loss", "squared_error")
         criterion = Criterion.checked(loss, of_task.get("quantile"), of_task.get("power"))
-        task = RegressionTask(data.conventions, criterion)
+        task = RegressionTask(data.conventions, criterion, of_task.get("outliers", "auto"))
     task.objective(schema)  # This refuses a target that does not suit the task.
     if schema.target.moments and not (named or flags):
         other = "regression" if name == "classification" else "classification"

@@ -31,7 +31,7 @@ from deltaprop.tabular.data.frame import Frame, matched_columns
 from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, weights_in
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.fit import fit
-from deltaprop.tabular.model.drift import MIN_DRIFT_ROWS, Drift
+from deltaprop.tabular.model.drift import Drift
 from deltaprop.tabular.model.file_predictions import FilePredictions
 from deltaprop.tabular.model.stored import StoredTable
 from deltaprop.tabular.model.summary import summary_of
@@ -146,7 +146,7 @@ class BaseTabular(BaseEstimator, ABC):
         from deltaprop.tabular.model.export import export  # ONNX is an optional dependency.
 
         if coverage is not None:
-            self._fitted().objective.check_coverage(coverage, "coverage")
+            self._fitted().check_coverage(coverage, "coverage")
         export(self._fitted(), coverage).save(path)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -254,9 +254,8 @@ class BaseTabular(BaseEstimator, ABC):
             return finish(quick)
         piece, encoder = self._new_rows(X)
         values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
-        if len(values) >= MIN_DRIFT_ROWS:
-            (seen := Drift(model, encoder)).add(piece)
-            _warn(seen.warnings())
+        (seen := Drift(model, encoder)).add(piece)
+        _warn(seen.warnings())
         return finish(values if limits is None else limits)
 
     def _one_row(self, X: Any, coverage: float | None) -> Array | None:

@@ -11,6 +11,7 @@ from deltaprop.tabular.features.target_encoding import candidate_features
 from deltaprop.tabular.forecast.backtest import Backtest
 from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
+from deltaprop.tabular.intervals.main_columns import learn_main_columns
 from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_unseen_levels
 from deltaprop.tabular.members.feature_trial import best_features
 from deltaprop.tabular.members.runner import Runner
@@ -42,7 +43,7 @@ def fit(
     # Read the data once, to learn how its columns are written and what its target holds.
     task = choose_task(schema := read_schema(data))
     schema = task.screened(data, schema)
-    validation = read_validation and read_validation(schema)
+    validation = read_validation and task.screened_validation(read_validation(schema), schema)
     reporter.warn(schema.messages.warnings)
     objective = task.objective(schema)
 
@@ -60,7 +61,8 @@ def fit(
 
     # Train on the earlier rows to test forecasts, and then train on every fold.
     runner = Runner(table, settings, training.seed)
-    backtest = Backtest(runner, training.hyperparameters, times, schema.time)
+    time = None if schema.time_is_counter else schema.time
+    backtest = Backtest(runner, training.hyperparameters, times, time)
     runner.report_to(reporter.progress, training.networks and training.networks + backtest.networks)
     forward_scores, forecast = backtest.run()
     trained = training.train(runner)
@@ -77,10 +79,13 @@ def fit(
     if customers is not None:
         unseen = predict_unseen_levels(runner, trained, objective, customers, bool(data.loaded))
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
+    encoder, main_columns = learn_main_columns(
+        table.encoder, trained.shipped, importance, {time, customers}, settings.engine
+    )
 
     # Score the model, and look for anything that should make its user doubt the score.
     model = TableModel(
-        encoder=table.encoder,
+        encoder=encoder,
         objective=objective,
         members=members,
         scores=held_out.scores(objective),
@@ -91,6 +96,7 @@ def fit(
         forecast=forecast,
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
+        main_columns=main_columns,
         notes=(*schema.notes, *training.notes, *backtest.notes),
         validated=table.has_validation_set,
     )

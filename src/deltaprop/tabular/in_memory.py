@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from deltaprop import checks
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.tabular.data.schema import Schema
-from deltaprop.tabular.data.source import TrainingData
+from deltaprop.tabular.data.source import TrainingData, TrainingPiece
 from deltaprop.tabular.data.validation import Validation
 from deltaprop.tabular.features.duplicates import find_duplicates
 from deltaprop.tabular.features.folds import DEFAULT_FOLDS, by_splitter
+from deltaprop.tabular.features.frequencies import repeated, repeats_of
 from deltaprop.tabular.features.table import EncodedTable
 from deltaprop.tabular.members.averaging import Networks, mean_output
 from deltaprop.tabular.members.ensemble import Trained
@@ -47,11 +49,13 @@ class InMemoryTraining(Training):
         has_splitter = not isinstance(cv, int | np.integer | None)
         table = EncodedTable.of(schema, objective, data.loaded, validation)
         self.has_own_folds = bool(table.groups is not None or has_splitter or validation)
-        self.table = table = table if self.has_own_folds else _with_duplicates(table, schema, data)
-        self.notes = []
-        if repeated := np.count_nonzero(np.bincount(table.duplicates)[table.duplicates] > 1):
+        self.notes, self._first_repeats = [], np.arange(len(table.duplicates))
+        if not self.has_own_folds:
+            table = self._without_leakage(table, schema, data)
+        self.table = table
+        if repeats := np.count_nonzero(np.bincount(table.duplicates)[table.duplicates] > 1):
             self.notes.append(
-                f"{repeated:,} rows are duplicates or near duplicates of others. Duplicates share "
+                f"{repeats:,} rows are duplicates or near duplicates of others. Duplicates share "
                 "a fold, so the score is for rows that have no duplicate in the training data."
             )
 
@@ -113,19 +117,46 @@ class InMemoryTraining(Training):
                     mean_output(networks, inputs, engine, None)
                 )
         result *= model.objective.exposure.of_rows(table.samples.inputs)
-        return result[table.training_rows :] if table.has_validation_set else result
+        return (
+            result[table.training_rows :]
+            if table.has_validation_set
+            else result[self._first_repeats]
+        )
+
+    def _without_leakage(
+        self, table: EncodedTable, schema: Schema, data: TrainingData
+    ) -> EncodedTable:
+        """Expand a table of counts, or else find the duplicates, so that folds can be fair."""
+        pieces = [schema.labelled(piece)[0] for piece in data.loaded]
+        ends = np.cumsum([len(piece.features.lines) for piece in pieces])[:-1]
+        weights = [piece.weights for piece in pieces if piece.weights is not None]
+        if weights and data.times is None and (repeats := repeats_of(table, weights)) is not None:
+            self._first_repeats = repeats.cumsum() - repeats
+            self.notes.append(
+                "The weights seem to count cases, so each row was repeated for the folds. "
+                f"To hold whole rows out, give {argument('groups')}."
+            )
+            pieces = [*map(repeated, pieces, np.split(repeats, ends))]
+            return _relearned(table, schema, pieces, pieces)
+        if (duplicates := find_duplicates(table.encoder, table.samples)) is None:
+            return table
+        distinct = replace(table, duplicates=duplicates).distinct
+        if len(distinct) < MIN_DISTINCT_SHARE * len(table.counted):
+            kept = np.split(np.isin(np.arange(len(duplicates)), distinct), ends)
+            table = _relearned(table, schema, pieces, [*map(TrainingPiece.filter, pieces, kept)])
+        return replace(table, duplicates=duplicates)
 
 
-def _with_duplicates(table: EncodedTable, schema: Schema, data: TrainingData) -> EncodedTable:
-    """If duplicates are many, the columns' encodings are also learned again without them."""
-    if (duplicates := find_duplicates(table.encoder, table.samples)) is None:
-        return table
-    distinct = replace(table, duplicates=duplicates).distinct
-    if len(distinct) < MIN_DISTINCT_SHARE * len(table.counted):
-        first, pieces = np.isin(np.arange(len(duplicates)), distinct), [p for _, p in table.sources]
-        kept = np.split(first, np.cumsum([len(piece.lines) for piece in pieces])[:-1])
-        encoder = table.encoder.relearned([p.filter(k) for p, k in zip(pieces, kept, strict=True)])
-        encoder = encoder.without_common_values(schema.roles.declared)
-        if encoder.used and (schema.time is None or encoder[schema.time].used):
-            table = EncodedTable.of(replace(schema, encoder=encoder), table.objective, data.loaded)
-    return replace(table, duplicates=duplicates)
+def _relearned(
+    table: EncodedTable,
+    schema: Schema,
+    pieces: list[TrainingPiece],
+    learned_from: list[TrainingPiece],
+) -> EncodedTable:
+    """Encode the pieces with columns that have learned their scales and levels from other rows."""
+    encoder = table.encoder.relearned([piece.features for piece in learned_from])
+    encoder = encoder.without_common_values(schema.roles.declared)
+    usable = encoder.used and (schema.time is None or encoder[schema.time].used)
+    return EncodedTable.of(
+        replace(schema, encoder=encoder) if usable else schema, table.objective, pieces
+    )

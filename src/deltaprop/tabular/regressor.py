@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
@@ -33,6 +34,9 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         The one to predict with the loss "quantile".
     power
         Of the loss "tweedie", from 1 to 3. By default 1.5, which suits amounts among zeros.
+    outliers
+        What to do with targets that lie beyond all others by a hundred times their range: "keep"
+        or "drop" them. "auto" drops fewer than five with a warning, and refuses more.
 
     Examples
     --------
@@ -46,6 +50,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     loss: str = "squared_error"
     quantile: float | None = None
     power: float | None = None
+    outliers: str = "auto"
 
     def fit(
         self,
@@ -73,6 +78,18 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         values = self._fitted().base_values
         return float(values[0]) if len(values) == 1 else values
 
+    @property
+    def oof_output_scores_(self) -> Array:
+        """This is `oof_score_` for each output alone."""
+        scores = self._fitted().scores
+        return np.array([each.score for each in scores.by_output or [scores]])
+
+    @property
+    def oof_output_losses_(self) -> Array:
+        """This is `oof_loss_` for each output alone, in its own units."""
+        scores = self._fitted().scores
+        return np.array([each.loss for each in scores.by_output or [scores]])
+
     def explain(self, X: Any, output: int = 0) -> Any:
         """Return each cell's contribution to its row's prediction, in a table like X.
 
@@ -91,7 +108,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         The shape is (rows, 2), or (rows, outputs, 2) if there are several outputs.
         """
         objective = self._fitted().objective
-        objective.check_coverage(coverage, "coverage")
+        self._model.check_coverage(coverage, "coverage")
         columns = ["lower", "upper"] if objective.outputs == 1 else None
         return self._map(X, _squeezed, columns, coverage)
 
@@ -104,7 +121,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return float(r2_score(y, predicted, sample_weight=weights))
 
     def _task(self, conventions: Conventions) -> RegressionTask:
-        return RegressionTask(conventions, Criterion.checked(self.loss, self.quantile, self.power))
+        criterion = Criterion.checked(self.loss, self.quantile, self.power)
+        return RegressionTask(conventions, criterion, self.outliers)
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
         self.oof_predictions_ = None if predictions is None else _squeezed(predictions)

@@ -68,7 +68,7 @@ def test_a_season_is_no_trend():
 
 def test_time_may_be_a_counter_or_values():
     X, y = pd.DataFrame({"n": T, "x": noise(1, seed=1)}), 0.1 * T + noise(1)
-    assert TabularRegressor(**FAST).fit(X, y).forward_loss_ is None
+    assert TabularRegressor(**FAST).fit(X, y).forward_loss_ > 10  # Unasked, it has no trend.
     assert TabularRegressor(**FAST).fit(X, y, time="n").forward_loss_ < 5
     assert TabularRegressor(**FAST).fit(X, y, time=DAYS.day).forward_loss_ > 10
     with pytest.raises(ValueError, match="no column 'm' for time="):

@@ -5,14 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deltaprop.tabular.intervals.intervals import Intervals
 from deltaprop.tabular.intervals.residuals import Residuals
+
+
+def offsets(residuals, predicted, coverage):
+    column = predicted[:, None]
+    return Intervals([residuals]).offsets(column, column, None, coverage, "auto", 1)[1][:, 0]
 
 
 def limits_for(fresh, predicted, actual, coverage=0.9):
     span = np.array([actual.min(), actual.max()])
     predicted, fresh = predicted.clip(*span), fresh.clip(*span)
     residuals = Residuals.of(predicted, actual - predicted, np.ones(len(actual)), span)
-    limits = fresh + (residuals.offsets(fresh, coverage) * [-1, 1]).T
+    limits = fresh + (offsets(residuals, fresh, coverage) * [-1, 1]).T
     return limits.clip(min=0) if span[0] >= 0 else limits
 
 
@@ -40,7 +46,7 @@ def test_chance_in_a_few_close_predictions_does_not_widen_the_far_ones():
     for seed in range(30):
         predicted, noise = np.random.default_rng(seed).normal(0, [[0.1], [0.3]], (2, 60))
         residuals = Residuals.of(predicted, noise, np.ones(60), span)
-        widths.append(residuals.offsets(np.array([-2.0, 2]), 0.9).sum(axis=1))
+        widths.append(offsets(residuals, np.array([-2.0, 2]), 0.9).sum(axis=1))
     assert np.quantile(widths, 0.9) < 1.5  # The true one is 0.99.
 
 

@@ -109,7 +109,7 @@ def test_a_main_column_in_new_units_is_named():
     model = TabularRegressor(**FAST).fit(X, y)
     with pytest.warns(DataWarning, match="'a' is outside its training range"):
         model.predict(X.assign(a=1000 * X.a)[:20])
-    model.predict(X.assign(a=1000 * X.a)[:19])
+    model.predict(X.assign(a=X.a + 7)[:19])
     model.predict(X.assign(c=1000 * X.c))
 
 

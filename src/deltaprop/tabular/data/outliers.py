@@ -5,13 +5,19 @@ from typing import final
 
 import numpy as np
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.distribution import MIN_SHARED_ROWS, Distribution
+from deltaprop.errors import InputError
+from deltaprop.text import quoted
 
 OUTLIER_DISTANCE = 100
 """An outlier lies beyond the rest by this many times their range, which heavy tails seldom do."""
-MAX_OUTLIER_SHARE, MAX_OUTLIERS = 0.005, 1000
-"""More far-off rows than this are a group of their own. The count also bounds the memory."""
+OUTLIER_SHARES, MAX_OUTLIERS = (0.05, 0.005), 1000
+"""More far-off rows than the first share are no outliers. The second is for nearly constant y."""
+MAX_OUTLIERS_LEFT_OUT = 4
+"""Five rows may be a real group, such as the largest customers, so the user must decide."""
+OUTLIER_POLICIES = ("auto", "keep", "drop")
 MIN_ROWS_FOR_OUTLIERS = 20
 """Fewer rows than this do not show what the usual range is."""
 MIN_VALUES_FOR_CODE = 10
@@ -39,12 +45,17 @@ class Tails:
 
     def limits(self) -> tuple[float, float]:
         """Return the limits beyond which a target is an outlier. They are infinite if none is."""
-        ends, rows = self.ends, self.whole.counts.sum()
+        rows = self.whole.counts.sum()
         # Amounts among many zeros have honest heavy tails.
         zeros = self.whole.counts[self.whole.values == 0].sum()
         if rows < MIN_ROWS_FOR_OUTLIERS or zeros > rows / 2:
             return -np.inf, np.inf
-        most = int(np.clip(rows * MAX_OUTLIER_SHARE, 1, MAX_OUTLIERS))
+        counts = (int(np.clip(rows * share, 1, MAX_OUTLIERS)) for share in OUTLIER_SHARES)
+        return next(filter(None, map(self._usual_range, counts)), (-np.inf, np.inf))
+
+    def _usual_range(self, most: int) -> tuple[float, float] | None:
+        """Return the range of the targets without the outliers, if there are up to `most`."""
+        ends = self.ends
         # The usual range grows outwards, for as long as another value is within reach.
         low, high = ends[most], ends[-1 - most]
         while True:
@@ -54,7 +65,7 @@ class Tails:
                 break
             low, high = near[0], near[-1]
         outliers = np.count_nonzero((ends < low) | (ends > high))
-        return (low, high) if 0 < outliers <= most and low < high else (-np.inf, np.inf)
+        return (low, high) if 0 < outliers <= most and low < high else None
 
     def missing_code(self) -> tuple[float, int] | None:
         """Return a far-off value that recurs, such as −200 among temperatures, and its count."""
@@ -79,6 +90,19 @@ class Tails:
 def _ends(values: Array) -> Array:
     ordered = np.sort(values)
     return np.delete(ordered, slice(MAX_OUTLIERS + 1, max(len(ordered) - MAX_OUTLIERS - 1, 0)))
+
+
+def check_outliers(name: str, count: int, examples: list[str], policy: str) -> str:
+    """Return the warning that these rows are left out, unless the user must decide that."""
+    found = f"The target {quoted(name)} is far beyond all the others in {count:,} row"
+    found, listed = found + "s" * (count > 1), "; ".join(examples) + "; …" * (count > len(examples))
+    if policy == "auto" and count > MAX_OUTLIERS_LEFT_OUT:
+        raise InputError(
+            f"{found}: {listed}. If those rows are real, give {argument('outliers', 'keep')}. If "
+            f"they are errors, mend them or give {argument('outliers', 'drop')}."
+        )
+    keep = f" To keep such rows, give {argument('outliers', 'keep')}." * (policy == "auto")
+    return f"{found}, left out of training and scores: {listed}.{keep}"
 
 
 def are_outliers(y: Array, limits: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import final
 import msgspec
 import numpy as np
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
@@ -17,8 +18,9 @@ from deltaprop.columns.kinds import TableStatistics
 from deltaprop.columns.number import rounding_warning
 from deltaprop.errors import InputError
 from deltaprop.readers.options import Origin
+from deltaprop.tabular.data.counters import without_row_keys
 from deltaprop.tabular.data.exposure import Exposure
-from deltaprop.tabular.data.outliers import weights_without_outliers
+from deltaprop.tabular.data.outliers import check_outliers, weights_without_outliers
 from deltaprop.tabular.data.roles import Roles, find_time
 from deltaprop.tabular.data.sample import Sample
 from deltaprop.tabular.data.source import TrainingData, TrainingPiece
@@ -96,6 +98,8 @@ class Schema:
     """If the data is not in memory, this is a fair sample of it."""
     time: str | None
     """This column orders the rows. The user named it, or it is the only date."""
+    time_is_counter: bool
+    """A row counter that was taken for the time gives a forward score, and never a trend."""
     notes: list[str]
     """These sentences go into the model's summary."""
     limits: Array | None = None
@@ -153,7 +157,16 @@ def read_schema(data: TrainingData, as_labels: bool = False) -> Schema:
     if any(piece.weights is not None and not piece.weights.all() for piece in data.loaded):
         # No statistic has checked the rows of weight 0.
         encoder.adapted([piece.features for piece in data.loaded], data.conventions, Messages())
-    time, notes = find_time(encoder, data.roles.time) if data.times is None else (None, [])
+    sample, roles = found.sample.pieces if found.sample else (), data.roles
+    pieces = [piece.features for piece in data.loaded or sample]
+    encoder, counter = without_row_keys(encoder, pieces, target.rows, {roles.time, *roles.kinds})
+    time, notes = find_time(encoder, roles.time) if data.times is None else (None, [])
+    if time_is_counter := bool(counter and time is None and data.times is None):
+        time, number = counter, argument("kinds", {str(counter): "number"})
+        notes.append(
+            f"{quoted(counter)} seems to count the rows, so it orders them for the score on later "
+            f"rows. If it is a measurement, give {number}."
+        )
     return Schema(
         encoder=encoder,
         roles=data.roles,
@@ -163,21 +176,20 @@ def read_schema(data: TrainingData, as_labels: bool = False) -> Schema:
         target_spellings=found.target.spellings,
         messages=context.messages,
         lengths=found.lengths,
-        sample=found.sample.pieces if found.sample else (),
+        sample=sample,
         time=time,
+        time_is_counter=time_is_counter,
         notes=notes,
     )
 
 
-def without_outliers(data: TrainingData, schema: Schema) -> Schema:
+def without_outliers(data: TrainingData, schema: Schema, policy: str) -> Schema:
     """Leave out the rows whose target is an outlier. If there are any, it takes another pass."""
     limits = np.array([tails.limits() for tails in schema.target.tails])
     if not np.isfinite(limits).any():
         return schema
     forms = (schema.target_form,) if schema.target_form else ()
     found = Survey(data.conventions.missing, data.roles.kinds, forms, limits=limits).over(data)
-    schema.messages.warnings.append(
-        f"The target {quoted(data.origin.target or 'y')} is far beyond all the others in a few "
-        f"rows, which are left out of training and scores: {'; '.join(found.target.outliers)}."
-    )
+    name, count = data.origin.target or "y", found.target.outlier_count
+    schema.messages.warnings.append(check_outliers(name, count, found.target.outliers, policy))
     return replace(schema, target=found.target.readings[schema.target_form], limits=limits)

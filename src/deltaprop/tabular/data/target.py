@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
-from deltaprop.columns.cells import HUGE, TEXT, Cells, is_date
+from deltaprop.columns.cells import HUGE, TEXT, Cells, is_date, is_list
 from deltaprop.columns.context import Context, Conventions, Messages
 from deltaprop.columns.grammar import DECIMALS, EXACT, POINT, Form, bare_digits
 from deltaprop.columns.number import Number
@@ -28,6 +28,8 @@ class TargetCells(NamedTuple):
 
 def read_target(cells: Cells, form: Form | None) -> TargetCells:
     """With no form, the cells are read as labels. Only a file may have rows with no target."""
+    if is_list(cells.piece.table[cells.name].type):
+        raise several_labels_error(cells.name)
     dtype = cells.array.type
     if form is None:
         levels, indices = cells.levels()
@@ -85,6 +87,14 @@ def number_form(
     if seen := column.inspect(cells):
         column = column.adapted(seen, Context(conventions, Messages(), frozenset(), delimiter))
     return column.form
+
+
+def several_labels_error(name: str) -> InputError:
+    return InputError(
+        f"The target {quoted(name)} has several labels in a row, but a model predicts one. Make a "
+        "column of 0 and 1 for each label, and train a model for each column, as scikit-learn's "
+        "MultiOutputClassifier(TabularClassifier()) does."
+    )
 
 
 def dates_error(name: str) -> InputError:

@@ -126,6 +126,7 @@ class TargetStatistics:
     last_place: str = ""
     outliers: list[str] = field(default_factory=list)
     """These describe the first few rows whose target is beyond the limits."""
+    outlier_count: int = 0
     spellings: set[str] = field(default_factory=set)
     """These are the numbers as they were written, while they are few enough to be classes."""
 
@@ -158,7 +159,9 @@ class TargetStatistics:
             )
             self.readings[form] = TargetValues.of(read.values, counted)
         if limits is not None:
-            far = np.flatnonzero(are_outliers(read.values, limits))[:3]
+            far = np.flatnonzero(are_outliers(read.values, limits))
+            far = far if weights is None else far[weights[rows[far]] > 0]
+            self.outlier_count, far = len(far), far[:3]
             self.outliers = [f"{np.squeeze(read.values[i])} at {piece.place(rows[i])}" for i in far]
         self.last_place = piece.place(int(rows[-1])) if len(rows) else ""
         return self, read.present
@@ -173,6 +176,7 @@ class TargetStatistics:
             self.notation.merge(other.notation)
         self.rounded |= other.rounded
         self.spellings |= other.spellings if len(self.spellings) < MAX_CLASSES else set()
+        self.outlier_count += other.outlier_count
         self.outliers = (self.outliers + other.outliers)[:3]
         self.last_place = other.last_place or self.last_place
 

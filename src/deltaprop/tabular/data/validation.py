@@ -26,6 +26,7 @@ class Validation(NamedTuple):
     """This is the training data's encoder, adapted to how the validation set is written."""
     pieces: list[Piece]
     y: Array
+    weights: Array | None = None
 
 
 ValidationReader: TypeAlias = Callable[[Schema], Validation]

@@ -16,6 +16,8 @@ from scipy.sparse.csgraph import connected_components
 
 from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
+from deltaprop.columns.text import Text
+from deltaprop.columns.vector import Vector
 from deltaprop.engines.interface import Samples
 
 MAX_CHANCE_REPEATS = 0.1
@@ -96,9 +98,10 @@ class _HashedTable:
             for salt, column in enumerate(encoder.used, 1)
         }
         # A row's number, or the time when it was logged, would hide its duplicates.
-        kept = [c for c in hashes if c.is_measured or c.kind == "text" or _Repeats.of(hashes[c])]
+        kept = [c for c in hashes if c.is_measured or isinstance(c, Text) or _Repeats.of(hashes[c])]
         kept = kept if len(kept) > 2 else list(hashes)
         self._measured, self._columns = [c.is_measured for c in kept], [hashes[c] for c in kept]
+        self._free_form = [hashes[c] for c in kept if isinstance(c, Text | Vector)]
         self._features, self._target = np.sum(self._columns, axis=0), row_hashes(samples.targets)
         self._rows, self._numeric_target = len(samples.targets), samples.targets.ndim == 2
 
@@ -121,6 +124,10 @@ class _HashedTable:
         with_target = often & (targets > MIN_TARGETS_PER_REPEAT)
         # However often it comes, a measured row that always has one target is a duplicate.
         always = any(self._measured) and same.count == alike.count
+        # Chance seldom repeats a text or a vector, or a measurement together with its target.
+        for column in self._free_form:
+            unlikely |= _Repeats(column).sizes <= MAX_DUPLICATES
+        unlikely |= always and self._rows <= MAX_DUPLICATES * alike.count
         possible = alike.sizes > 1 if always else alike.possible
         return alike.links(possible & unlikely) + same.links(same.possible & with_target)
 

@@ -40,11 +40,6 @@ class Fold(NamedTuple):
             some.targets[:] += self.shift[rows]
         return some
 
-    def view(self, samples: Samples) -> Samples:
-        """Return all the rows like that. They are copied only if the fold changes them."""
-        same = self.encodings is None and self.shift is None
-        return samples if same else self.take(samples, np.arange(len(samples.targets)))
-
 
 def stratified(
     samples: Samples, groups: Array, count: int, random: np.random.RandomState

@@ -1,8 +1,8 @@
 """Training rows in memory, encoded, with all that folds are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from typing import final
+from typing import Any, final
 
 import msgspec
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
+from deltaprop.columns.date import Date
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.identifier import Identifier
 from deltaprop.columns.number import Number
@@ -63,7 +64,9 @@ class EncodedTable:
         sources = [(schema.encoder, piece.features) for piece in pieces]
         if validation:
             theirs = np.concatenate([*map(validation.encoder.encode, validation.pieces)])
-            samples = Samples.joined([samples, objective.samples(theirs, validation.y)])
+            samples = Samples.joined(
+                [samples, objective.samples(theirs, validation.y, validation.weights)]
+            )
             sources += [(validation.encoder, piece) for piece in validation.pieces]
         named = [piece.groups for piece in pieces if piece.groups is not None]
         groups, numbers = np.concatenate(named) if named else None, np.arange(len(samples.targets))
@@ -91,6 +94,18 @@ class EncodedTable:
         """Return a column of numbers or dates, in its own units."""
         pairs = self.cells(name)
         return np.concatenate([c.values(cells) for c, cells in pairs if isinstance(c, Numeric)])
+
+    def without_common_values(self, names: Container[str]) -> "EncodedTable":
+        """Drop these columns' codes of common values, and note which columns still have them."""
+        encoder, dropped = self.encoder.without_common_values(names), []
+        for column in self.encoder.used:
+            own = self.encoder.feature_indices[column.name]
+            dropped += own[len(encoder[column.name].features) :]
+        columns = tuple(map(_with_note_on_common_values, encoder.columns))
+        encoder = msgspec.structs.replace(encoder, columns=columns)
+        inputs = np.delete(self.samples.inputs, dropped, axis=1) if dropped else self.samples.inputs
+        samples = self.samples._replace(inputs=np.ascontiguousarray(inputs))
+        return replace(self, encoder=encoder, samples=samples)
 
     def with_features(self, levels: dict[str, Array], fitters: Sequence[Fitter]) -> "EncodedTable":
         """Read the numbers in `levels` as identifiers too, and add these target encodings."""
@@ -129,3 +144,11 @@ class EncodedTable:
         indices = [index for each in self.encoder.target_encoding_indices for index in each]
         values = np.hstack([fitter.values(fold.train) for fitter in self.fitters])
         return fold._replace(encodings=(indices, values))
+
+
+def _with_note_on_common_values(column: Any) -> Any:
+    if not isinstance(column, Numeric) or isinstance(column, Date) or not column.scales:
+        return column
+    count = len(column.scales[0].common)
+    note = f"; {count:,} common values may have effects of their own" * (count > 0)
+    return msgspec.structs.replace(column, note=column.note + note)

@@ -1,7 +1,7 @@
 """Proposes features that come from the target: for text, identifiers and wide categories."""
 
 import heapq
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy import sparse
 
 from deltaprop.arrays import Array
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
-from deltaprop.columns.number import Number
 from deltaprop.columns.target_encoding import level_keys
 from deltaprop.columns.text import Text
 from deltaprop.engines.threads import one_blas_thread
@@ -21,6 +20,7 @@ from deltaprop.tabular.features.cross_fitting import (
     TermsFitter,
 )
 from deltaprop.tabular.features.folds import Splits
+from deltaprop.tabular.features.identifiers import numbers_with_levels
 from deltaprop.tabular.features.table import EncodedTable
 
 MAX_NARROW_LEVELS = 20
@@ -31,10 +31,6 @@ MAX_TEXT_TARGETS, MAX_LEVEL_TARGETS = 32, 8
 """More classes or outputs are projected at random onto so many, to keep the rows narrow."""
 CLEAR_EVIDENCE, WEAK_EVIDENCE = 3, 1
 """These are standard errors. Pairs need only the second once a wide column has shown the first."""
-MIN_RECURRING_SHARE = 0.25
-"""Levels help an identifier only if a good share of the rows have a value that recurs."""
-MIN_STEP_SHARE = 0.25
-"""Neighbouring values of a measurement differ much less in their target than distant ones do."""
 
 
 def candidate_features(
@@ -47,13 +43,15 @@ def candidate_features(
     if not splits:
         return [table]
     encoder, data = table.encoder, _targets(table, splits, MAX_LEVEL_TARGETS)
+    identifiers, continuous = numbers_with_levels(table, data, {schema.time, *schema.roles.kinds})
+    table = table.without_common_values(continuous)
     terms: list[Fitter] = []
     for name in (column.name for column in encoder.used if isinstance(column, Text)):
         parts = [c.term_weights(cells) for c, cells in table.cells(name) if isinstance(c, Text)]
         design = sparse.vstack(parts, "csr")
         terms.append(TermsFitter(_targets(table, splits, MAX_TEXT_TARGETS), name, design))
     candidates = [table.with_features({}, terms) if terms else table]
-    if identifiers := _identifiers(table, data, {schema.time, *schema.roles.kinds}):
+    if identifiers:
         candidates.append(table.with_features(identifiers, terms))
     if with_means and (means := _level_means(candidates[-1], data)):
         candidates.append(table.with_features(identifiers, [*terms, *means]))
@@ -74,44 +72,6 @@ def _targets(table: EncodedTable, splits: Splits, most: int) -> EncodingTargets:
     targets = targets - np.average(targets[counted], 0, weights[counted])
     scale = np.sqrt(np.mean(targets[counted] ** 2)) or 1
     return EncodingTargets(targets / scale, weights, numbers)
-
-
-def _identifiers(
-    table: EncodedTable, data: EncodingTargets, plain_numbers: Collection[str | None]
-) -> dict[str, Array]:
-    """Return the levels of whole numbers that recur, and whose targets jump from one to another."""
-    rows, found = table.distinct, []
-    for column in table.encoder.used:
-        if type(column) is not Number or column.fractional or column.name in plain_numbers:
-            continue
-        if len(column.scales[0].edges) <= MAX_NARROW_LEVELS:
-            continue
-        values = table.values(column.name)[rows]
-        levels, indices, counts = np.unique(values, return_inverse=True, return_counts=True)
-        kept = (counts > 1) & (np.abs(levels) < 2**62)
-        recurs = counts[kept].sum() >= len(rows) * MIN_RECURRING_SHARE
-        if kept.sum() <= MAX_NARROW_LEVELS or not recurs or (levels[kept] % 1).any():
-            continue
-        if (evidence := _roughness(data.targets[rows], indices, counts, kept)) > CLEAR_EVIDENCE:
-            found.append((evidence, column.name, levels[kept & (counts >= MIN_SHARED_ROWS)]))
-    best = sorted(found, key=lambda each: -each[0])[:MAX_ENCODED_COLUMNS]
-    return {name: levels for _, name, levels in best if len(levels) > 2}
-
-
-def _roughness(targets: Array, indices: Array, counts: Array, kept: Array) -> float:
-    """Return by how many standard errors neighbouring levels' means differ more than by chance.
-
-    It is 0 if they differ much less than distant levels do, as those of a measurement would.
-    """
-    means = np.column_stack([np.bincount(indices, each) for each in targets.T]) / counts[:, None]
-    within = np.square(targets - means[indices]).sum() / (len(targets) - len(counts))
-    means, counts = means[kept], counts[kept]
-    chance = 1 / counts[1:] + 1 / counts[:-1]
-    steps = np.square(np.diff(means, axis=0)).sum(axis=1) - within * chance
-    overall = np.average(np.square(means).sum(axis=1) - within / counts, weights=counts)
-    if np.average(steps, weights=1 / chance) < overall * MIN_STEP_SHARE:
-        return 0.0
-    return float(np.mean(steps / chance) / (within + 1e-9) * np.sqrt(len(steps) / 3))
 
 
 def _level_means(table: EncodedTable, data: EncodingTargets) -> list[Fitter]:

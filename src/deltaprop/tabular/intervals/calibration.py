@@ -42,10 +42,13 @@ def learn_intervals(
     spans = units.span
     if spans is None:
         spans = np.array([Distribution.of(v).round_range() for v in np.vstack(outcomes[:2]).T])
-    errors = np.column_stack([*map(relative_errors, predicted.T, actual.T, spans)])
+    # The size of an error is measured from the middle, which a quantile model does not predict.
+    centred = actual - np.median(actual - predicted, axis=0) * (not units.is_central)
+    errors = np.column_stack([*map(relative_errors, predicted.T, centred.T, spans)])
     spread, factors = _spread(runner, held_out, errors)
     residuals = _residuals(spans, outcomes, factors)
-    return Intervals(residuals, spread, unseen and _residuals(spans, outcomes_of(unseen)))
+    for_unseen = unseen and _residuals(spans, outcomes_of(unseen))
+    return Intervals(residuals, spread, for_unseen, not units.is_central, len(held_out.distinct))
 
 
 def _residuals(spans: Array, outcomes: Outcomes, factors: Array | float = 1.0) -> list[Residuals]:

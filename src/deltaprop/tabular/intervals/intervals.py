@@ -1,5 +1,6 @@
 """Prediction intervals, from the prediction, the row, and whether its level is an unseen one."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, final
 
 import msgspec
@@ -45,6 +46,10 @@ class Intervals(msgspec.Struct, frozen=True, eq=False):
     """Each output has its residuals, which were divided by the factors of the `spread`."""
     spread: Spread | None = None
     for_unseen_levels: list[Residuals] | None = None
+    around_median: bool = False
+    """Intervals hold the prediction, unless that is a quantile far from the middle."""
+    rows: int | None = None
+    """So many held-out rows back the intervals. Files before format 5 do not say."""
 
     def offsets(
         self,
@@ -54,38 +59,44 @@ class Intervals(msgspec.Struct, frozen=True, eq=False):
         coverage: float,
         engine: str,
         threads: int | None,
-    ) -> Array:
-        """Return how far the intervals reach below and above, with the shape (rows, outputs, 2)."""
-        offsets = _offsets(self.residuals, predicted, coverage)
+    ) -> tuple[Array, Array]:
+        """Return the intervals' centres, and how far they reach below and above, on a last axis."""
+        shares = (1 - coverage) / 2, 0.5, (1 + coverage) / 2
+        found = _quantiles(self.residuals, predicted, shares)
         if self.spread:
-            offsets *= self.spread.factors(rows, engine, threads)[..., None]
+            found *= self.spread.factors(rows, engine, threads)
         if self.for_unseen_levels and unseen is not None:
-            offsets[unseen] = _offsets(self.for_unseen_levels, predicted[unseen], coverage)
-        return offsets
+            found[:, unseen] = _quantiles(self.for_unseen_levels, predicted[unseen], shares)
+        low, middle, high = found[0], found[1] * self.around_median, found[2]
+        return predicted + middle, np.stack([middle - low, high - middle], axis=-1).clip(min=0)
 
     def export(
         self, graph: "Graph", predicted: str, rows: str, unseen: str | None, coverage: float
-    ) -> list[str]:
-        offsets = _exported(graph, self.residuals, predicted, coverage)
-        if self.spread:
-            factors = self.spread.export(graph, rows)
-            offsets = [graph("Mul", side, factors) for side in offsets]
-        if self.for_unseen_levels and unseen:
-            theirs = _exported(graph, self.for_unseen_levels, predicted, coverage)
-            offsets = [graph("Where", unseen, *pair) for pair in zip(theirs, offsets, strict=True)]
-        return offsets
+    ) -> tuple[str, list[str]]:
+        factors = self.spread.export(graph, rows) if self.spread else 1.0
+
+        def quantile(share: float) -> str:
+            found = graph("Mul", _exported(graph, self.residuals, predicted, share), factors)
+            if not (self.for_unseen_levels and unseen):
+                return found
+            theirs = _exported(graph, self.for_unseen_levels, predicted, share)
+            return graph("Where", unseen, theirs, found)
+
+        middle = quantile(0.5) if self.around_median else 0.0
+        below = graph("Sub", middle, quantile((1 - coverage) / 2))
+        above = graph("Sub", quantile((1 + coverage) / 2), middle)
+        return graph("Add", predicted, middle), [graph("Max", each, 0.0) for each in (below, above)]
 
 
-def _offsets(residuals: list[Residuals], predicted: Array, coverage: float) -> Array:
-    by_output = [each.offsets(predicted[:, i], coverage) for i, each in enumerate(residuals)]
-    return np.stack(by_output, axis=1)
+def _quantiles(residuals: list[Residuals], predicted: Array, shares: Sequence[float]) -> Array:
+    """Return the residuals' quantiles, with the shape (shares, rows, outputs)."""
+    pairs = list(zip(residuals, predicted.T, strict=True))
+    return np.array([np.column_stack([r.quantile(p, share) for r, p in pairs]) for share in shares])
 
 
-def _exported(
-    graph: "Graph", residuals: list[Residuals], predicted: str, coverage: float
-) -> list[str]:
+def _exported(graph: "Graph", residuals: list[Residuals], predicted: str, share: float) -> str:
     by_output = [
-        each.export(graph, graph("Slice", predicted, [i], [i + 1], [1]), coverage)
+        each.export(graph, graph("Slice", predicted, [i], [i + 1], [1]), share)
         for i, each in enumerate(residuals)
     ]
-    return [graph("Concat", *side, axis=1) for side in zip(*by_output, strict=True)]
+    return graph("Concat", *by_output, axis=1)

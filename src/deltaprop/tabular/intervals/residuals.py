@@ -50,27 +50,22 @@ class Residuals(msgspec.Struct, frozen=True, eq=False):
         bands = _bands(predicted, np.arange(1, count) / count)
         middles = [np.median(predicted[rows]) for rows in bands]
         by_band = np.array([_quantiles(relative[rows], weights[rows]) for rows in bands])
+        # A band has too few rows for the most extreme quantiles, so those are of all the rows.
+        by_band[:, [0, -1]] = _extremes(relative)
         centres = np.unique([*knots, *middles])
         quantiles = np.column_stack([np.interp(centres, middles, each) for each in by_band.T])
         quantiles *= np.interp(centres, knots, sizes)[:, None]
         return cls(centres, _reaching_the_ends(quantiles, centres[:, None], span))
 
-    def at_centres(self, coverage: float) -> Array:
-        """Return the offsets of the lower and the upper limit, with the shape (2, centres)."""
-        shares = (1 - coverage) / 2, (1 + coverage) / 2
-        return np.array([np.interp(shares, SHARES, band) for band in self.quantiles]).T
+    def at_centres(self, share: float) -> Array:
+        return np.array([np.interp(share, SHARES, band) for band in self.quantiles])
 
-    def offsets(self, predicted: Array, coverage: float) -> Array:
-        """Return how far the interval reaches below and above each prediction."""
-        low, high = (np.interp(predicted, self.centres, each) for each in self.at_centres(coverage))
-        return np.column_stack([-low, high]).clip(min=0)
+    def quantile(self, predicted: Array, share: float) -> Array:
+        """Return that quantile of the residuals at each prediction."""
+        return np.asarray(np.interp(predicted, self.centres, self.at_centres(share)))
 
-    def export(self, graph: "Graph", predicted: str, coverage: float) -> list[str]:
-        low, high = self.at_centres(coverage)
-        return [
-            graph("Max", graph.interpolate(predicted, self.centres, each), 0.0)
-            for each in (-low, high)
-        ]
+    def export(self, graph: "Graph", predicted: str, share: float) -> str:
+        return graph.interpolate(predicted, self.centres, self.at_centres(share))
 
 
 def relative_errors(predicted: Array, actual: Array, span: Array) -> Array:
@@ -113,4 +108,13 @@ def _quantiles(residuals: Array, weights: Array) -> Array:
     """The k-th of n stands at k / (n + 1), the chance that a new one falls below it."""
     order, one = np.argsort(residuals), weights.mean()
     shares = (weights[order].cumsum() - weights[order] / 2 + one / 2) / (weights.sum() + one)
-    return np.asarray(np.interp(SHARES, shares, residuals[order]))
+    (low, high), half = _extremes(residuals), min(shares[0], 1 - shares[-1]) / 2
+    return np.asarray(
+        np.interp(SHARES, np.r_[half, shares, 1 - half], np.r_[low, residuals[order], high])
+    )
+
+
+def _extremes(residuals: Array) -> Array:
+    """Return limits about the median that hold all n residuals, and a new one but once in n + 1."""
+    middle = np.median(residuals)
+    return np.asarray(middle + np.abs(residuals - middle).max() * np.array([-1, 1]))

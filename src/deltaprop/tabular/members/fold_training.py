@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, final
 
 import numpy as np
@@ -19,6 +19,7 @@ from deltaprop.tabular.members.early_stopping import CHECKS, Candidate, Monitor
 from deltaprop.tabular.members.hyperparameters import Hyperparameters
 from deltaprop.tabular.members.initialisation import INITIALISATION_ROWS, initial_parameters
 from deltaprop.tabular.members.learner import Learner, RowSource, Span, train
+from deltaprop.tabular.members.masking import Masking
 from deltaprop.tabular.members.trainer import Trainer
 from deltaprop.tabular.objectives.objective import Objective
 from deltaprop.training.loop import State
@@ -38,6 +39,7 @@ class Data:
     columns: list[list[int]]
     """This lists the features of each column."""
     objective: Objective
+    masking: Masking = field(default_factory=Masking)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays that come over a network may lie at any address.
@@ -104,7 +106,7 @@ class _FoldRows(RowSource):
     """Takes the rows from one shuffle after another, so that every batch is full."""
 
     def __init__(self, data: Data, job: Job, supervisor: Supervisor, monitor: Monitor) -> None:
-        self._samples, self._job, self._supervisor = data.samples, job, supervisor
+        self._data, self._job, self._supervisor = data, job, supervisor
         self._rows, self._waiting = job.fold.train, np.arange(0)
         chosen = job.hyperparameters
         rows = len(self._rows) if chosen.epochs else job.fold.size
@@ -126,7 +128,9 @@ class _FoldRows(RowSource):
         while len(self._waiting) < steps * self._batch:
             self._waiting = np.concatenate([self._waiting, state.random.permutation(self._rows)])
         order, self._waiting = np.split(self._waiting, [steps * self._batch])
-        self.trainer.advance(state, self._samples, order, span, self._poll)
+        samples = self._job.fold.take(self._data.samples, order)
+        self._data.masking.apply(samples.inputs, state.random)
+        self.trainer.advance(state, samples, span, self._poll)
         return states
 
     def _poll(self) -> None:
@@ -145,11 +149,10 @@ def train_on_fold(data: Data, job: Job, supervisor: Supervisor) -> Candidate | N
 
 def _trained(data: Data, job: Job, supervisor: Supervisor) -> Candidate | None:
     fold, random = job.fold, np.random.RandomState(job.seed)
-    data = replace(data, samples=fold.view(data.samples))
     some = fold.train[random.randint(len(fold.train), size=INITIALISATION_ROWS)]
-    sample, waves = data.samples.inputs[some], job.hyperparameters.waves
+    sample, waves = fold.take(data.samples, some).inputs, job.hyperparameters.waves
     parameters = initial_parameters(job.architecture, waves, sample, random, job.engine)
-    monitor = Monitor(data.objective, data.samples.take(fold.held), data.columns, parameters)
+    monitor = Monitor(data.objective, fold.take(data.samples, fold.held), data.columns, parameters)
     rows = _FoldRows(data, job, supervisor, monitor)
     learner, engine = Learner(State(parameters, random, fold.train), monitor), rows.trainer.engine
     diverged = False

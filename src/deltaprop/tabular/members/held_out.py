@@ -50,9 +50,9 @@ class HeldOut(NamedTuple):
         return objective.outcomes(self.samples, self.predictions)
 
     def baseline(self, objective: Objective) -> Objective:
-        """Return the objective to score by, whose baseline also counts duplicates once."""
-        has_duplicates = len(self.distinct) < len(self.rows)
-        return objective.with_baseline_of(self.samples) if has_duplicates else objective
+        """Return the objective to score by, whose baseline weighs the rows as the scores do."""
+        is_weighted = np.ptp(self.samples.row_weights) > 0 or len(self.distinct) < len(self.rows)
+        return objective.with_baseline_of(self.samples) if is_weighted else objective
 
     def scores(self, objective: Objective, baseline: Objective | None = None) -> Scores:
         return Scores.of(baseline or self.baseline(objective), self.outcomes(objective))

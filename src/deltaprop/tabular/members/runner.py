@@ -17,6 +17,7 @@ from deltaprop.tabular.members.early_stopping import Candidate
 from deltaprop.tabular.members.ensemble import Ensemble, FoldResult
 from deltaprop.tabular.members.fold_training import Data, Job, Supervisor, train_on_fold
 from deltaprop.tabular.members.hyperparameters import Hyperparameters
+from deltaprop.tabular.members.masking import Masking
 from deltaprop.tabular.members.plans import Plan
 from deltaprop.tabular.members.trainer import BYTES_PER_PARAMETER
 from deltaprop.tabular.settings import Progress, Settings
@@ -62,7 +63,8 @@ class Runner:
     def __init__(self, table: EncodedTable, settings: Settings, seed: int) -> None:
         self.table, self.settings, self.seed = table, settings, seed
         columns = list(table.encoder.dependent_indices.values())
-        self._data = _shared(Data(table.samples, columns, table.objective))
+        self.masking = Masking.of(table.encoder, table.samples.inputs)
+        self._data = _shared(Data(table.samples, columns, table.objective, self.masking))
         self._done: dict[int, float] = {}
         self._report: Progress = lambda networks: None
 

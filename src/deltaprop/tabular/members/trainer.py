@@ -6,7 +6,6 @@ from typing import final
 
 import numpy as np
 
-from deltaprop.arrays import Array
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Rates, Samples, carry_on
 from deltaprop.errors import DivergenceError
@@ -72,11 +71,10 @@ class Trainer:
         self,
         state: State,
         samples: Samples,
-        order: Array,
         span: Span,
         poll: Callable[[], None] = carry_on,
     ) -> None:
-        """Train on the rows of `order`, as that span of the schedule."""
+        """Train on these rows in their order, as that span of the schedule."""
         settings = LoopSettings(
             Adam(0.9, 0.95),
             SpanSchedule(self._hyperparameters, self._peak, *span),
@@ -86,6 +84,6 @@ class Trainer:
             rate_factors=self._rates,
             decay_factors=self._decays,
         )
-        state.order = order
+        state.order = np.arange(len(samples.targets))
         if Loop(self.engine, state, samples, settings, poll=poll).train() is Outcome.DIVERGED:
             raise DivergenceError("Training diverged. Try another activation, or fewer layers.")

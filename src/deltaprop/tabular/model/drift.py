@@ -22,26 +22,36 @@ class Drift:
     def __init__(self, model: TableModel, encoder: Encoder, counting: bool = False) -> None:
         time = model.forecast and model.forecast.column
         customers = model.unseen_levels and model.unseen_levels.column
-        self._missing, self._seen = encoder.missing, dict[str, Unseen]()
+        self._encoder, self._seen, self._rows = encoder, dict[str, Unseen](), 0
+        self._unusual: dict[str, list[str]] = {}
         self._main = [
             column
             for column, share in zip(encoder.columns, model.importance, strict=False)
             if share >= MIN_DRIFT_IMPORTANCE and column.name not in (time, customers)
         ]
+        main = {column.name for column in self._main}
+        self._watched = [column for column in model.main_columns if column.name in main]
         self._counted = [column for column in encoder.used if counting and column.known_words]
 
     def add(self, piece: Piece) -> None:
+        for each in self._watched:
+            if not self._unusual.get(each.name):
+                self._unusual[each.name] = each.warnings(self._encoder, piece)
+        self._rows += len(piece.lines)
+        if self._rows < MIN_DRIFT_ROWS and not self._counted:
+            return
         for name, column in {column.name: column for column in self._main + self._counted}.items():
-            new = column.unseen(Cells(piece, name, self._missing))
+            new = column.unseen(Cells(piece, name, self._encoder.missing))
             self._seen[name] = self._seen.get(name, Unseen([], 0, 0)).merged(new)
 
     def warnings(self) -> list[str]:
-        seen = ((column, self._seen.get(column.name)) for column in self._main)
-        return [
-            text
-            for c, new in seen
-            if new and new.filled >= MIN_DRIFT_ROWS and (text := c.drift(new))
-        ]
+        """A column that has drifted as a whole gets no warnings about its single cells."""
+        found = dict(self._unusual)
+        for column in self._main:
+            new = self._seen.get(column.name)
+            if new and new.filled >= MIN_DRIFT_ROWS and (text := column.drift(new)):
+                found[column.name] = [text]
+        return [text for texts in found.values() for text in texts]
 
     def notes(self) -> list[str]:
         return [

@@ -4,6 +4,7 @@ import numpy as np
 
 from deltaprop.errors import InputError
 from deltaprop.onnx.graph import Graph
+from deltaprop.tabular.intervals.unusual import export_widening
 from deltaprop.tabular.members.averaging import export_mean_output
 from deltaprop.tabular.model.table_model import TableModel
 
@@ -27,12 +28,11 @@ def export(model: TableModel, coverage: float | None) -> Graph:
     if model.unseen_levels:
         codes = graph("Gather", rows, [encoder.code_indices[model.unseen_levels.column]], axis=1)
         unseen = graph("Equal", codes, np.float32(0))
-    offsets = model.intervals.export(graph, values, rows, unseen, coverage)
+    centres, offsets = model.intervals.export(graph, values, rows, unseen, coverage)
+    added = export_widening(graph, model.main_columns, encoder, rows, coverage)
     if forecast and forecast.drift is not None:
-        added = objective.exposure.export(
-            graph, forecast.export_widening(graph, horizons, coverage)
-        )
-        added = graph("Pow", added, 2.0)
-        offsets = [graph("Sqrt", graph("Add", graph("Mul", each, each), added)) for each in offsets]
-    objective.units.export_limits(graph, values, offsets)
+        added.append(forecast.export_widening(graph, horizons, coverage))
+    if squares := [graph("Pow", objective.exposure.export(graph, each), 2.0) for each in added]:
+        offsets = [graph("Sqrt", graph("Sum", graph("Pow", o, 2.0), *squares)) for o in offsets]
+    objective.units.export_limits(graph, centres, offsets)
     return graph

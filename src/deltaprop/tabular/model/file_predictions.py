@@ -95,7 +95,7 @@ class FilePredictions:
         """For Parquet, a kept column has one type throughout, even if a folder's files differ."""
         objective = self._model.objective
         if coverage is not None:
-            objective.check_coverage(coverage, "interval")
+            self._model.check_coverage(coverage, "interval")
         if explain and objective.labels is None and objective.outputs > 1:
             raise InputError("This model has several outputs. Explain them from Python.")
         none = Piece.of_frame(pa.table({}))

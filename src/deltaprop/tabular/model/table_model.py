@@ -7,12 +7,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
+from deltaprop.errors import InvalidParameterError
 from deltaprop.tabular.data.exposure import Exposure
 from deltaprop.tabular.forecast.forecast import Forecast
 from deltaprop.tabular.intervals.intervals import Intervals
+from deltaprop.tabular.intervals.unusual import MainColumn, widening
 from deltaprop.tabular.members.averaging import Networks, mean_output
 from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.model.explanation import Explainer, Reference
@@ -53,6 +56,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
     forecast: Forecast | None = None
     unseen_levels: UnseenLevels | None = None
     reference: Reference | None = None
+    main_columns: list[MainColumn] = []
     notes: tuple[str, ...] = ()
     validated: bool = False
     """This is true if the `scores` are of a validation set."""
@@ -75,7 +79,9 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             raise ValueError("a regression has intervals, and a classification has none")
         by_output: list[Any] = [forecast and forecast.drift, trend and trend.slope]
         by_output += [intervals.residuals, intervals.for_unseen_levels] if intervals else []
-        by_output += [spread and spread.powers]
+        by_output += [spread and spread.powers, *(each.effect for each in self.main_columns)]
+        if not all(each.fits(self.encoder) for each in self.main_columns):
+            raise ValueError("a main column does not fit the encoder")
         if any(each is not None and len(each) != outputs for each in by_output):
             raise ValueError("the intervals or the trend do not fit the outputs")
         if {
@@ -121,6 +127,16 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
     def networks(self) -> Networks:
         return [(member.share, member.network) for member in self.members]
 
+    def check_coverage(self, coverage: float, name: str) -> None:
+        """Refuse a coverage that cannot be given. `name` is that of the user's argument."""
+        self.objective.check_coverage(coverage, name)
+        rows = self.intervals.rows if self.intervals else None
+        if rows and coverage > (most := rows / (rows + 1)):
+            raise InvalidParameterError(
+                f"{argument(name)} asks for {coverage:g}, but the model's {rows:,} "
+                f"held-out rows can back at most {np.floor(most * 1e4) / 1e4:g}."
+            )
+
     def predict(
         self,
         piece: Piece,
@@ -137,16 +153,20 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             exposure[block] = self.objective.exposure.of_rows(rows)
             values[block] = self._rates(rows, horizons, engine, threads) * exposure[block]
             if limits is not None and coverage is not None:
+                cells = piece.slice(block.start, len(rows))
+                added = widening(self.main_columns, encoder, cells, rows, coverage)
                 limits[block] = self._limits(
-                    values[block], rows, horizons, coverage, engine, threads
+                    values[block], rows, horizons, added, coverage, engine, threads
                 )
         return Predictions(values, limits, exposure)
 
     def predict_one(
         self, cells: Mapping[Any, Any], engine: str, coverage: float | None
     ) -> Array | None:
-        """Return one row's prediction or its limits, or None if a cell needs parsing."""
+        """Return one row's prediction or limits, or None if a cell is not plain and ordinary."""
         if (rows := self.encoder.encode_one(cells)) is None:
+            return None
+        if not all(each.is_ordinary(self.encoder, cells[each.name]) for each in self.main_columns):
             return None
         horizons = np.zeros((1, 1))
         if forecast := self.forecast:
@@ -155,7 +175,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values = self._rates(rows, horizons, engine, 1) * self.objective.exposure.of_rows(rows)
         if coverage is None:
             return values
-        return self._limits(values, rows, horizons, coverage, engine, 1)
+        return self._limits(values, rows, horizons, 0.0, coverage, engine, 1)
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """Return each used column's contribution to one output, or else to the predicted class."""
@@ -217,17 +237,19 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values: Array,
         rows: Array,
         horizons: Array,
+        added: Array | float,
         coverage: float,
         engine: str,
         threads: int | None,
     ) -> Array:
+        """Unusual cells have `added` so much to the reach of the intervals, in squares."""
         objective, unseen = self.objective, None
         assert self.intervals
         assert objective.units
         if self.unseen_levels:
             unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
-        offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
+        centres, offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
         if self.forecast and self.forecast.drift is not None:
-            added = self.forecast.widening(horizons, coverage) * objective.exposure.of_rows(rows)
-            offsets = np.hypot(offsets, added[..., None])
-        return objective.units.limits(values, offsets)
+            added = np.hypot(added, self.forecast.widening(horizons, coverage))
+        reach = added * objective.exposure.of_rows(rows)
+        return objective.units.limits(centres, np.hypot(offsets, reach[..., None]))

@@ -39,7 +39,7 @@ class Classification(Objective, frozen=True, tag="classification"):
 
     classes: Labels
     shares: Array
-    """This is each class's share of the training rows' weight."""
+    """This is each class's share of the training rows' weight, without the class weights."""
     temperature: Annotated[float, msgspec.Meta(ge=0.01, le=100)] = 1.0
     """A temperature above 1 makes the probabilities less sure, and keeps their order."""
     class_weights: Array | None = None
@@ -57,7 +57,8 @@ class Classification(Objective, frozen=True, tag="classification"):
     row_loss_name: ClassVar[str] = "log loss"
 
     def __post_init__(self) -> None:
-        if self.shares.shape != self.labels.shape:
+        by_class = (each for each in (self.shares, self.class_weights) if each is not None)
+        if any(each.shape != self.labels.shape for each in by_class):
             raise ValueError("the shares do not fit the classes")
         if self.threshold is not None and self.outputs != 2:
             raise ValueError("a threshold needs two classes")
@@ -85,7 +86,7 @@ class Classification(Objective, frozen=True, tag="classification"):
             )
         if class_weight is not None:
             class_weights = weight_of_each_class(class_weight, labels, totals)
-            if not (totals := totals * class_weights).any():
+            if not (totals * class_weights).any():
                 raise InputError("class_weight gives every row a weight of 0.")
         return cls(Labels(labels), totals / totals.sum(), class_weights=class_weights)
 
@@ -213,12 +214,26 @@ class Classification(Objective, frozen=True, tag="classification"):
         return np.asarray(codes[class_numbers("y", y, seen)] - 1)
 
     def with_baseline_of(self, samples: Samples) -> Self:
-        totals = np.bincount(samples.targets, samples.row_weights, self.outputs)
+        totals = np.bincount(samples.targets, self._row_weights(samples), self.outputs)
         return msgspec.structs.replace(self, shares=totals / totals.sum())
 
     def errors(self, outcomes: Outcomes) -> tuple[Array, Array]:
-        terms = self.score_terms(outcomes)
-        return terms[:, 1], terms[:, 3]
+        """The probabilities follow the class weights, so they are judged with those."""
+        weights = np.ones(self.outputs) if self.class_weights is None else self.class_weights
+        shares = self.shares * weights / (self.shares @ weights)
+        terms = msgspec.structs.replace(self, shares=shares).score_terms(outcomes)
+        return terms[:, 1] * weights[outcomes.actual], terms[:, 3] * weights[outcomes.actual]
+
+    def outcomes(self, samples: Samples, predictions: Array) -> Outcomes:
+        """Scores and thresholds are for the rows as they come, without the class weights."""
+        return Outcomes(samples.targets, predictions, self._row_weights(samples))
+
+    def _row_weights(self, samples: Samples) -> Array:
+        if self.class_weights is None:
+            return samples.row_weights
+        return np.asarray(
+            samples.row_weights / self.class_weights[samples.targets].clip(min=1e-300)
+        )
 
     def mismatch(self, targets: Array, others: Array) -> float:
         return float(np.mean(targets != others))

@@ -179,8 +179,8 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         """With two classes, this is the index of the one that precision is measured for."""
         return None
 
-    def outcomes(self, samples: Samples, predictions: Array) -> Outcomes:
-        return Outcomes(samples.targets, predictions, samples.row_weights)
+    @abstractmethod
+    def outcomes(self, samples: Samples, predictions: Array) -> Outcomes: ...
 
     @abstractmethod
     def actual_values(self, y: Array) -> Array:
@@ -208,3 +208,7 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     @abstractmethod
     def scores(self, means: Array) -> list[float]:
         """Return the two `metrics`, and then the baseline's."""
+
+    def scores_by_output(self, means: Array) -> list[list[float]]:
+        """Return the `scores` of each output alone, if there are several quantities."""
+        return []

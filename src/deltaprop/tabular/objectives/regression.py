@@ -120,8 +120,9 @@ class Regression(Objective, frozen=True, tag="regression"):
         moments, is_amount = self.moments, self.criterion.for_amounts
         origin, unit = moments.mean * (not is_amount), moments.mean if is_amount else moments.scale
         floors = np.where(moments.low >= 0, 0, -np.inf)
+        is_central = self.criterion.quantile in (None, 0.5)
         span = None if self.exposure.column else np.column_stack([moments.low, moments.high])
-        return TargetUnits(origin, unit, floors, is_amount, self.is_count, span)
+        return TargetUnits(origin, unit, floors, is_amount, self.is_count, span, is_central)
 
     def samples(self, rows: Array, y: Array, weights: Array | None = None) -> Samples:
         y = y.reshape(len(y), self.outputs)
@@ -237,8 +238,15 @@ class Regression(Objective, frozen=True, tag="regression"):
         return np.stack([ours, losses(actual, trivial), deviations, deviations**2], axis=1)
 
     def scores(self, means: Array) -> list[float]:
+        return self._scores(means, self.moments.scale)
+
+    def scores_by_output(self, means: Array) -> list[list[float]]:
+        outputs = range(self.outputs if self.outputs > 1 else 0)
+        return [self._scores(means[:, [i]], self.moments.scale[[i]]) for i in outputs]
+
+    def _scores(self, means: Array, scale: Array) -> list[float]:
         ours, trivial, shift, squares = means
-        squared, scale, figures = self.criterion.name == "squared_error", self.moments.scale, []
+        squared, figures = self.criterion.name == "squared_error", []
         whole = squares - shift**2 if squared else trivial
         for error in (ours, trivial):
             explained = np.where(whole > 1e-12, 1 - error / whole.clip(min=1e-12), error == 0)

@@ -23,6 +23,8 @@ class Scores(msgspec.Struct, frozen=True):
     rows: int
     ranking: tuple[float, float, float] | None = None
     """With two classes, these are ROC AUC, average precision, and the precision of chance."""
+    by_output: tuple["Scores", ...] = ()
+    """With several quantities, which may be in different units, each has scores of its own."""
 
     @classmethod
     def of(cls, objective: Objective, outcomes: Outcomes) -> "Scores":
@@ -43,15 +45,20 @@ class Scores(msgspec.Struct, frozen=True):
     def facts(self, objective: Objective) -> dict[str, Any]:
         figures = self._figures(objective)
         baseline = {metric.key: trivial for metric, _, trivial in figures}
-        return {"rows": self.rows, **{m.key: ours for m, ours, _ in figures}, "baseline": baseline}
+        facts = {"rows": self.rows, **{m.key: ours for m, ours, _ in figures}, "baseline": baseline}
+        outputs = [each.facts(objective) for each in self.by_output]
+        return facts | ({"outputs": outputs} if outputs else {})
 
     def lines(self, objective: Objective) -> list[str]:
         figures = self._figures(objective)
         width = max(9, *(len(metric.title) for metric, _, _ in figures))
-        return [
+        lines = [
             f"{m.title:<{width}}{m.format(ours):>10}   baseline {m.format(trivial)} ({m.baseline})"
             for m, ours, trivial in figures
         ]
+        for number, scores in enumerate(self.by_output):
+            lines += [f"  output {number}: {line}" for line in scores.lines(objective)]
+        return lines
 
 
 @final
@@ -74,7 +81,10 @@ class Scorer:
         self.rows += len(actual)
 
     def scores(self) -> Scores:
-        score, loss, *baseline = self.objective.scores(self._sums / self._weight)
-        positive = self.objective.positive
+        means, positive = self._sums / self._weight, self.objective.positive
         ranking = None if positive is None else self._ranking.scores(positive)
-        return Scores(score, loss, baseline[0], baseline[1], self.rows, ranking)
+        outputs = [
+            Scores(a, b, c, d, self.rows) for a, b, c, d in self.objective.scores_by_output(means)
+        ]
+        score, loss, *baseline = self.objective.scores(means)
+        return Scores(score, loss, baseline[0], baseline[1], self.rows, ranking, tuple(outputs))

@@ -9,6 +9,7 @@ from typing import Any, final
 import msgspec
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from deltaprop import checks
 from deltaprop.arguments import argument
@@ -22,9 +23,11 @@ from deltaprop.errors import InputError
 from deltaprop.labels import read_labels
 from deltaprop.readers.frames import as_column
 from deltaprop.tabular.data.exposure import Exposure
+from deltaprop.tabular.data.outliers import OUTLIER_POLICIES, Tails, are_outliers, check_outliers
 from deltaprop.tabular.data.schema import Schema, read_schema, without_outliers
 from deltaprop.tabular.data.source import TrainingData
-from deltaprop.tabular.data.target import new_quantities, read_target
+from deltaprop.tabular.data.target import new_quantities, read_target, several_labels_error
+from deltaprop.tabular.data.validation import Validation
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.objective import Objective, Outcomes
@@ -41,6 +44,9 @@ class Task(ABC):
     @abstractmethod
     def screened(self, data: TrainingData, schema: Schema) -> Schema:
         """Check the target for what would mislead this task. That may take another pass."""
+
+    def screened_validation(self, validation: Validation, schema: Schema) -> Validation:
+        return validation
 
     @abstractmethod
     def objective(self, schema: Schema) -> Objective: ...
@@ -64,6 +70,8 @@ class ClassificationTask(Task):
             checks.number("threshold", self.threshold, "(0, 1)")
 
     def read_y(self, name: str, y: Any) -> Array:
+        if _has_several_labels(y):
+            raise several_labels_error(name)
         labels = read_labels(name, _plain_labels(name, y))
         if labels.ndim != 1:
             raise InputError(f"Expected {name} to hold one label a row, got shape {labels.shape}.")
@@ -124,6 +132,10 @@ class ClassificationTask(Task):
 class RegressionTask(Task):
     conventions: Conventions
     criterion: Criterion
+    outliers: str = "auto"
+
+    def __post_init__(self) -> None:
+        checks.choice("outliers", self.outliers, OUTLIER_POLICIES)
 
     def read_y(self, name: str, y: Any) -> Array | Piece:
         cells = np.asarray(y, object if isinstance(y, list) else None)
@@ -139,9 +151,8 @@ class RegressionTask(Task):
         return np.hstack([new_quantities(piece, Style(), self.conventions) for piece in pieces])
 
     def screened(self, data: TrainingData, schema: Schema) -> Schema:
-        # Counts and amounts have honest heavy tails, so none of them is an outlier.
-        if not self.criterion.for_amounts and schema.roles.exposure is None:
-            schema = without_outliers(data, schema)
+        if self._seeks_outliers(schema):
+            schema = without_outliers(data, schema, self.outliers)
         schema.messages.warnings += [
             f"The target {quoted(schema.origin.target or 'y')} is {code[0]:g} in {code[1]:,} rows, "
             "far from all the others. If that means a missing value, leave those rows out."
@@ -150,12 +161,42 @@ class RegressionTask(Task):
         ]
         return schema
 
+    def screened_validation(self, validation: Validation, schema: Schema) -> Validation:
+        """A validation target is an outlier if it would be one among the training targets."""
+        y = validation.y.reshape(len(validation.y), -1).astype(np.float64)
+        both = map(Tails.merged, schema.target.tails, Tails.of_each(y, None))
+        far = are_outliers(y, np.array([tails.limits() for tails in both]))
+        if not (far.any() and self._seeks_outliers(schema)):
+            return validation
+        rows = np.flatnonzero(far)
+        examples = [f"{np.squeeze(y[row])} at row {row} of the validation set" for row in rows[:3]]
+        name = schema.origin.target or "y"
+        schema.messages.warnings.append(check_outliers(name, len(rows), examples, self.outliers))
+        return validation._replace(weights=np.where(far, 0.0, 1.0))
+
+    def _seeks_outliers(self, schema: Schema) -> bool:
+        """Counts and amounts have honest heavy tails, so they are left alone unless asked."""
+        heavy_tailed = self.criterion.for_amounts or schema.roles.exposure is not None
+        return self.outliers == "drop" or (self.outliers == "auto" and not heavy_tailed)
+
     def objective(self, schema: Schema) -> Regression:
         return Regression.learn(schema.target, self.criterion, Exposure(schema.roles.exposure))
 
 
 def _one_column(name: str, values: Array) -> Piece:
     return Piece.of_frame(pa.table({name: as_column(values, name)}))
+
+
+def _has_several_labels(y: Any) -> bool:
+    """Return whether y is a matrix, or has lists or sets for its cells."""
+    if sparse.issparse(y):
+        return bool(y.shape[1] > 1)
+    cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if cells.ndim != 1 or cells.dtype != object:
+        return cells.ndim == 2 and cells.shape[1] > 1
+    return any(
+        issubclass(kind, list | set | frozenset | np.ndarray) for kind in {*map(type, cells)}
+    )
 
 
 def _plain_labels(name: str, y: Any) -> Any:

@@ -23,6 +23,8 @@ class TargetUnits(NamedTuple):
     is_count: bool
     span: Array | None
     """Each output's predictions lie between these two, unless an exposure multiplies them."""
+    is_central: bool
+    """This is false if the predictions are a quantile other than the median."""
 
     def values(self, targets: Array) -> Array:
         return np.asarray(targets * self.unit + self.origin)

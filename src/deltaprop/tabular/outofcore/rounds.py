@@ -17,6 +17,7 @@ from deltaprop.tabular.members.early_stopping import CHECKS, Monitor
 from deltaprop.tabular.members.hyperparameters import Hyperparameters
 from deltaprop.tabular.members.initialisation import INITIALISATION_ROWS, initial_parameters
 from deltaprop.tabular.members.learner import Learner, Span
+from deltaprop.tabular.members.masking import Masking
 from deltaprop.tabular.members.plans import plan_out_of_core
 from deltaprop.tabular.members.trainer import BYTES_PER_PARAMETER, Trainer
 from deltaprop.tabular.objectives.objective import Objective
@@ -40,6 +41,7 @@ class Rounds:
     net: Architecture
     objective: Objective
     layout: BucketLayout
+    masking: Masking
     engine: str
 
     @cached_property
@@ -96,7 +98,9 @@ class Rounds:
         parameters, moments = deepcopy((state.parameters, state.moments))
         random = np.random.RandomState([*seed, number])
         after = State(parameters, random, order, moments, state.steps)
-        self.trainer().advance(after, self.layout.samples(records), order, span, poll)
+        samples = self.layout.samples(records).take(order)
+        self.masking.apply(samples.inputs, random)
+        self.trainer().advance(after, samples, span, poll)
         return replace(after, order=np.arange(0))
 
 
@@ -111,11 +115,12 @@ class Learners:
         layout, plan = replace(scatterer.layout, held=len(held_records)), plan_out_of_core(settings)
         net = plan[0].architecture(encoder, objective)
         require_room(net.sizes, BYTES_PER_PARAMETER * len(plan), "training")
-        self.rounds = Rounds(plan[0], len(plan), net, objective, layout, engine)
-        self.engine = self.rounds.trainer(threads).engine
         random = np.random.RandomState(layout.seed)
         held = layout.samples(held_records[random.permutation(len(held_records))])
         self.held = held = held.take(held.row_weights > 0)
+        masking = Masking.of(encoder, held.inputs)
+        self.rounds = Rounds(plan[0], len(plan), net, objective, layout, masking, engine)
+        self.engine = self.rounds.trainer(threads).engine
         columns, sample = [*encoder.dependent_indices.values()], held.inputs[:INITIALISATION_ROWS]
         self.each: list[Learner] = []
         for hyperparameters in plan:

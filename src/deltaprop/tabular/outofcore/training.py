@@ -7,6 +7,8 @@ from typing import final
 import numpy as np
 from sklearn.utils import check_random_state
 
+from deltaprop.columns.column import FeatureType
+from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.text import Text
 from deltaprop.errors import InputError
 from deltaprop.tabular.data.schema import Schema
@@ -63,7 +65,7 @@ class OutOfCoreTraining(Training):
         )
         # Only a hash can keep the held-out rows out of the target encodings, which text needs.
         self.allows_means = varied or any(isinstance(column, Text) for column in encoder.used)
-        hashed = [index for each in encoder.feature_indices.values() for index in each]
+        hashed = _hashed_features(encoder, encoder)
         width = max(encoder.width, objective.outputs)
         self._hold_out = HoldOut.of(rows, width, hashed * self.allows_means, self.seed)
 
@@ -103,9 +105,7 @@ class OutOfCoreTraining(Training):
     def _scatterer(self, table: EncodedTable, lanes: int) -> Scatterer:
         encoder, objective, schema = table.encoder, table.objective, self._schema
         by_hash, rows = bool(self._hold_out.hashed), schema.target.rows
-        # The same features are hashed as before, though the chosen ones have moved them.
-        before, now = schema.encoder.feature_indices, encoder.feature_indices
-        hashed = [index for name, own in before.items() for index in now[name][: len(own)]]
+        hashed = _hashed_features(schema.encoder, encoder)
         most_lanes = rows // (MIN_ROWS_FOR_HASHING if by_hash else MIN_ROWS_PER_LANE)
         layout = BucketLayout(
             rows=rows,
@@ -121,3 +121,13 @@ class OutOfCoreTraining(Training):
         indices = [index for each in encoder.target_encoding_indices for index in each]
         schema, values = replace(schema, encoder=encoder, sample=()), table.samples.inputs[sampled]
         return Scatterer(schema, objective, layout, self._hashes[sampled], values[:, indices])
+
+
+def _hashed_features(first: Encoder, now: Encoder) -> list[int]:
+    """Return where the `first` encoder's features are `now`, but for codes that may be dropped."""
+    return [
+        index
+        for column in first.used
+        for feature, index in zip(column.features, now.feature_indices[column.name], strict=False)
+        if feature.type != FeatureType.COMMON_CODE
+    ]
