@@ -1,5 +1,7 @@
 """One column of one piece, as levels or as numbers, whatever its dtype."""
 
+import re
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import final
 
@@ -11,6 +13,7 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.grammar import (
     CAST_TRIAL_CELLS,
+    COMMA,
     DECIMALS,
     MISSING_WORDS,
     POINT,
@@ -18,6 +21,7 @@ from deltaprop.columns.grammar import (
     floats,
     matches,
     spelled,
+    unit_pattern,
     with_decimal_comma,
 )
 from deltaprop.columns.piece import Piece
@@ -44,6 +48,8 @@ def is_list(dtype: pa.DataType) -> bool:
 @lru_cache(maxsize=64)
 def missing_values(words: tuple[str, ...], form: Form) -> Array:
     """Returns the values that the user's missing words spell, with either decimal mark."""
+    if form.suffix:
+        return missing_values(_with_bare_words(words, form.suffix), replace(form, suffix=""))
     values = np.full(len(words), np.nan)
     for each in (form, *DECIMALS) if form in DECIMALS else (form,):
         values = np.where(np.isnan(values), each.parse(pa.array(words, TEXT)), values)
@@ -94,9 +100,16 @@ class Cells:
     def is_blank(self) -> bool:
         return self.is_text and bool(self.absent.all())
 
-    def replaced(self, array: pa.Array, missing: tuple[str, ...]) -> "Cells":
-        """Returns other cells for the same rows and column."""
-        derived = Cells(self.piece._replace(table=pa.table({self.name: array})), self.name, missing)
+    def without_unit(self, unit: str) -> "Cells":
+        """Returns the cells with this unit cut off those that end in it."""
+        missing, piece = _with_bare_words(self.missing, unit), self.piece
+        if unit and self.is_text and not self.is_plain:
+            bare = pc.replace_substring_regex(self.texts, rf"\pZ*{unit_pattern(unit)}", "")
+            rows = pc.if_else(self.absent, self.texts, bare).take(self._distinct[1])
+            piece = piece._replace(table=pa.table({self.name: rows}))
+        elif missing == self.missing:
+            return self
+        derived = Cells(piece, self.name, missing)
         derived.written = self.piece
         return derived
 
@@ -119,6 +132,8 @@ class Cells:
 
     def numbers(self, form: Form) -> Array:
         """Returns each row's value in float64, or NaN. Times are seconds, in UTC if zoned."""
+        if form.suffix:
+            return self.without_unit(form.suffix).numbers(replace(form, suffix=""))
         dtype = self.array.type
         if self.is_text:
             values = self.by_row(self.parsed(form))
@@ -184,8 +199,8 @@ class Cells:
 
     def _parse(self, form: Form) -> Array:
         tried = ~self.absent if form.reads_numbers else ~self.absent & ~self.numeric
-        if self._plain_numbers is not None and form in DECIMALS:
-            if form == POINT or not pc.any(pc.match_substring(self.texts, ".")).as_py():
+        if self._plain_numbers is not None and form.reads_numbers:
+            if form != COMMA or not pc.any(pc.match_substring(self.texts, ".")).as_py():
                 return self._plain_numbers
             first, values = np.flatnonzero(tried)[:COMMA_TRIAL_CELLS], np.full(len(tried), np.nan)
             values[first] = [*map(with_decimal_comma, self.texts.take(first).to_pylist())]
@@ -224,6 +239,12 @@ class Cells:
             with np.errstate(over="ignore"):
                 numbers = numbers.astype(values.dtype)
         return pc.if_else(np.isin(values, numbers), None, array)
+
+
+def _with_bare_words(missing: tuple[str, ...], unit: str) -> tuple[str, ...]:
+    """Returns the user's missing words, and each without the unit: -999 kg is also -999."""
+    bare = (re.sub(unit_pattern(unit), "", word).strip() for word in missing)
+    return tuple(dict.fromkeys((*missing, *bare)))
 
 
 def _is_blank(array: pa.Array) -> bool:

@@ -117,6 +117,8 @@ class Form:
     parser: Callable[[pa.Array], Array] = field(compare=False, repr=False)
     reads_numbers: bool = False
     """This is true if a plain number can fit the form."""
+    suffix: str = ""
+    """The cells may end in this unit, which `Cells.numbers` cuts off before it parses them."""
 
     def parse(self, cells: pa.Array) -> Array:
         """Turns trimmed text into numbers, or NaN where it does not fit the form.
@@ -155,6 +157,12 @@ def matches(cells: pa.Array, pattern: str) -> Array:
 def floats(array: pa.Array) -> Array:
     numbers = array if array.type == pa.float64() else array.cast(pa.float64(), safe=False)
     return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+def unit_pattern(unit: str) -> str:
+    """Returns a pattern for the unit at the end of a cell, in the singular or the plural."""
+    word = re.fullmatch(r"(.*?[A-Za-z][a-z])e?s?", unit)
+    return re.escape(word[1]) + "e?s?$" if word else re.escape(unit) + "$"
 
 
 def _numbers(mark: str, cells: pa.Array) -> Array:

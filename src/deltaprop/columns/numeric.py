@@ -45,6 +45,8 @@ class Style(msgspec.Struct, frozen=True):
     form: str | None = None
     unit: str | None = None
     """This is a symbol such as %, or "time", or "" for plain numbers."""
+    suffix: str = ""
+    """A target such as 770万円 has this unit. A feature that has one is a `Quantity`."""
 
 
 @final
@@ -93,7 +95,7 @@ class Numeric(Column, frozen=True):
     """Only model files of an earlier format have these parts."""
 
     def __post_init__(self) -> None:
-        known = [None, *(form.name for form in self.forms + self.other_forms)]
+        known = [None, *(form.name for form in self.forms + self.other_forms + TIMES)]
         parts = self.parts + self.stored_parts
         if self.style.form not in known or any(s.part not in parts for s in self.scales):
             raise ValueError("a column does not fit its kind")
@@ -192,12 +194,19 @@ class Numeric(Column, frozen=True):
         return form, Style(form.name if told else None, unit)
 
     @classmethod
+    def settle_target(cls, statistics: Any, context: Context) -> tuple[Form, Style]:
+        """Does `settle` for a target of this kind, which keeps only its form and its style."""
+        return cls.settle(statistics.notation, context, Style())
+
+    @classmethod
     def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
         """Chooses among the forms that fit, or raises if the choice would be a guess.
 
         For numbers the question is the decimal mark: is 1,234 about one, or about a thousand?
         """
         clean, doubt = notation.clean(), notation.doubt(DECIMALS)
+        if times := [form for form in clean if form in TIMES and form.name == trained]:
+            return times[0]
         by_name = {form.name: form for form in DECIMALS}
         if (said := by_name.get(context.conventions.decimal or "")) and doubt:
             if said not in clean:
@@ -226,7 +235,8 @@ class Numeric(Column, frozen=True):
 
     def inspect(self, cells: Cells) -> Notation | None:
         if cells.is_text:
-            return Notation.of(cells, self.forms + self.other_forms)
+            forms = dict.fromkeys((*self.forms, *self.other_forms, self._number_form))
+            return Notation.of(cells.without_unit(self.suffix), tuple(forms))
         dtype = cells.array.type
         is_time = pa.types.is_temporal(dtype) and self.used and not self.holds(dtype)
         if is_time or is_date(dtype) != self.holds(pa.date32()):
@@ -246,7 +256,9 @@ class Numeric(Column, frozen=True):
         self._check_doubts(statistics, context, form)
         if statistics.units:
             self._check_unit(style.unit or "", context)
-        return self if form == self.form else msgspec.structs.replace(self, style=Style(form.name))
+        if form == self._number_form:
+            return self
+        return msgspec.structs.replace(self, style=Style(form.name, style.unit, self.style.suffix))
 
     def _check_doubts(self, notation: Notation, context: Context, form: Form) -> None:
         """Raises if other rows would make a cell mean what it would not mean alone."""
@@ -265,7 +277,8 @@ class Numeric(Column, frozen=True):
 
     def _check_unit(self, unit: str, context: Context) -> None:
         """Warns if new cells have another symbol than the training cells had."""
-        trained = self.style.unit
+        if (trained := self.style.unit) is None and not self.used:
+            return  # A typed target may have held numbers or times.
         if trained is None:  # The cells were typed, and a currency does not change their number.
             trained = "time" if self.holds(pa.time32("s")) else ""
             unit = unit if unit in ("%", "time") else ""
@@ -295,17 +308,25 @@ class Numeric(Column, frozen=True):
         return self.fractional
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
-        return self._learned(self.name, statistics.parts[self.form], rows, self.style)
+        return self._learned(self.name, statistics.parts[self._number_form], rows, self.style)
 
     @property
     def proven_form(self) -> str | None:
         return self.style.form
 
     @property
+    def suffix(self) -> str:
+        return self.style.suffix
+
+    @property
     def form(self) -> Form:
         """Returns the cells' form. If they did not tell, all that fit them read them alike."""
-        named = (form for form in self.forms + self.other_forms if form.name == self.style.form)
-        return next(named, self.forms[0])
+        return replace(self._number_form, suffix=self.suffix) if self.suffix else self._number_form
+
+    @property
+    def _number_form(self) -> Form:
+        known = self.forms + self.other_forms + TIMES
+        return next((form for form in known if form.name == self.style.form), self.forms[0])
 
     @property
     def features(self) -> list[Feature]:

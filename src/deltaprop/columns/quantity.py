@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, final
 
 import msgspec
 import numpy as np
@@ -11,19 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deltaprop.arguments import argument
-from deltaprop.arrays import Array
-from deltaprop.columns.cells import Cells
+from deltaprop.columns.cells import Cells, missing_values
 from deltaprop.columns.column import Column, Statistics
 from deltaprop.columns.context import Context
-from deltaprop.columns.grammar import MEASURE, MULTIPLIERS, SYMBOLS, matches
+from deltaprop.columns.grammar import (
+    MEASURE,
+    MULTIPLIERS,
+    POINT,
+    SYMBOLS,
+    Form,
+    matches,
+    unit_pattern,
+)
 from deltaprop.columns.notation import MAX_FEW_DISTINCT, MIN_NEARLY_ALL_SHARE, Example, Notation
 from deltaprop.columns.number import Number
-from deltaprop.columns.numeric import Numeric, NumericStatistics
+from deltaprop.columns.numeric import Numeric, NumericStatistics, Style
 from deltaprop.errors import InputError
 from deltaprop.text import printable, quoted
-
-if TYPE_CHECKING:
-    from deltaprop.onnx.graph import Graph
 
 UNIT_TRIAL_CELLS = 200
 """A unit that most of a column has is sure to be the commonest among this many cells."""
@@ -64,7 +68,7 @@ class QuantityStatistics(Statistics):
 
     @property
     def other_units(self) -> list[str]:
-        usual = _unit_pattern(self.unit)
+        usual = unit_pattern(self.unit)
         return [unit for unit in self.units if not re.match(usual, unit)]
 
     def notation(self) -> Notation:
@@ -106,15 +110,17 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
         unit, share = _commonest_unit(cells)
         if share < MIN_UNIT_TRIAL_SHARE and not (in_full or cells.is_blank):
             return None
-        if (numbers := super().gather(without_unit(cells, unit), in_full)) is None:
+        if (numbers := super().gather(cells.without_unit(unit), in_full)) is None:
             return None
         statistics = QuantityStatistics(Counter(), {}, numbers, Notation.of(cells, (MEASURE,)))
         if unit:
-            has_unit = cells.by_row(matches(cells.texts, _unit_pattern(unit)) & ~cells.absent)
+            has_unit = cells.by_row(matches(cells.texts, unit_pattern(unit)) & ~cells.absent)
             statistics.units[unit] = int(has_unit.sum())
             statistics.examples[unit] = Example.at(cells, int(has_unit.argmax()))
-        if cells.is_text and cells.numeric.any():
-            statistics.examples[""] = Example.at(cells, int(cells.by_row(cells.numeric).argmax()))
+        if cells.is_text:
+            is_missing = np.isin(cells.parsed(POINT), missing_values(cells.missing, POINT))
+            if (bare := cells.by_row(cells.numeric & ~is_missing)).any():
+                statistics.examples[""] = Example.at(cells, int(bare.argmax()))
         return statistics
 
     @classmethod
@@ -133,9 +139,10 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
         if len(measures.values) > MAX_FEW_DISTINCT and measures.is_near_miss():
             if not measures.clean():
                 raise measures.refusal("numbers with units", could_be_levels=True)
-            misfit = notation.misfits.get(notation.likeliest) or statistics.examples[""]
+            misfit = notation.misfits.get(notation.likeliest) or statistics.examples.get("")
+            found = f"{misfit} in a column of" if misfit else f"Column {quoted(notation.name)} has"
             raise InputError(
-                f"{misfit} in a column of numbers with several units. "
+                f"{found} numbers with several units. "
                 f"Write them all in one unit, or use {argument('categorical', [notation.name])}."
             )
 
@@ -144,17 +151,17 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
         numbers = replace(statistics.numbers, notation=statistics.notation())
         return _with_unit(super().learn(name, numbers, rows, context), statistics.unit)
 
+    @classmethod
+    def settle_target(cls, statistics: Any, context: Context) -> tuple[Form, Style]:
+        form, style = super().settle_target(statistics.numbers, context)
+        return replace(form, suffix=statistics.unit), Style(style.form, style.unit, statistics.unit)
+
     def relearned(self, statistics: Any, rows: int) -> Column:
         return _with_unit(super().relearned(statistics.numbers, rows), self.unit)
 
-    def inspect(self, cells: Cells) -> Notation | None:
-        return super().inspect(without_unit(cells, self.unit))
-
-    def values(self, cells: Cells) -> Array:
-        return super().values(without_unit(cells, self.unit))
-
-    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
-        return super().export(graph, _with_bare_words(missing, self.unit))
+    @property
+    def suffix(self) -> str:
+        return self.unit
 
 
 def _commonest_unit(cells: Cells) -> tuple[str, float]:
@@ -170,27 +177,6 @@ def _commonest_unit(cells: Cells) -> tuple[str, float]:
             rows[unit] += count
     has_unit = np.asarray(units.is_valid()) | ~np.isnan(MEASURE.parse(texts))
     return max(rows, key=rows.__getitem__, default=""), float(has_unit.mean())
-
-
-def _unit_pattern(unit: str) -> str:
-    """Returns a pattern for the unit at the end of a cell, in the singular or the plural."""
-    word = re.fullmatch(r"(.*?[A-Za-z][a-z])e?s?", unit)
-    return re.escape(word[1]) + "e?s?$" if word else re.escape(unit) + "$"
-
-
-def _with_bare_words(missing: tuple[str, ...], unit: str) -> tuple[str, ...]:
-    """Returns the user's missing words, and each without the unit: -999 kg is also -999."""
-    return (*missing, *(re.sub(_unit_pattern(unit), "", word).strip() for word in missing))
-
-
-def without_unit(cells: Cells, unit: str) -> Cells:
-    """Returns the cells with this unit cut off those that end in it."""
-    if not unit or not cells.is_text or cells.is_plain:
-        return cells
-    bare = pc.replace_substring_regex(cells.texts, rf"\pZ*{_unit_pattern(unit)}", "")
-    bare = pc.if_else(cells.absent, cells.texts, bare)
-    rows = bare.take(cells.by_row(np.arange(len(bare))))
-    return cells.replaced(rows, _with_bare_words(cells.missing, unit))
 
 
 def _with_unit(column: Column, unit: str) -> Column:

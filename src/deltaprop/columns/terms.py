@@ -46,6 +46,7 @@ TOKEN_PATTERNS = {
 }
 """Each version of the tokenizer has its patterns. Model files of formats 3 and 4 use the first."""
 TOKENIZER: Final = 2
+"""New models use this version, which cleans each text and has terms for symbols."""
 _NGRAM_LENGTHS = {"word": (1, 2), "character": (2, 3, 4)}
 _TOKEN_SEPARATORS = {"word": " ", "character": ""}
 

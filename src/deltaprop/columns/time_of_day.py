@@ -40,12 +40,9 @@ class TimeOfDay(Numeric, frozen=True, tag="time"):
     def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
         """Reads 9:30 as hours and minutes, unless cells such as 1:00:10 put that in doubt."""
         doubt = notation.doubt(CLOCKS)
-        if not doubt or not set(CLOCKS) <= set(notation.clean()):
+        is_mixed = notation.has_seconds and set(CLOCKS) <= set(notation.clean())
+        if not (doubt and is_mixed) or trained in (CLOCK.name, STOPWATCH.name):
             return super().choose_form(notation, context, trained)
-        if trained == STOPWATCH.name:
-            return STOPWATCH
-        if trained == CLOCK.name or not notation.has_seconds:
-            return CLOCK
         if notation.spans[STOPWATCH][1] < DAY <= notation.spans[CLOCK][1]:
             return STOPWATCH  # As hours, the cells without seconds would be the only ones of days.
         raise InputError(

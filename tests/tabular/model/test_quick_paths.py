@@ -17,6 +17,7 @@ from tables import QUICK, houses, products
 from deltaprop import TabularRegressor
 from deltaprop.columns import search
 from deltaprop.columns.distribution import Distribution
+from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.scale import Scale
 from deltaprop.tabular.members.plans import plan_for
 from deltaprop.tabular.settings import Settings
@@ -41,18 +42,36 @@ def test_one_value_is_encoded_as_many_are(seen, new):
 
 
 def with_identifiers():
+    """This is the text table without its text and its vector, which have no shortcut."""
     X, y = products(1500)
-    X = X[["shop", "maker", "code"]]
+    X = X.drop(columns=["review", "vector"])
     return TabularRegressor(**QUICK).fit(X, y), X[:20].assign(code=X.code[:20] + np.arange(20))
 
 
 TABLES = {name: make for name, make in MODELS.items() if name.startswith("table")}
+TABLES["identifiers"] = with_identifiers
 
 
-@pytest.mark.parametrize("make", [*TABLES.values(), with_identifiers], ids=[*TABLES, "identifiers"])
-def test_one_row_is_predicted_as_it_is_among_others(make):
-    model, rows = make()
-    together = outputs(model, rows)
+def as_plain_values(rows):
+    """Returns the rows with numbers in place of the cells that would have to be parsed."""
+    if "power" in getattr(rows, "columns", ()):
+        return rows.assign(power=rows.power.str.removesuffix(" kW").astype(float))
+    if "opens" in getattr(rows, "columns", ()):
+        return rows.assign(opens=pd.to_timedelta(rows.opens + ":00").dt.total_seconds())
+    return rows
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_one_row_is_predicted_as_it_is_among_others(name, monkeypatch):
+    model, rows = TABLES[name]()
+    together, rows = outputs(model, rows), as_plain_values(rows)
+    shortcuts, encode_one = [], Encoder.encode_one
+
+    def watched(self, cells):
+        shortcuts.append(encode_one(self, cells))
+        return shortcuts[-1]
+
+    monkeypatch.setattr(Encoder, "encode_one", watched)
     for i in range(0, min(len(rows), 30), 2):
         forms = [rows[i : i + 1]]
         if isinstance(rows, pd.DataFrame):
@@ -70,6 +89,9 @@ def test_one_row_is_predicted_as_it_is_among_others(make):
                     assert_allclose(got, together[method][i : i + 1], rtol=1e-4, atol=1e-6)
                 else:
                     assert got.tolist() == together[method][i : i + 1].tolist()
+    # Without this, the general path could be compared with itself. Text has only that path.
+    taken = np.mean([each is not None for each in shortcuts])
+    assert taken == 0 if name == "table_text" else taken > 0.5
 
 
 def test_a_plain_row_needs_no_arrow(monkeypatch):

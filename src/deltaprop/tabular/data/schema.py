@@ -133,7 +133,8 @@ def read_schema(data: TrainingData, as_labels: bool = False) -> Schema:
     proven = found.columns.proven().union(found.target.proven())
     context = Context(data.conventions, Messages(), proven, data.delimiter)
     form, style = found.target.settle(context)
-    survey = survey if form else replace(survey, target_forms=())
+    if form is None or form not in found.target.readings:
+        survey = replace(survey, target_forms=(form,) if form else ())
     while form not in found.target.readings or found.columns.incomplete():
         survey = replace(survey, in_full=survey.in_full | found.columns.incomplete())
         found = survey.over(data)

@@ -1,7 +1,7 @@
 """What one pass learns about the target, in bounded memory. An objective starts from it."""
 
 from dataclasses import dataclass, field, replace
-from typing import final
+from typing import Any, final
 
 import msgspec
 import numpy as np
@@ -10,11 +10,13 @@ import pyarrow as pa
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.context import Context
-from deltaprop.columns.grammar import BOOLEAN, ORDERS, Form
+from deltaprop.columns.grammar import BOOLEAN, CLOCK, DECIMALS, ORDERS, Form
 from deltaprop.columns.notation import Notation
 from deltaprop.columns.number import Number
-from deltaprop.columns.numeric import Style
+from deltaprop.columns.numeric import Numeric, Style
 from deltaprop.columns.piece import Piece
+from deltaprop.columns.quantity import Quantity
+from deltaprop.columns.time_of_day import TimeOfDay
 from deltaprop.labels import class_numbers, classes_of, label_array
 from deltaprop.tabular.data.outliers import Tails, are_outliers, weights_without_outliers
 from deltaprop.tabular.data.target import TargetCells, dates_error, read_target
@@ -128,6 +130,8 @@ class TargetStatistics:
     """These describe the first few rows whose target is beyond the limits."""
     spellings: set[str] = field(default_factory=set)
     """These are the numbers as they were written, while they are few enough to be classes."""
+    by_kind: dict[type[Numeric], Any] = field(default_factory=dict)
+    """Text that is not plain numbers may be a quantity or a time, by the rules for a feature."""
 
     @classmethod
     def of(
@@ -140,7 +144,11 @@ class TargetStatistics:
     ) -> tuple["TargetStatistics", Array]:
         """Also return which rows have a target. Cells that none of the `forms` fit are labels."""
         self, clean = cls({}), list[Form | None]()
-        if isinstance(y, Cells) and forms and not y.is_dictionary:
+        if len(forms) == 1 and forms[0].suffix:
+            clean = [*forms]  # An earlier pass has found the unit, and checked every cell.
+        elif isinstance(y, Cells) and forms and not y.is_dictionary:
+            if y.is_text and CLOCK in forms:
+                self.by_kind = {kind: kind.gather(y, True) for kind in (Quantity, TimeOfDay)}
             self.notation = Notation.of(y, forms + ORDERS)
             clean = [form for form in forms if form in self.notation.clean()]
             clean = [BOOLEAN] if pa.types.is_boolean(y.array.type) else clean
@@ -171,6 +179,11 @@ class TargetStatistics:
         }
         if self.notation and other.notation:
             self.notation.merge(other.notation)
+        self.by_kind = {
+            k: mine for k, mine in self.by_kind.items() if mine and other.by_kind.get(k)
+        }
+        for kind, mine in self.by_kind.items():
+            mine.merge(other.by_kind[kind])
         self.rounded |= other.rounded
         self.spellings |= other.spellings if len(self.spellings) < MAX_CLASSES else set()
         self.outliers = (self.outliers + other.outliers)[:3]
@@ -184,8 +197,16 @@ class TargetStatistics:
         notation, form = self.notation, next(iter(self.readings), None)
         if notation is None or not notation.filled:
             return None if notation and notation.missing_words else form, Style()
+        others = {
+            kind: seen for kind, seen in self.by_kind.items() if seen and form not in DECIMALS
+        }
+        for kind, statistics in others.items():
+            if kind.claims(statistics):
+                return kind.settle_target(statistics, context)
         if form is not None:
             return Number.settle(notation, context, Style())
+        if notation.likeliest in ORDERS and notation.only_seasons:
+            return None, Style()
         if set(notation.clean()) & set(ORDERS):
             raise dates_error(notation.name)
         if not notation.clean() and notation.is_near_miss():
@@ -193,4 +214,6 @@ class TargetStatistics:
             raise notation.refusal(
                 noun, could_be_levels=notation.misfits[notation.likeliest].in_file
             )
+        for kind, statistics in others.items():
+            kind.check_unclaimed(statistics, context)
         return None, Style()

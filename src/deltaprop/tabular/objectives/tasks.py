@@ -15,7 +15,7 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import TEXT, Cells
 from deltaprop.columns.context import Conventions
-from deltaprop.columns.grammar import EXACT
+from deltaprop.columns.grammar import EXACT, WORDED
 from deltaprop.columns.numeric import Style
 from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
@@ -83,9 +83,10 @@ class ClassificationTask(Task):
                     f"{quoted(text)}, which are one number. Write them alike, or keep them apart "
                     f"with {argument('categorical', [name])}."
                 )
-        # Labels such as 3- and 1.10 would change as numbers, so they keep their spelling.
+        # Labels such as 3-, 1.10 and 4 stars would change as numbers, so they keep their spelling.
         would_change = any(re.search(r"[-)]$|\.\d*[1-9]0+$", text) for text in texts)
-        if would_change and not any("," in text for text in texts):
+        has_unit = schema.origin.target_style.suffix or schema.target_form == WORDED
+        if has_unit or (would_change and not any("," in text for text in texts)):
             schema = read_schema(data, as_labels=True)
         alike = defaultdict[str, dict[str, str]](dict)
         for label in schema.target.labels.tolist():
