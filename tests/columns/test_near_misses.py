@@ -67,6 +67,20 @@ def test_numbers_in_several_units_are_refused(units, pieces):
         learned(cells, pieces=pieces)
 
 
+@pytest.mark.parametrize("written", ["~{} kg", "{} - 999 kg", "about {}"])
+def test_a_quarter_of_vague_quantities_is_refused(written, pieces):
+    cells = [f"{size} kg" if i % 4 else written.format(size) for i, size in enumerate(SIZES)]
+    with pytest.raises(ValueError, match="at row 0 "):
+        learned(cells, pieces=pieces)
+
+
+def test_levels_that_look_like_amounts_may_be_declared(pieces):
+    engines = [f"{1 + n % 12 / 10} {['TSI', 'TDI', 'GTI'][n % 7 % 3]}" for n in WHOLE]
+    with pytest.raises(ValueError, match="several units"):
+        learned(engines, pieces=pieces)
+    assert learned(engines, "category", pieces)["c"].used
+
+
 @pytest.mark.parametrize(
     ("cells", "stray", "value", "unit"),
     [

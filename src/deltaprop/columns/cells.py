@@ -17,6 +17,7 @@ from deltaprop.columns.grammar import (
     DECIMALS,
     MISSING_WORDS,
     POINT,
+    TIMES,
     Form,
     floats,
     matches,
@@ -180,7 +181,7 @@ class Cells:
     @cached_property
     def starts_with_digit(self) -> Array:
         """Returns which texts start with a digit, perhaps after a sign or a symbol."""
-        return ~self.absent if self.is_plain else matches(self.texts, r"^\W{0,2}\d")
+        return ~self.absent if self.is_plain else matches(self.texts, r"^\W{0,2}[\d０-９]")
 
     @property
     def is_plain(self) -> bool:
@@ -199,6 +200,8 @@ class Cells:
 
     def _parse(self, form: Form) -> Array:
         tried = ~self.absent if form.reads_numbers else ~self.absent & ~self.numeric
+        if form in TIMES:
+            tried &= self.starts_with_digit  # This spares a column of words three slow patterns.
         if self._plain_numbers is not None and form.reads_numbers:
             if form != COMMA or not pc.any(pc.match_substring(self.texts, ".")).as_py():
                 return self._plain_numbers
@@ -208,7 +211,7 @@ class Cells:
                 return values
         values = np.full(len(tried), np.nan)
         if tried.any():
-            values[tried] = form.parse(self.texts.filter(tried))
+            values[tried] = form.parse(self.texts if tried.all() else self.texts.filter(tried))
         return values
 
     @cached_property

@@ -103,8 +103,8 @@ _COMMON_UNITS = "|".join(
     ]
 )
 _ANY_MEASURE = (
-    rf"^[-+−]?{_PREFIX}(?:(?:\d[\d.,]*\pZ?(?:{_COMMON_UNITS})\.?,? ?)+\d*"
-    r"|\d[\d,]*[.,]\d+\pZ?[\pL\p{So}/]{1,9})$"
+    rf"^(?:[<>~≈] ?)?[-+−]?{_PREFIX}(?:(?:\d[\d.,]*\pZ?(?:{_COMMON_UNITS})\.?,? ?)+\d*"
+    r"|\d+H ?\d+M|\d[\d,]*[.,]\d+\pZ?[\pL\p{So}/]{1,9})$"
 )
 
 
@@ -235,11 +235,13 @@ def _durations(pattern: str, cells: pa.Array) -> Array:
 def _clocks(cells: pa.Array) -> Array:
     """Returns the seconds of times of day, and of durations such as 0 days 01:30:00."""
     values = _durations(_HOURS_AND_MINUTES, cells)
-    others = np.isnan(values)
-    values[others] = _one_by_one(
-        r"^\d+:\d\d", lambda text: moment("1970-01-01 " + text, "ymd"), cells.filter(others)
-    )
+    if (others := np.isnan(values)).any():
+        values[others] = _one_by_one(r"^\d+:\d\d", _time_with_words, cells.filter(others))
     return values
+
+
+def _time_with_words(text: str) -> float:
+    return moment("1970-01-01 " + text, "ymd")
 
 
 def _worded_durations(cells: pa.Array) -> Array:
@@ -249,11 +251,16 @@ def _worded_durations(cells: pa.Array) -> Array:
     return values
 
 
+def has_common_units(cells: pa.Array) -> Array:
+    """Returns which cells are numbers with well-known units, or fractions with any short unit."""
+    return matches(cells, _ANY_MEASURE)
+
+
 def _measures(cells: pa.Array) -> Array:
-    values = np.where(matches(cells, _ANY_MEASURE), 0.0, np.nan)
+    values = np.where(has_common_units(cells), 0.0, np.nan)
     for mark in ".,":
-        bare = np.isnan(values)
-        values[bare] = np.where(np.isnan(_numbers(mark, cells.filter(bare))), np.nan, 0.0)
+        if (bare := np.isnan(values)).any():
+            values[bare] = np.where(np.isnan(_numbers(mark, cells.filter(bare))), np.nan, 0.0)
     return values
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from deltaprop.arrays import Array
 from deltaprop.columns.category import Category, LevelCounts
-from deltaprop.columns.cells import TEXT, Cells
+from deltaprop.columns.cells import TEXT, Cells, missing_values
 from deltaprop.columns.column import Column, Feature, FeatureType, Statistics
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
@@ -96,7 +96,9 @@ class Identifier(Number, frozen=True, tag="identifier"):
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
         whole = graph.cast(self.name, np.int64)
-        codes = graph.labels(whole, {int(level): i for i, level in enumerate(self.levels, 1)})
+        absent = missing_values(missing, self.form)
+        known = {int(level): i * (level not in absent) for i, level in enumerate(self.levels, 1)}
+        codes = graph.labels(whole, known)
         exact = graph("Equal", graph.cast(whole, np.float64), self.name)
         codes = graph("Where", exact, codes, 0)
         return super().export(graph, missing) + [codes] * IDENTIFIER_TABLES

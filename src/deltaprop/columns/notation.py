@@ -152,8 +152,8 @@ class Notation(Statistics):
         if self.fits[STOPWATCH]:
             self.has_seconds = bool(matches(texts, r":\d\d:").any())
         if dated := [fit[form] for form in ORDERS if self.fits[form]]:
-            dates = texts.filter(np.any(dated, axis=0))
-            self.only_seasons = all(is_season(text.as_py()) for text in dates)
+            dates = np.flatnonzero(np.any(dated, axis=0))
+            self.only_seasons = all(is_season(texts[int(each)].as_py()) for each in dates)
         if known.any():
             marked = not cells.is_plain and matches(texts, f"[{SYMBOLS}]").any()
             having = {symbol: matches(texts, f"[{symbol}]") for symbol in SYMBOLS * bool(marked)}

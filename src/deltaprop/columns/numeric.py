@@ -47,6 +47,8 @@ class Style(msgspec.Struct, frozen=True):
     """This is a symbol such as %, or "time", or "" for plain numbers."""
     suffix: str = ""
     """A target such as 770万円 has this unit. A feature that has one is a `Quantity`."""
+    typed: bool = False
+    """This is true if a feature's cells were not text. Formats 3 and 4 did not keep it."""
 
 
 @final
@@ -132,6 +134,7 @@ class Numeric(Column, frozen=True):
     @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
         form, style = cls.settle(statistics.notation, context, Style())
+        style = msgspec.structs.replace(style, typed=statistics.typed)
         return cls._learned(name, statistics.parts[form], rows, style)
 
     @classmethod
@@ -277,11 +280,11 @@ class Numeric(Column, frozen=True):
 
     def _check_unit(self, unit: str, context: Context) -> None:
         """Warns if new cells have another symbol than the training cells had."""
-        if (trained := self.style.unit) is None and not self.used:
-            return  # A typed target may have held numbers or times.
-        if trained is None:  # The cells were typed, and a currency does not change their number.
+        if (trained := self.style.unit) is None:
+            if not self.style.typed:
+                return
             trained = "time" if self.holds(pa.time32("s")) else ""
-            unit = unit if unit in ("%", "time") else ""
+            unit = unit if unit in ("%", "time") else ""  # A currency does not change a number.
         if unit != trained:
             now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained))
             context.messages.warnings.append(

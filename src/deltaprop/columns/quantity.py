@@ -20,6 +20,7 @@ from deltaprop.columns.grammar import (
     POINT,
     SYMBOLS,
     Form,
+    has_common_units,
     matches,
     unit_pattern,
 )
@@ -32,7 +33,7 @@ from deltaprop.text import printable, quoted
 UNIT_TRIAL_CELLS = 200
 """A unit that most of a column has is sure to be the commonest among this many cells."""
 MIN_UNIT_TRIAL_SHARE = 0.1
-"""If fewer of those cells have a unit, the column is far from a quantity, and is not parsed."""
+"""If fewer of those cells are amounts, the column is far from a quantity, and is not parsed."""
 # A unit may have digits as m2 and l/100km do. Others would make the cell a code, or two quantities.
 _UNIT = r"[\pL\p{So}/][^\d]{0,19}(?:[23]|/ ?10+[^\d]{1,9})?"
 _NUMBER_AND_UNIT = (
@@ -133,7 +134,8 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
 
     @classmethod
     def check_unclaimed(cls, statistics: Any, context: Context) -> None:
-        notation, measures = statistics.notation(), statistics.measures
+        notation = statistics.notation()
+        measures = replace(statistics.measures, fractional=notation.fractional)
         if statistics.has_usual_unit() and not notation.clean() and notation.is_near_miss():
             raise notation.refusal(f"numbers in {quoted(statistics.unit)}", could_be_levels=True)
         if len(measures.values) > MAX_FEW_DISTINCT and measures.is_near_miss():
@@ -142,8 +144,8 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
             misfit = notation.misfits.get(notation.likeliest) or statistics.examples.get("")
             found = f"{misfit} in a column of" if misfit else f"Column {quoted(notation.name)} has"
             raise InputError(
-                f"{found} numbers with several units. "
-                f"Write them all in one unit, or use {argument('categorical', [notation.name])}."
+                f"{found} numbers with several units or marks. "
+                f"Write them all as numbers in one unit, or use {argument('categorical', [notation.name])}."
             )
 
     @classmethod
@@ -165,18 +167,21 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
 
 
 def _commonest_unit(cells: Cells) -> tuple[str, float]:
-    """Returns the commonest unit in a sample of the texts, and the share that have any unit."""
+    """Returns the commonest unit in a sample of the texts, and the share that look like amounts."""
     if not cells.is_text or not len(words := np.flatnonzero(~cells.absent & ~cells.numeric)):
         return "", 0.0
     sample = words[:: len(words) // UNIT_TRIAL_CELLS + 1]
+    if not cells.starts_with_digit[sample].any():
+        return "", 0.0
     texts = cells.texts.take(sample)
     units = pc.struct_field(pc.extract_regex(texts, _NUMBER_AND_UNIT), "unit")
     rows = Counter[str]()
     for unit, count in zip(units.to_pylist(), cells.counts[sample].tolist(), strict=True):
         if unit:
             rows[unit] += count
-    has_unit = np.asarray(units.is_valid()) | ~np.isnan(MEASURE.parse(texts))
-    return max(rows, key=rows.__getitem__, default=""), float(has_unit.mean())
+    unit = max(rows, key=rows.__getitem__, default="")
+    is_amount = np.asarray(pc.equal(units, unit).fill_null(False)) | has_common_units(texts)
+    return unit, float(is_amount.mean())
 
 
 def _with_unit(column: Column, unit: str) -> Column:

@@ -75,7 +75,7 @@ def test_classes_levels_and_numbers_that_come_late(tmp_path):
     )
     assert model.classes_.tolist() == ["None", "high", "low"]
     assert "6 levels" in model.summary()
-    assert "from 0 to 9.1; 3,990 missing" in model.summary()
+    assert "from about 0 to about 9.1; 3,990 missing" in model.summary()
     assert model.oof_score_ > 0.9
 
 
