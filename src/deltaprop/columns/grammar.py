@@ -103,8 +103,8 @@ _COMMON_UNITS = "|".join(
     ]
 )
 _ANY_MEASURE = (
-    rf"^[-+−]?{_PREFIX}(?:(?:\d[\d.,]*\pZ?(?:{_COMMON_UNITS})\.?,? ?)+\d*"
-    r"|\d[\d,]*[.,]\d+\pZ?[\pL\p{So}/]{1,9})$"
+    rf"^(?:[<>~≈] ?)?[-+−]?{_PREFIX}(?:(?:\d[\d.,]*\pZ?(?:{_COMMON_UNITS})\.?,? ?)+\d*"
+    r"|\d+H ?\d+M|\d[\d,]*[.,]\d+\pZ?[\pL\p{So}/]{1,9})$"
 )
 
 
@@ -117,6 +117,8 @@ class Form:
     parser: Callable[[pa.Array], Array] = field(compare=False, repr=False)
     reads_numbers: bool = False
     """This is true if a plain number can fit the form."""
+    suffix: str = ""
+    """The cells may end in this unit, which `Cells.numbers` cuts off before it parses them."""
 
     def parse(self, cells: pa.Array) -> Array:
         """Turns trimmed text into numbers, or NaN where it does not fit the form.
@@ -155,6 +157,12 @@ def matches(cells: pa.Array, pattern: str) -> Array:
 def floats(array: pa.Array) -> Array:
     numbers = array if array.type == pa.float64() else array.cast(pa.float64(), safe=False)
     return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+
+def unit_pattern(unit: str) -> str:
+    """Returns a pattern for the unit at the end of a cell, in the singular or the plural."""
+    word = re.fullmatch(r"(.*?[A-Za-z][a-z])e?s?", unit)
+    return re.escape(word[1]) + "e?s?$" if word else re.escape(unit) + "$"
 
 
 def _numbers(mark: str, cells: pa.Array) -> Array:
@@ -227,11 +235,13 @@ def _durations(pattern: str, cells: pa.Array) -> Array:
 def _clocks(cells: pa.Array) -> Array:
     """Returns the seconds of times of day, and of durations such as 0 days 01:30:00."""
     values = _durations(_HOURS_AND_MINUTES, cells)
-    others = np.isnan(values)
-    values[others] = _one_by_one(
-        r"^\d+:\d\d", lambda text: moment("1970-01-01 " + text, "ymd"), cells.filter(others)
-    )
+    if (others := np.isnan(values)).any():
+        values[others] = _one_by_one(r"^\d+:\d\d", _time_with_words, cells.filter(others))
     return values
+
+
+def _time_with_words(text: str) -> float:
+    return moment("1970-01-01 " + text, "ymd")
 
 
 def _worded_durations(cells: pa.Array) -> Array:
@@ -241,11 +251,16 @@ def _worded_durations(cells: pa.Array) -> Array:
     return values
 
 
+def has_common_units(cells: pa.Array) -> Array:
+    """Returns which cells are numbers with well-known units, or fractions with any short unit."""
+    return matches(cells, _ANY_MEASURE)
+
+
 def _measures(cells: pa.Array) -> Array:
-    values = np.where(matches(cells, _ANY_MEASURE), 0.0, np.nan)
+    values = np.where(has_common_units(cells), 0.0, np.nan)
     for mark in ".,":
-        bare = np.isnan(values)
-        values[bare] = np.where(np.isnan(_numbers(mark, cells.filter(bare))), np.nan, 0.0)
+        if (bare := np.isnan(values)).any():
+            values[bare] = np.where(np.isnan(_numbers(mark, cells.filter(bare))), np.nan, 0.0)
     return values
 
 
