@@ -1,5 +1,8 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
+# Each is a version, which uv finds or downloads, or the path of an interpreter.
+LATEST_PYTHON ?= 3.14
+OLDEST_PYTHON ?= 3.11
 SOURCES := pyproject.toml CMakeLists.txt tools/backend.py $(shell find src cpp -type f -not -name '*.pyc' -not -name '*.so')
 
 CPP := $(shell find cpp -name '*.h' -o -name '*.cpp')
@@ -7,7 +10,7 @@ HEADER_CHECKS := $(patsubst %,%.alone,$(filter %.h,$(CPP)))
 BINDING_INCLUDES = $(shell .venv-test/bin/python -c "import nanobind, sysconfig; \
 	print('-I', nanobind.include_dir(), '-I', sysconfig.get_path('include'))")
 
-.PHONY: demo test test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-tables bench-scale clean
+.PHONY: demo test test-latest test-oldest test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-tables bench-scale clean
 .PRECIOUS: .venv-%/installed
 
 .venv-test/installed: EXTRAS = [test,lint]
@@ -30,6 +33,35 @@ demo: .venv-demo/installed
 
 test: .venv-test/installed
 	.venv-test/bin/pytest -n 2 --dist loadgroup
+
+UV = .venv-uv/bin/uv
+LOWEST = --quiet --python .venv-oldest --resolution lowest-direct
+BUILD_REQUIREMENTS = import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['build-system']['requires'], sep='\n')
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet --disable-pip-version-check uv
+
+.venv-latest/installed: $(SOURCES) | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(LATEST_PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --upgrade --reinstall-package deltaprop \
+		-C build-dir=build/latest ".[test]"
+	touch $@
+
+# The build tools and the dependencies are held at their minimums. The tests' own tools have no
+# minimums, so they are added afterwards, at the newest versions that fit.
+.venv-oldest/installed: $(SOURCES) | $(UV)
+	$(UV) venv --quiet --clear --python $(OLDEST_PYTHON) $(@D)
+	$(@D)/bin/python -c "$(BUILD_REQUIREMENTS)" | $(UV) pip compile $(LOWEST) - -o $(@D)/build.txt
+	$(UV) pip compile $(LOWEST) pyproject.toml --extra dask --extra onnx --no-deps -o $(@D)/run.txt
+	$(UV) pip install --quiet --python $(@D) --reinstall-package deltaprop -C build-dir=build/oldest \
+		--build-constraints $(@D)/build.txt --constraints $(@D)/run.txt ".[test]"
+	touch $@
+
+test-latest test-oldest: TESTS = tests -n 2 --dist loadgroup
+test-latest test-oldest: test-%: .venv-%/installed
+	.venv-$*/bin/pytest $(TESTS)
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check
