@@ -17,6 +17,7 @@ import pytest
 import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
+from readers.reading import written
 from readers.test_reading import read
 
 from deltaprop.readers import typed_file
@@ -33,11 +34,6 @@ def zipped(*names):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name in names:
             archive.writestr(name, "" if name.endswith("/") else CSV)
-    return file.getvalue()
-
-
-def written(write):
-    write(file := io.BytesIO())
     return file.getvalue()
 
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import tempfile
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -14,12 +15,15 @@ import pyarrow.parquet
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from readers.reading import cells_in_column
 from systems import left_closed
 from tables import houses
 
 from deltaprop.arguments import as_flags
 from deltaprop.columns.cells import Cells
+from deltaprop.columns.grammar import MISSING_WORDS
 from deltaprop.columns.numeric import Numeric
+from deltaprop.errors import InputError
 from deltaprop.readers import delimited
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
@@ -280,8 +284,13 @@ def test_any_content_is_read_or_refused(content, header, target):
     try:
         rows = read(content, target)
     except ValueError as error:
-        assert not isinstance(error, pa.ArrowException)  # noqa: PT017
-        assert "data.csv" in str(error) or "target" in str(error)  # noqa: PT017
+        assert type(error) is InputError  # noqa: PT017
+        if "data.csv" not in str(error):
+            # Only one refusal need not name the file, and it must be true.
+            few = re.fullmatch(r"At least 2 rows with a target .* there are ([01])\.", str(error))
+            assert few, error  # noqa: PT017
+            cells = cells_in_column(content, target)
+            assert sum((cell or "").lower() not in MISSING_WORDS for cell in cells) <= int(few[1])
     else:
         assert len(rows) <= len(content.splitlines())
 

@@ -26,7 +26,7 @@ Delimiter = Annotated[
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether the first row holds the names.")
 ]
-Skip = Annotated[int | None, Option(metavar="N", min=0, help="Lines above the table.")]
+Skip = Annotated[str | None, Option(metavar="N|A-B", help="N lines of title, or lines A to B.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark.")]
 Dates = Annotated[

@@ -1,6 +1,5 @@
 """Turns a file's records into pieces, without the rows that are not data."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from deltaprop.errors import InputError
 from deltaprop.readers.delimited import Block, Grid, Record
 from deltaprop.readers.layout import Layout, decimal_comma_error, filled_count, has_split_number
 from deltaprop.readers.options import MAX_CELL_CHARACTERS
+from deltaprop.readers.totals import SUMMARY_LABEL
 from deltaprop.text import quoted
 
 Levels: TypeAlias = Mapping[str, Collection[str | None]]
@@ -31,11 +31,6 @@ MAX_OVERFLOW_EMPTY_SHARE = 0.5
 """An unnamed column of text that is emptier than this holds remarks, and not shifted cells."""
 MIN_TITLED_COLUMNS = 3
 """In a narrower table, a row with one filled cell is as likely to be data as to be a title."""
-
-_MEAN_LABEL = re.compile("average", re.IGNORECASE)
-_TOTAL_LABEL = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|average)\b[\W\d]*|合计|总计", re.IGNORECASE
-)
 
 
 @final
@@ -51,8 +46,8 @@ class Body:
     skip_bad_rows: bool
     levels: Levels
     delimiter: str = ""
-    holds_means: Callable[[Record], bool] = lambda record: False
-    """This function says whether a row holds the means of the rows above it."""
+    is_summary: Callable[[str, Record], bool] = lambda label, record: False
+    """This function says whether a row with such a label summarises the rows above it."""
     left_out: Counter[str] = field(default_factory=Counter)
     _possible_title: Record | None = None
     """A row of one cell is a title if a repeated header follows it, and a bad row otherwise."""
@@ -90,11 +85,11 @@ class Body:
         """Returns the row's first filled cell if it marks a row of totals, and otherwise None."""
         for name, cell in zip(self.names, map(str.strip, record.cells), strict=True):
             if cell:
-                total = _TOTAL_LABEL.fullmatch(cell) and cell not in self._total_words_seen
+                total = SUMMARY_LABEL.fullmatch(cell) and cell not in self._total_words_seen
                 if not total or cell in self.levels.get(name or "", ()):
                     return None
-                # "Average" is also a common grade, so the numbers have to confirm it.
-                return cell if not _MEAN_LABEL.match(cell) or self.holds_means(record) else None
+                # These words are common levels too, so the other cells have to confirm it.
+                return cell if self.is_summary(cell, record) else None
         return None
 
     def _needs_no_filtering(self, table: pa.Table) -> bool:
@@ -185,7 +180,7 @@ class Body:
             self._total_words_seen.update(
                 cell
                 for record in records[:MAX_LABEL_SEARCH_ROWS]
-                if _TOTAL_LABEL.fullmatch(cell := record.cells[self._first_named].strip())
+                if SUMMARY_LABEL.fullmatch(cell := record.cells[self._first_named].strip())
             )
             columns = [
                 pa.array(cells, pa.string())

@@ -30,6 +30,10 @@ FIRST_BLOCK_CHARACTERS = 1 << 16
 """The first block is split in Python, so it is only as long as finding the header needs."""
 MIN_FIRST_BLOCK_LINES = 20
 """Even if lines are very long, the header is judged against this many of them."""
+MAX_BLOCK_RECORDS = 1 << 16
+"""A record takes over 100 bytes in Python even if its line is blank, so a list holds this many."""
+MAX_CELLS_PER_BYTE = 2
+"""Full rows have at most one cell per byte, and a blank line after each row only doubles that."""
 QUOTE_LOOKAHEAD_CHARACTERS = 1000
 """Most quoted cells end within this many characters, and `csv` reads on for a longer one."""
 MAX_COINCIDENT_DELIMITERS = 5
@@ -85,7 +89,7 @@ def opened(path: Path, source: str, encoding: str | None) -> Iterator[TextIO]:
         ) from None
 
 
-def _whole_lines(text: TextIO, size: int, source: str) -> str:
+def whole_lines(text: TextIO, size: int, source: str) -> str:
     """Reads `size` characters, and then on to the end of the line."""
     block = text.read(size)
     rest = text.readline(MAX_LINE_CHARACTERS)
@@ -132,20 +136,32 @@ def _line_count(text: str) -> int:
 def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
     """Yields the text's rows in blocks. The first is a short list, in which to find the header."""
     line, size = 1, FIRST_BLOCK_CHARACTERS
-    while block := _whole_lines(text, size, source):
+    while block := whole_lines(text, size, source):
         if line > 1 and block.count('"') % 2:  # The block may end within a quoted cell.
-            block += _whole_lines(text, QUOTE_LOOKAHEAD_CHARACTERS, source)
+            block += whole_lines(text, QUOTE_LOOKAHEAD_CHARACTERS, source)
         count = _line_count(block)
         if line > 1 and (grid := _grid(block, delimiter, line, count)):
             yield grid
-        else:
-            rest = iter(lambda: _whole_lines(text, 0, source), "")
-            min_lines = count if line > 1 else max(count, MIN_FIRST_BLOCK_LINES)
-            records, count = _records(
-                chain(io.StringIO(block, newline=""), rest), delimiter, source, line, min_lines
-            )
+            line += count
+            continue
+        rest = iter(lambda: whole_lines(text, 0, source), "")
+        lines = chain(io.StringIO(block, newline=""), rest)
+        end = line + count
+        while line < end:
+            min_lines = min(end - line, MAX_BLOCK_RECORDS)
+            if line == 1:
+                min_lines = max(min_lines, MIN_FIRST_BLOCK_LINES)
+            records, count = _records(lines, delimiter, source, line, min_lines)
             yield records
-        line, size = line + count, TEXT_BLOCK_CHARACTERS
+            line, size = line + count, TEXT_BLOCK_CHARACTERS
+
+
+def without_lines(block: Block, skipped: range) -> Block:
+    """Returns a block without the rows that start on the skipped lines."""
+    if isinstance(block, list):
+        return [record for record in block if record.line not in skipped]
+    kept = (block.lines < skipped.start) | (block.lines >= skipped.stop)
+    return block if kept.all() else Grid(block.lines[kept], block.table.filter(kept))
 
 
 def _records(
@@ -227,6 +243,9 @@ def _grid(block: str, delimiter: str, first_line: int, lines: int) -> Grid | Non
         return None
     first_record = re.sub(r'"[^"]*"', "", re.split(r'(?s)^((?:[^"\n]+|"[^"]*")*).*', block)[1])
     names = [str(i) for i in range(first_record.count(delimiter) + 1)]
+    # Arrow gives a blank line a cell in every column, which could take any amount of memory.
+    if lines * len(names) > MAX_CELLS_PER_BYTE * len(content):
+        return None
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content),
@@ -255,7 +274,7 @@ def _grid(block: str, delimiter: str, first_line: int, lines: int) -> Grid | Non
 
 def first_lines(text: TextIO, source: str) -> list[str]:
     """Returns the first lines that are not blank, from which the delimiter is detected."""
-    lines = re.split("[\r\n]", _whole_lines(text, FIRST_BLOCK_CHARACTERS, source))
+    lines = re.split("[\r\n]", whole_lines(text, FIRST_BLOCK_CHARACTERS, source))
     return [line for line in lines if line.strip()][:MAX_DELIMITER_SEARCH_LINES]
 
 

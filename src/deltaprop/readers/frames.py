@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sized
-from datetime import datetime
+from itertools import compress
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -13,8 +14,8 @@ from scipy import sparse
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import is_list
-from deltaprop.columns.grammar import as_cell
 from deltaprop.errors import InputError
+from deltaprop.readers.arrow_types import plain_column, spelled_object
 from deltaprop.readers.options import MAX_TABLE_COLUMNS
 
 
@@ -32,7 +33,7 @@ def as_table(
             "Use .toarray(), or MLPClassifier or MLPRegressor."
         )
     if (row := as_row(X)) is not None:
-        X = {key: [cell] if np.size(cell) > 1 else cell for key, cell in row.items()}
+        X = {key: [cell] if np.size(cell) != 1 else cell for key, cell in row.items()}
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
     labels, columns = _columns(X, name)
@@ -51,9 +52,7 @@ def as_table(
     arrays = [
         as_column(column, label)
         if not named or wanted is None or label.casefold() in wanted
-        else pa.nulls(
-            len(column) if isinstance(column, Sized) and not isinstance(column, str) else 1
-        )
+        else pa.nulls(len(column) if isinstance(column, Sized) and not _is_scalar(column) else 1)
         for column, label in zip(columns, names, strict=True)
     ]
     if len({len(array) for array in arrays}) > 1:
@@ -67,10 +66,31 @@ def as_row(X: Any) -> Mapping[Any, Any] | None:
     One row is a pandas Series that is indexed by names, or a dict in which some value is a scalar.
     """
     if isinstance(X, Mapping):
-        single = any(isinstance(cell, str | bytes) or not np.iterable(cell) for cell in X.values())
-        return X if single else None
+        return X if any(map(_is_scalar, X.values())) else None
     named = nw.dependencies.is_pandas_series(X) and X.index.dtype.kind == "O"
     return dict(X) if named else None
+
+
+def as_batch(X: Any, vector_names: Iterable[str]) -> Any:
+    """Returns [X] if X is one row whose cells are all vectors, and otherwise X.
+
+    Only a model can tell that {"v": [1, 2, 3]} is one row and not three, by its `vector_names`.
+    """
+    if not isinstance(X, Mapping) or as_row(X) is not None:
+        return X
+    folded = {name.casefold() for name in vector_names}
+    is_row = any(_is_vector(cell) for name, cell in X.items() if str(name).casefold() in folded)
+    return [X] if is_row else X
+
+
+def _is_scalar(cell: Any) -> bool:
+    return isinstance(cell, str | bytes) or not np.iterable(cell)
+
+
+def _is_vector(cells: Any) -> bool:
+    """Says whether the cells are numbers. Missing ones alone could be missing vectors."""
+    are_numbers = all(cell is None or isinstance(cell, Real) for cell in cells)
+    return are_numbers and any(cell is not None and not math.isnan(cell) for cell in cells)
 
 
 def single_row(X: Any) -> Mapping[Any, Any] | list[Any] | None:
@@ -169,8 +189,8 @@ def _series_values(series: "nw.Series[Any]") -> Any:
         )
         return series.to_list() if exotic else array
     except (pa.ArrowException, OverflowError, TypeError):
-        # Arrow refuses mixed, sparse and complex columns.
-        return series.to_numpy()
+        # Arrow refuses mixed, sparse and complex columns. NumPy has no integers of 128 bits.
+        return series.to_list() if series.dtype in (nw.Int128, nw.UInt128) else series.to_numpy()
 
 
 def as_column(values: Any, name: str) -> pa.ChunkedArray:
@@ -188,25 +208,35 @@ def as_column(values: Any, name: str) -> pa.ChunkedArray:
             values = values.astype(f"{values.dtype.kind}8[s]")
         native = object if values.dtype.kind == "T" else values.dtype.newbyteorder("=")
         values = values.astype(native, copy=False)
-    elif isinstance(values, str) or not np.iterable(values):
+    elif _is_scalar(values):
         values = [values]
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         try:
             array = pa.array(values, from_pandas=True)
-            if pa.types.is_date(array.type) and any(isinstance(cell, datetime) for cell in values):
-                raise TypeError  # Arrow would drop the times.
+            if pa.types.is_temporal(array.type) and _is_mixed(values, array):
+                raise TypeError
             values = array
         except (pa.ArrowException, OverflowError, TypeError):
             values = pa.array([_spelled_or_missing(cell) for cell in values], pa.string())
+    values = plain_column(values, pa.field(name, values.type))
     column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-    if isinstance(column.type, pa.BaseExtensionType):
-        column = column.cast(column.type.storage_type)
     if pa.types.is_nested(column.type) and not is_list(column.type):
         raise TypeError(
             f"Column {name!r} holds {column.type}, but each cell of the argument must be a string, "
             "a number, a date or a list."
         )
     return column
+
+
+def _is_mixed(cells: Any, array: pa.Array) -> bool:
+    """Says whether the cells that Arrow read as dates or times differ in type or in zone.
+
+    Arrow would silently drop times of day, take naive times for UTC, and take integers for ticks.
+    """
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        return False
+    present = compress(cells, array.is_valid().to_pylist())
+    return len({(type(cell), str(getattr(cell, "tzinfo", None))) for cell in present}) > 1
 
 
 def _spelled_or_missing(cell: object) -> str | None:
@@ -220,4 +250,4 @@ def _spelled_or_missing(cell: object) -> str | None:
         return None
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return None
-    return as_cell(getattr(cell, "start_time", cell))  # A period is the date that it starts on.
+    return spelled_object(cell)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import final
 
 import numpy as np
@@ -75,8 +76,9 @@ def find_layout(
     first row of numbers is data, whatever the numbers are. `numbered_rows` says that each row
     starts with a number in quotes, as R writes them.
     """
-    unskipped = [row for row in head if row.line > (options.skip or 0)]
-    rows = [row for row in _trimmed(unskipped[:MAX_LAYOUT_ROWS]) if any(row.cells)]
+    unskipped = [row for row in head if row.line > (options.lines_above or 0)]
+    filled = (row for row in unskipped if any(map(str.strip, row.cells)))
+    rows = _trimmed(list(islice(filled, MAX_LAYOUT_ROWS)))
     if not rows:
         raise InputError(f"{source} has no rows.")
     # A Campbell data logger describes itself on a line above the header.
@@ -96,7 +98,7 @@ def find_layout(
     numbers_first = (
         len(rows[0].cells) == width and looks_like_values([*filter(None, rows[0].cells)]).all()
     )
-    if options.skip is None and not (headerless and numbers_first):
+    if options.lines_above is None and not (headerless and numbers_first):
         fitting = (
             i
             for i, row in enumerate(rows)
@@ -133,7 +135,14 @@ def find_layout(
         has_row_names = len({row[0] for row in below}) == len(below)
         if has_row_names and {len(row) for row in below} == {len(cells) + 1}:
             cells = ["", *cells]  # R's write.table gives the column of row names no header.
-    units = _unit_rows(below)
+    units, descriptions = _rows_under_header(below)
+    if descriptions and options.skip is None:
+        lines = f"{rows[start + 1].line}-{rows[start + descriptions].line}"
+        raise InputError(
+            f"{source}, line {rows[start + 1].line} seems to describe the columns, as a survey's "
+            f"questions do. Pass over such rows with {argument('skip', lines)}, or read them as "
+            f"data with {argument('skip', first.line - 1)}."
+        )
     last = rows[start + units].line
     return Layout(last + 1, cells, len(cells), start + logged, units)
 
@@ -169,30 +178,42 @@ def unique_names(names: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
     return result, [(old, new) for old, new in zip(names, result, strict=True) if old != new]
 
 
-def _unit_rows(rows: list[list[str]]) -> int:
-    """Counts the rows of units at the start of `rows`.
+def _rows_under_header(rows: list[list[str]]) -> tuple[int, int]:
+    """Counts the rows of units at the start of `rows`, and the rows up to the last description.
 
-    A row of units has short words above columns of numbers, and shares no cell with the data.
+    Neither kind of row has a number. Units are short words above columns of numbers, and occur
+    nowhere in the data. A description, such as a survey's questions, has other words above each
+    column of numbers, or has JSON in every cell.
     """
     data = rows[MAX_UNIT_ROWS:][:MAX_COMPARED_CELLS]
     if len(data) < 2 or len({len(row) for row in data}) > 1:
-        return 0
+        return 0, 0
     columns = [
         [cell for cell in cells if cell.lower() not in MISSING_WORDS]
         for cells in zip(*data, strict=True)
     ]
+    units = descriptions = 0
     for count, row in enumerate(rows[:MAX_UNIT_ROWS]):
         pairs = zip(row, columns, strict=False)
         filled = [(cell, below) for cell, below in pairs if cell.lower() not in MISSING_WORDS]
         has_values = looks_like_values([cell for cell, _ in filled]).any()
         if len(row) != len(data[0]) or not filled or has_values:
-            return count
-        units = sum(bool(below) and looks_like_values(below).all() for _, below in filled)
-        if units < min(MIN_UNIT_CELLS, len(filled)) or any(
-            cell in below or len(cell) > MAX_UNIT_CHARACTERS for cell, below in filled
-        ):
-            return count
-    return MAX_UNIT_ROWS
+            break
+        words = [cell for cell, below in filled if below and looks_like_values(below).all()]
+        is_new = not any(cell in below for cell, below in filled)
+        is_short = all(len(cell) <= MAX_UNIT_CHARACTERS for cell, _ in filled)
+        has_units = is_new and is_short and len(words) >= min(MIN_UNIT_CELLS, len(filled))
+        has_questions = is_new and len(set(words)) >= MIN_UNIT_CELLS
+        if has_units and units == count:
+            units += 1
+        elif has_questions or (_is_json(row) and not _is_json(data[0])):
+            descriptions = count + 1
+    return units, descriptions
+
+
+def _is_json(cells: list[str]) -> bool:
+    """Says whether every cell starts as a JSON object does."""
+    return all(cell.startswith('{"') for cell in cells)
 
 
 def _is_numbered_header(first: list[str], wanted: frozenset[str]) -> bool:

@@ -1,6 +1,7 @@
 """The options for splitting a file into cells, and those that a model keeps from training."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from typing import Any, final
 
@@ -31,7 +32,8 @@ class Options:
     encoding: str | None = None
     delimiter: str | None = None
     header: bool | None = None
-    skip: int | None = None
+    skip: int | str | None = None
+    """This is a number of lines above the table, or a range of lines such as "2-3"."""
     sheet: str | None = None
     skip_bad_rows: bool = False
 
@@ -43,6 +45,22 @@ class Options:
                 f"{argument('delimiter')} must be one character, or one of "
                 f"{', '.join(DELIMITERS)}; got {quoted(mark)}."
             )
+        if self.skip is not None and self.lines_above is None and not self.skipped_lines:
+            raise InputError(
+                f"{argument('skip')} must be a number of lines, or a range of lines such as 2-3; "
+                f"got {quoted(self.skip)}."
+            )
+
+    @property
+    def lines_above(self) -> int | None:
+        """Returns how many lines lie above the table, if `skip` says so."""
+        return int(str(self.skip)) if str(self.skip).isdecimal() else None
+
+    @property
+    def skipped_lines(self) -> range:
+        """Returns the range of lines that `skip` names, which is empty if it names none."""
+        found = re.fullmatch(r"(\d+)-(\d+)", str(self.skip))
+        return range(int(found[1]), int(found[2]) + 1) if found else range(0)
 
 
 def split_reading(

@@ -21,13 +21,12 @@ from deltaprop.errors import InputError
 from deltaprop.interrupts import INTERRUPTS
 from deltaprop.readers import compression
 from deltaprop.readers.body import Levels
+from deltaprop.readers.formats import ARROW_SUFFIXES, PARQUET_SUFFIXES, reader_for
 from deltaprop.readers.options import Options, Origin
-from deltaprop.readers.sheets import is_workbook
-from deltaprop.readers.text_file import TextFile
 from deltaprop.readers.typed_file import TypedFile
 from deltaprop.text import printable, quoted
 
-_TYPED_SUFFIXES = (".parquet", ".pq", ".feather", ".arrow")
+_TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *ARROW_SUFFIXES, ".jsonl", ".ndjson")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".xlsx", ".xls", ".ods")
 SUFFIXES = (*_TEXT_SUFFIXES, *_TYPED_SUFFIXES, *compression.COMPRESSED_SUFFIXES)
 """The files of a folder are read if their names end in one of these."""
@@ -91,7 +90,7 @@ class Source:
         self.options, self.paths = options, self._paths(Path(path))
         folder = Path(path).is_dir()
         self._files = [
-            _open(each, printable(each) if folder else self.name, options, origin, wanted)
+            reader_for(each, printable(each) if folder else self.name, options, origin, wanted)
             for each in self.paths
         ]
         first = self._files[0]
@@ -204,16 +203,3 @@ class Source:
         ):
             shutil.copyfileobj(pipe, copy)
         return [copied]
-
-
-def _open(
-    path: Path, source: str, options: Options, origin: Origin, wanted: frozenset[str]
-) -> TextFile | TypedFile:
-    """Returns the reader for a file's format."""
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start.startswith((b"PAR1\x15", b"ARROW1\0\0")) or path.suffix in _TYPED_SUFFIXES:
-        return TypedFile(
-            path, source, start.startswith(b"ARROW1") or path.suffix in _TYPED_SUFFIXES[2:]
-        )
-    return TextFile(path, source, is_workbook(path, start), options, origin, wanted)

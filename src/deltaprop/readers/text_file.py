@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import final
 
@@ -11,18 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from deltaprop.arguments import argument
-from deltaprop.columns.cells import Cells
-from deltaprop.columns.grammar import DECIMALS
 from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
 from deltaprop.readers import delimited
 from deltaprop.readers.body import Body, Levels
-from deltaprop.readers.layout import MAJORITY_SHARE, filled_count, find_layout, unique_names
+from deltaprop.readers.layout import find_layout, unique_names
 from deltaprop.readers.options import DELIMITERS, Options, Origin
 from deltaprop.readers.sheets import Sheet
-
-MAX_MEAN_RELATIVE_ERROR = 1e-9
-"""Sums of float64 numbers that are taken in different orders agree more closely than this."""
+from deltaprop.readers.totals import is_summary
 
 
 @final
@@ -96,16 +92,19 @@ class TextFile:
 
     def _blocks(self) -> Generator[delimited.Block, None, None]:
         """Yields all the file's rows in blocks, including any titles and the header."""
-        if self._sheet:
-            yield from self._sheet.blocks()
-            return
-        with delimited.opened(self._path, self._source, self._encoding) as text:
-            yield from delimited.blocks(text, self._source, self.delimiter)
+        with ExitStack() as stack:
+            if self._sheet:
+                blocks: Iterator[delimited.Block] = self._sheet.blocks()
+            else:
+                opened = delimited.opened(self._path, self._source, self._encoding)
+                blocks = delimited.blocks(stack.enter_context(opened), self._source, self.delimiter)
+            for block in blocks:
+                yield delimited.without_lines(block, self._options.skipped_lines)
 
     def pieces(self, levels: Levels, wanted: Collection[str]) -> Iterator[Piece]:
         """Yields the data in pieces, with all columns, since even unwanted ones must be split."""
         body = self._body(levels)
-        body.holds_means = self._holds_means
+        body.is_summary = self._is_summary
         yield from body.pieces(self._blocks())
         self.left_out = body.left_out + Counter(title=self._layout.titles, units=self._layout.units)
 
@@ -116,24 +115,12 @@ class TextFile:
             self._source, self._layout, self._names, is_sheet, skipping, levels, self.delimiter
         )
 
-    def _holds_means(self, record: delimited.Record) -> bool:
-        """Says whether most of a row's numbers are the means of the rows above it.
+    def _is_summary(self, label: str, record: delimited.Record) -> bool:
+        """Says whether the last row summarises the rows above it.
 
         This reads the file again, which is acceptable because few files end in such a row.
         """
-        given = {n: c.strip() for n, c in zip(self._names, record.cells, strict=True) if n}
-        sums = {(name, form): np.zeros(2) for name in given for form in DECIMALS}
-        for piece in self._body({}).pieces(self._blocks()):
-            above = piece.filter(np.asarray(piece.lines) < record.line)
-            for (name, form), total in sums.items():
-                values = Cells(above, name).numbers(form)
-                total[:] += np.nansum(values), np.count_nonzero(~np.isnan(values))
-        fits: dict[str, bool] = {}
-        for (name, form), (whole, count) in sums.items():
-            if count and not np.isnan(value := form.parse(pa.array([given[name]]))[0]):
-                rounding = 10.0 ** -len(re.sub(r"\D", "", given[name].partition(form.name)[2])) / 2
-                near = abs(value - whole / count) <= rounding + MAX_MEAN_RELATIVE_ERROR * abs(value)
-                fits[name] = fits.get(name, False) or near
-        if not fits:
-            return filled_count(record.cells) == 1
-        return sum(fits.values()) > len(fits) * MAJORITY_SHARE
+        row = {n: c.strip() for n, c in zip(self._names, record.cells, strict=True) if n}
+        pieces = self._body({}).pieces(self._blocks())
+        above = (piece.filter(np.asarray(piece.lines) < record.line) for piece in pieces)
+        return is_summary(label, row, above)
