@@ -23,7 +23,7 @@ from deltaprop.engines import native
 from deltaprop.errors import DataWarning, InputError, warn
 from deltaprop.modelfile.envelope import Contents
 from deltaprop.modelfile.values import Values
-from deltaprop.readers.frames import as_table, like, single_row
+from deltaprop.readers.frames import as_batch, as_table, like, single_row
 from deltaprop.readers.options import Origin, split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.tabular import drift
@@ -361,6 +361,7 @@ class BaseTabular(BaseEstimator, ABC):
     ) -> tuple[Piece, Encoder]:
         """Columns are matched by name if both sides have names, and otherwise by position."""
         columns = [column.name for column in encoder.columns]
+        X = as_batch(X, [column.name for column in encoder.columns if column.kind == "vector"])
         table, named = as_table(X, name, {each.casefold() for each in columns} if by_name else None)
         if named and by_name:
             table = table.rename_columns(encoder.own_names(table.column_names))
