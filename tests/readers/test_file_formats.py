@@ -152,6 +152,11 @@ def test_a_bad_json_line_is_named(line, message, small_blocks):
         table_of('{"y": 1}\n' * 70 + line + "\n")
 
 
+def test_nan_in_json_lines_is_missing_unless_it_is_text():
+    rows = [{"note": 'a \\" NaN', "y": float("nan")}, {"note": "NaN", "y": 1.5}]
+    assert table_of(json_lines(rows)).to_pylist() == [rows[0] | {"y": None}, rows[1]]
+
+
 def test_a_change_of_type_between_blocks_is_named(monkeypatch):
     monkeypatch.setattr(delimited, "TEXT_BLOCK_CHARACTERS", 1)
     with pytest.raises(InputError, match=r"d\.csv .*age.*int64.*string"):
@@ -183,7 +188,9 @@ ARFF = "@RELATION t\n@attribute x numeric\n@attribute y numeric\n@data\n" + "1,2
         (written(lambda file: np.save(file, np.eye(2))), "NumPy"),
         ("<html>\n<table><tr><td>y</td></tr></table></html>", "web page.*read_html"),
         (FRAME.to_json(), "JSON document.*read_json"),
-        (FRAME.to_json(orient="records"), "JSON document"),
+        *((FRAME.to_json(orient=way), "JSON document") for way in ("records", "split", "table")),
+        (written(FRAME.to_pickle), "pickle.*if you trust"),
+        (written(pl.DataFrame({"y": [1]}).write_avro), "Avro"),
         (FRAME.to_json(orient="split", indent=2), "JSON document"),
     ],
     ids=lambda value: repr(value)[:16],

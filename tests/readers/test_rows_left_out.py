@@ -29,6 +29,13 @@ def test_blank_lines_take_no_memory(width, ending, monkeypatch):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_through_a_long_gap(ending):
+    content = "x,y\n" + "1,2\n" * 30 + "\n" * 300_000 + "1,2\n1,2,3\n"
+    with pytest.raises(InputError, match="line 300033 has 3 cells"):
+        table_of(content.replace("\n", ending))
+
+
 def test_a_table_may_start_after_many_blank_lines():
     assert table_of("\n" * 900 + "x,y\n1,2\n").to_pydict() == {"x": ["1"], "y": ["2"]}
 

@@ -49,6 +49,8 @@ DELIMITER_SAMPLE_COLUMNS = 200
 NO_DELIMITER = "\x1f"
 """A file of one column is split at this control character, which text does not contain."""
 
+_BLANK_LINES = re.compile(r"[\r\n]+")
+
 
 class Record(NamedTuple):
     """Holds one row's cells and the number of the line on which the row starts."""
@@ -145,7 +147,7 @@ def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
             line += count
             continue
         rest = iter(lambda: whole_lines(text, 0, source), "")
-        lines = chain(io.StringIO(block, newline=""), rest)
+        lines = chain(buffer := io.StringIO(block, newline=""), rest)
         end = line + count
         while line < end:
             min_lines = min(end - line, MAX_BLOCK_RECORDS)
@@ -154,6 +156,10 @@ def blocks(text: TextIO, source: str, delimiter: str) -> Iterator[Block]:
             records, count = _records(lines, delimiter, source, line, min_lines)
             yield records
             line, size = line + count, TEXT_BLOCK_CHARACTERS
+            # Blank lines are passed over in bulk, unless they may be one column's missing values.
+            if delimiter != NO_DELIMITER and (blank := _BLANK_LINES.match(block, buffer.tell())):
+                buffer.seek(blank.end())
+                line += _line_count(blank[0])
 
 
 def without_lines(block: Block, skipped: range) -> Block:

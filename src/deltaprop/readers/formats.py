@@ -17,6 +17,11 @@ SIGNATURE_BYTES = 1 << 16
 PARQUET_SUFFIXES = (".parquet", ".pq")
 ARROW_SUFFIXES = (".feather", ".arrow", ".arrows")
 
+_JSON_DOCUMENT = (
+    rb'\s*(\[\s*\{\s*"|\{\s*\n|\{("[^"]*":\{"0":|"0":\{|"columns":\[|"schema":\{"fields"))'
+)
+"""This matches an array of objects, an indented object, and the layouts that pandas writes."""
+
 _FRAME_READERS = {
     rb"SQLite format 3\0": (
         "an SQLite database",
@@ -32,10 +37,13 @@ _FRAME_READERS = {
     rb"(RD[XA][23]\n)?X\n\0\0\0": ("an R data file", "pyreadr.read_r(path)"),
     rb"\x89HDF\r\n": ("an HDF5 file", "pandas.read_hdf(path)"),
     rb"\x93NUMPY": ("a NumPy file", "pandas.DataFrame(numpy.load(path))"),
+    rb"ORC[^\0]{0,99}\0": ("an ORC file", "pandas.read_orc(path)"),
+    rb"Obj\x01": ("an Avro file", "polars.read_avro(path)"),
+    rb"\x80[\x02-\x05]": ("a pickle", "pandas.read_pickle(path) if you trust its source"),
     rb"FEA1\0": ("a Feather file of version 1", "pandas.read_feather(path)"),
     rb"(?i)\s*<(!doctype html|html|table)[\s>]": ("a web page", "pandas.read_html(path)[0]"),
     rb"\s*<\?xml\s": ("an XML file", "pandas.read_xml(path)"),
-    rb'\s*(\[\s*\{\s*"|\{\s*\n|\{"[^"]*": ?\{"0":)': ("a JSON document", "pandas.read_json(path)"),
+    _JSON_DOCUMENT: ("a JSON document", "pandas.read_json(path)"),
 }
 """Each signature has its format's name, and a call that reads the format into a frame."""
 

@@ -14,6 +14,8 @@ from deltaprop.readers import delimited
 from deltaprop.readers.typed_file import TypedFile
 from deltaprop.text import printable
 
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|NaN')
+
 
 @final
 class JsonLinesFile(TypedFile):
@@ -48,6 +50,8 @@ class JsonLinesFile(TypedFile):
             while block := delimited.whole_lines(
                 text, delimited.TEXT_BLOCK_CHARACTERS, self._source
             ).encode():
+                if b"NaN" in block:  # Python writes this for a missing number, but it is not JSON.
+                    block = _STRING_OR_NAN.sub(lambda found: found[1] or b"null", block)
                 reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
                 try:
                     table = pyarrow.json.read_json(pa.py_buffer(block), reading, parsing)
