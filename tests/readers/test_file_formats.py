@@ -62,8 +62,9 @@ def test_extension_types_are_read_as_in_a_frame(writer, kind):
     table = pa.table({"x": column})
     assert table_of(WRITERS[writer](table))["x"].to_pylist() == cells
     assert as_table(table)[0]["x"].to_pylist() == cells
-    if kind != "tensor":  # A frame holds its rows as NumPy arrays or as lists.
-        assert as_table(table.to_pandas())[0]["x"].to_pylist() == cells
+    # Old versions of pyarrow would hand pandas only the bytes of a UUID.
+    frame = pd.DataFrame(table.to_pydict()) if kind == "UUID" else table.to_pandas()
+    assert as_table(frame)[0]["x"].to_pylist() == cells
 
 
 def test_types_of_pandas_are_read_before_pandas_has_registered_them(tmp_path):

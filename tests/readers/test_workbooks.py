@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import openpyxl
 import pytest
-from readers.reading import table_of, written
+from readers.reading import cells_in_column, table_of, written
 
 from deltaprop.columns.grammar import CLOCK
 from deltaprop.errors import InputError
@@ -117,3 +117,11 @@ def test_a_far_cell_on_another_sheet_does_no_harm():
     assert table_of(written(book.save)).shape == (1, 2)
     with pytest.raises(InputError, match="stray cell"):
         table_of(written(book.save), sheet="notes")
+
+
+def test_a_missing_column_points_to_the_other_sheets():
+    book = openpyxl.Workbook()
+    book.active.append(["About this file"])
+    book.create_sheet("data").append(["x", "y"])
+    with pytest.raises(InputError, match=r"no column 'y'.*one of 2\. --sheet chooses another"):
+        cells_in_column(written(book.save), "y")

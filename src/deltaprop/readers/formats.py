@@ -16,6 +16,7 @@ SIGNATURE_BYTES = 1 << 16
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 ARROW_SUFFIXES = (".feather", ".arrow", ".arrows")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 _JSON_DOCUMENT = (
     rb'\s*(\[\s*\{\s*"|\{\s*\n|\{("[^"]*":\{"0":|"0":\{|"columns":\[|"schema":\{"fields"))'
@@ -68,7 +69,8 @@ def reader_for(
     _refuse_other_formats(start, source)
     if path.suffix in PARQUET_SUFFIXES + ARROW_SUFFIXES:  # The reader will say what is wrong.
         return (ParquetFile if path.suffix in PARQUET_SUFFIXES else ArrowFile)(path, source)
-    if re.match(rb'\s*\{\s*"[^"\n]*"\s*:', start) and not options.delimiter:
+    is_json = path.suffix in JSON_LINES_SUFFIXES or re.match(rb'\s*\{\s*"[^"\n]*"\s*:', start)
+    if is_json and not options.delimiter:
         return JsonLinesFile(path, source, options.encoding)
     return TextFile(path, source, False, options, origin, wanted)
 

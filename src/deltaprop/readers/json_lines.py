@@ -36,6 +36,8 @@ class JsonLinesFile(TypedFile):
                 for field in table.schema
             ]
             schema = pa.unify_schemas([schema, pa.schema(fields)], promote_options="permissive")
+        if not schema:
+            raise InputError(f"{self._source} has no rows.")
         return schema
 
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -71,4 +73,5 @@ def _find_fault(block: bytes, message: str) -> tuple[int, str]:
         except (ValueError, RecursionError):
             return row, "is not one valid JSON object"
     fault, _, number = message.partition(" in row ")
-    return int(re.sub(r"\D", "", number) or 0), f"cannot be read: {printable(fault, 200)}"
+    advice = "Give each key one type, and write null for a missing value"
+    return int(re.sub(r"\D", "", number) or 0), f"cannot be read: {printable(fault, 200)}. {advice}"

@@ -19,14 +19,13 @@ from deltaprop.atomic import PathLike
 from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
 from deltaprop.interrupts import INTERRUPTS
-from deltaprop.readers import compression
+from deltaprop.readers import compression, formats
 from deltaprop.readers.body import Levels
-from deltaprop.readers.formats import ARROW_SUFFIXES, PARQUET_SUFFIXES, reader_for
 from deltaprop.readers.options import Options, Origin
 from deltaprop.readers.typed_file import TypedFile
 from deltaprop.text import printable, quoted
 
-_TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *ARROW_SUFFIXES, ".jsonl", ".ndjson")
+_TYPED_SUFFIXES = (*formats.PARQUET_SUFFIXES, *formats.ARROW_SUFFIXES, *formats.JSON_LINES_SUFFIXES)
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".dat", ".xlsx", ".xls", ".ods")
 SUFFIXES = (*_TEXT_SUFFIXES, *_TYPED_SUFFIXES, *compression.COMPRESSED_SUFFIXES)
 """The files of a folder are read if their names end in one of these."""
@@ -90,7 +89,9 @@ class Source:
         self.options, self.paths = options, self._paths(Path(path))
         folder = Path(path).is_dir()
         self._files = [
-            reader_for(each, printable(each) if folder else self.name, options, origin, wanted)
+            formats.reader_for(
+                each, printable(each) if folder else self.name, options, origin, wanted
+            )
             for each in self.paths
         ]
         first = self._files[0]
@@ -166,10 +167,10 @@ class Source:
             return self.names[int(name)]
         listed = ", ".join(map(quoted, self.names[:MAX_LISTED_NAMES]))
         known = f" Its columns are {listed}{', …' * (len(self.names) > MAX_LISTED_NAMES)}."
-        raise InputError(
-            f"{self.name} has no column {quoted(name)} for "
-            f"{purpose}.{checks.suggestion(name, self.names) or known}"
-        )
+        error = f"{self.name} has no column {quoted(name)} for {purpose}."
+        hint = checks.suggestion(name, self.names) or known
+        # The file's own notes say if the workbook has other sheets, which may hold the column.
+        raise InputError(" ".join([error + hint, *self._files[0].messages]))
 
     def columns(self, given: Iterable[object], purpose: str) -> list[str]:
         """Returns the names of the `given` columns. An entry may list several, with commas."""
