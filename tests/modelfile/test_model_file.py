@@ -114,7 +114,7 @@ def test_any_change_is_refused(saved, data):
 def test_each_refusal_gives_its_reason(saved):
     content = saved.read_bytes()
     assert "checksum" in refusal(saved, content + b"\0")
-    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":4', b'format\\":7'))
+    assert "Upgrade deltaprop" in refusal(saved, content.replace(b'format\\":5', b'format\\":7'))
     assert "limit" in refusal(saved, (1 << 40).to_bytes(8, "little") + content[8:])
     assert "empty" in refusal(saved, b"")
     for foreign in (
@@ -149,7 +149,8 @@ def test_nonsense_under_a_true_checksum_is_refused_or_harmless(saved, data):
     except ModelFileError:
         return
     if original.name.startswith("table"):
-        rows = {column.name: [None] for column in model._model.encoder.columns}
+        columns = model._model.encoder.columns
+        rows = {column.name: [1 if column.kind == "exposure" else None] for column in columns}
         assert np.isfinite(getattr(model, "predict_proba", model.predict)(rows)).all()
         assert model.summary()
 

@@ -1,7 +1,8 @@
 """Lists of numbers of one length, such as a sentence's embedding. In a file, [0.1, 0.2]."""
 
+from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, ClassVar, final
 
 import msgspec
 import numpy as np
@@ -9,27 +10,34 @@ import pyarrow.compute as pc
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import CONSTANT, Column, Feature, FeatureType, Statistics
+from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, FeatureType, Statistics
 from deltaprop.columns.context import Context
 from deltaprop.columns.grammar import floats, matches
+from deltaprop.columns.notation import Example
 from deltaprop.errors import InputError
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
-MOST_NUMBERS = 8192
-WEIGHT = 16
-"""A longer vector starts with the influence of so many columns."""
-_NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)"
-_LIST = rf"^\[\s*{_NUMBER}(?:(?:\s*,\s*|\s+){_NUMBER})*\s*\]$"
+MAX_VECTOR_LENGTH = 8192
+"""This holds the usual embeddings, and keeps a network's first layer to a workable size."""
+MAX_VECTOR_INFLUENCE = 16
+"""A longer vector is scaled to the variance of this many columns, so as not to drown the rest."""
+MAX_VECTOR_FEATURE = 10.0
+"""A scaled number beyond this is an outlier, and is clipped so that it cannot dominate a row."""
+_LIST_ITEM = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN)"
+_LIST_PATTERN = rf"^\[\s*{_LIST_ITEM}(?:(?:\s*,\s*|\s+){_LIST_ITEM})*\s*\]$"
 
 
 def _lists(cells: Cells) -> tuple[Array, Array]:
-    """Each row's length, which is 0 if it is missing and −1 if it is no list; and all numbers."""
+    """Returns each row's length, and all the numbers of all the rows.
+
+    The length is 0 for a missing cell, and −1 for a cell that is no list of numbers.
+    """
     if (lists := cells.lists) is None:
         if not cells.is_text or cells.is_plain:
             return np.where(cells.array.is_null(), 0, -1), np.zeros(0)
-        fits, misfits = matches(cells.texts, _LIST), ~cells.absent
+        fits, misfits = matches(cells.texts, _LIST_PATTERN), ~cells.absent
         inner = pc.utf8_trim(pc.if_else(fits, cells.texts, None), "[] \t\r\n")
         lists = pc.split_pattern_regex(inner, r"[\s,]+").take(cells.by_row(np.arange(len(fits))))
         unread = cells.by_row(misfits & ~fits)
@@ -42,14 +50,25 @@ def _lists(cells: Cells) -> tuple[Array, Array]:
 @final
 @dataclass
 class VectorStatistics(Statistics):
-    lengths: set[int]
+    examples: dict[int, Example]
+    """This has the first cell of each length, where −1 is for a cell that is no list."""
+    counts: Counter[int]
+    """This counts the cells of each length."""
     sums: Array
-    """(3, length): how many numbers each place has had, their sum, and that of their squares."""
+    """The three rows have each position's count of numbers, their sum and their sum of squares."""
 
     def merge(self, other: "VectorStatistics") -> None:
-        if len(self.lengths | other.lengths) == 1 and other.lengths:
-            self.sums = self.sums + other.sums if self.lengths else other.sums
-        self.lengths |= other.lengths
+        if other.counts and len(self.counts | other.counts) == 1:
+            self.sums = self.sums + other.sums if self.counts else other.sums
+        self.examples = other.examples | self.examples
+        self.counts += other.counts
+
+    def refusal(self, name: str, could_be_levels: bool) -> InputError:
+        """Returns an error that names a cell which lacks the commonest length."""
+        usual = max(self.counts.keys() - {-1}, key=self.counts.__getitem__, default=0)
+        misfit = next(each for length, each in self.examples.items() if length != usual)
+        noun = f"lists of {usual:,} numbers" if usual else Vector.noun
+        return misfit.refusal(name, noun, could_be_levels)
 
 
 @final
@@ -57,35 +76,53 @@ class Vector(Column, frozen=True, tag="vector"):
     means: Array = msgspec.field(default_factory=lambda: np.zeros(0))
     factors: Array = msgspec.field(default_factory=lambda: np.zeros(0))
 
+    noun: ClassVar[str] = "lists of numbers"
+
     def __post_init__(self) -> None:
         if self.means.ndim != 1 or self.means.shape != self.factors.shape:
             raise ValueError("a vector needs a mean and a factor for each of its numbers")
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> VectorStatistics | None:
-        if cells.lists is None and not (cells.is_text and (cells.absent.all() or _opens(cells))):
+        if cells.lists is None and not (
+            cells.is_text and (in_full or cells.absent.all() or _opens(cells))
+        ):
             return None
         lengths, numbers = _lists(cells)
-        if len(distinct := set(np.unique(lengths).tolist()) - {0}) > 1 or -1 in distinct:
-            return None
-        numbers = numbers.reshape(-1, max(distinct, default=1))
-        sums = [(~np.isnan(numbers)).sum(axis=0), *(np.nansum(numbers**n, axis=0) for n in (1, 2))]
-        return VectorStatistics(distinct, np.array(sums))
+        found = zip(*np.unique(lengths, return_index=True, return_counts=True), strict=True)
+        statistics = VectorStatistics({}, Counter(), np.zeros((3, 0)))
+        for length, row, count in found:
+            if length:
+                what = f"a list of {length:,} numbers" if length > 0 else None
+                statistics.examples[int(length)] = Example.at(cells, int(row), what)
+                statistics.counts[int(length)] = int(count)
+        if cls.claims(statistics):
+            numbers = numbers.reshape(-1, lengths.max())
+            powers = (~np.isnan(numbers), numbers, numbers**2)
+            statistics.sums = np.array([np.nansum(each, axis=0) for each in powers])
+        return statistics
 
     @classmethod
     def claims(cls, statistics: VectorStatistics) -> bool:
-        return len(statistics.lengths) == 1
+        return len(statistics.counts) == 1 and -1 not in statistics.counts
 
     @classmethod
     def learn(cls, name: str, statistics: VectorStatistics, rows: int, context: Context) -> Column:
+        if not statistics.counts:
+            return Empty(name)
+        if not cls.claims(statistics):
+            raise statistics.refusal(name, could_be_levels=False)
         means, squares = statistics.sums[1:] / statistics.sums[0].clip(min=1)
-        if (length := len(means)) > MOST_NUMBERS:
+        if (length := len(means)) > MAX_VECTOR_LENGTH:
             raise InputError(
-                f"Column {name!r} has lists of {length:,} numbers; the limit is {MOST_NUMBERS:,}."
+                f"Column {name!r} has lists of {length:,} numbers; "
+                f"the limit is {MAX_VECTOR_LENGTH:,}."
             )
         if not (varies := (variances := squares - means**2) > 1e-14 * squares).any():
             return cls(name, CONSTANT)
-        factors = np.sqrt(varies * min(WEIGHT / length, 1) / np.where(varies, variances, 1))
+        factors = np.sqrt(
+            varies * min(MAX_VECTOR_INFLUENCE / length, 1) / np.where(varies, variances, 1)
+        )
         return cls(name, f"lists of {length:,} numbers", means, factors)
 
     @property
@@ -101,7 +138,7 @@ class Vector(Column, frozen=True, tag="vector"):
         return [Feature(FeatureType.DIRECT)] * len(self.means)
 
     def encode(self, cells: Cells) -> list[Array]:
-        """A missing number becomes its mean."""
+        """Returns each position's standardised numbers. A missing number becomes the mean."""
         (lengths, numbers), length = _lists(cells), len(self.means)
         if (wrong := (lengths != 0) & (lengths != length)).any():
             row = int(wrong.argmax())
@@ -110,16 +147,20 @@ class Vector(Column, frozen=True, tag="vector"):
             raise InputError(f"{found}, but in training each cell had {length:,}.")
         scaled = np.zeros((len(lengths), length), np.float32)
         given = (numbers.reshape(-1, length) - self.means) * self.factors
-        scaled[lengths > 0] = np.nan_to_num(given.clip(-10, 10))
+        scaled[lengths > 0] = np.nan_to_num(given.clip(-MAX_VECTOR_FEATURE, MAX_VECTOR_FEATURE))
         return list(scaled.T)
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
         known = graph("Where", graph("Equal", self.name, self.name), self.name, self.means)
         scaled = graph(
-            "Clip", graph("Mul", graph("Sub", known, self.means), self.factors), -10.0, 10.0
+            "Clip",
+            graph("Mul", graph("Sub", known, self.means), self.factors),
+            -MAX_VECTOR_FEATURE,
+            MAX_VECTOR_FEATURE,
         )
         return [graph("Gather", scaled, [place], axis=1) for place in range(len(self.means))]
 
 
 def _opens(cells: Cells) -> bool:
+    """Returns whether one of the first texts starts as a list does."""
     return not cells.is_plain and bool(pc.any(pc.starts_with(cells.texts[:50], "[")).as_py())
