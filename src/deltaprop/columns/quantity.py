@@ -145,7 +145,8 @@ class Quantity(Numeric, frozen=True, tag="quantity"):
             found = f"{misfit} in a column of" if misfit else f"Column {quoted(notation.name)} has"
             raise InputError(
                 f"{found} numbers with several units or marks. "
-                f"Write them all as numbers in one unit, or use {argument('categorical', [notation.name])}."
+                "Write them all as numbers in one unit, "
+                f"or use {argument('categorical', [notation.name])}."
             )
 
     @classmethod
