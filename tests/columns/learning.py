@@ -14,7 +14,7 @@ def piece_of(cells):
     return Piece.of_frame(as_table({"c": cells})[0])
 
 
-def learned(cells, kind=None, pieces=1, **conventions):
+def learned(cells, kind=None, pieces=1, messages=None, **conventions):
     """Returns the encoder of a table whose one column, "c", arrives in equal pieces and a rest."""
     whole, conventions = piece_of(cells), Conventions.checked(**conventions)
     size = max(len(cells) // pieces, 1)
@@ -31,7 +31,9 @@ def learned(cells, kind=None, pieces=1, **conventions):
 
     statistics = gathered(gathered(()).incomplete())
     assert not statistics.incomplete()
-    return Encoder.learn(statistics, Context(conventions, Messages(), statistics.proven()))
+    return Encoder.learn(
+        statistics, Context(conventions, messages or Messages(), statistics.proven())
+    )
 
 
 def values_of(encoder, cells, messages=None, **conventions):

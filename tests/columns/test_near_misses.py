@@ -8,6 +8,8 @@ import pytest
 from learning import learned, piece_of, values_of
 from numpy.testing import assert_allclose, assert_array_equal
 
+from deltaprop.columns.context import Messages
+
 RANDOM = np.random.default_rng(0)
 SIZES = RANDOM.uniform(10, 900, 200).round(1)
 WHOLE = RANDOM.integers(2, 900, 200).tolist()
@@ -102,10 +104,6 @@ def test_a_bare_number_or_a_singular_is_read(cells, stray, value, unit, pieces):
     [
         ([*DURATIONS, "45m", "19h"], [60 * n for n in (*WHOLE, 45, 19 * 60)]),
         ([f"{n} min {n % 60} sec" for n in WHOLE], [60 * n + n % 60 for n in WHOLE]),
-        (
-            [f"{n // 12} years {n % 12:02} months" for n in WHOLE],
-            [n * 365.2425 * 7200 for n in WHOLE],
-        ),
         (["59:30", "1:00:10", "8:05.5"] * 9, [3570, 3610, 485.5] * 9),
         (["9:30", "23:15"] * 9, [34_200, 83_700] * 9),
         (["36:15", "8:00"] * 9, [130_500, 28_800] * 9),
@@ -116,6 +114,14 @@ def test_durations_are_seconds(cells, seconds, pieces):
     assert encoder["c"].kind == "time"
     assert_allclose(values_of(encoder, cells), seconds)
     assert_allclose(values_of(encoder, cells[:1]), seconds[:1])
+
+
+def test_a_term_in_years_and_months_is_a_time_only_if_asked(pieces):
+    cells = [f"{n // 12} years" + f" {n % 12:02} months" * (n % 12 > 0) for n in WHOLE]
+    assert learned(cells, pieces=pieces, messages=(messages := Messages()))["c"].kind != "time"
+    assert "kinds={'c': 'time'}" in messages.warnings[0]
+    seconds = values_of(learned(cells, "time", pieces), cells)
+    assert_allclose(seconds, np.multiply(WHOLE, 365.2425 * 7200))
 
 
 def test_times_that_could_be_minutes_or_hours_are_refused(pieces):

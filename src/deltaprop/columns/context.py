@@ -73,5 +73,5 @@ class Context:
     trained_delimiter: str = ""
 
     def silenced(self) -> "Context":
-        """Returns a context whose messages reach nobody."""
-        return replace(self, messages=Messages())
+        """Returns a context whose notes reach nobody. Its warnings still do."""
+        return replace(self, messages=Messages(warnings=self.messages.warnings))

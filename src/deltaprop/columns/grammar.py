@@ -80,21 +80,8 @@ _WORDED_DURATION = "^{}$".format(
         for unit, (spellings, _) in _TIME_UNITS.items()
     )
 )
-MULTIPLIERS = (
-    "k",
-    "K",
-    "M",
-    "B",
-    "bn",
-    "Cr",
-    "Lac",
-    "Lakh",
-    "million",
-    "billion",
-    "万",
-    "亿",
-    "億",
-)
+YEARS_AND_MONTHS = r"(?i)\d ?y\D*\d+ ?mo"
+MULTIPLIERS = "k K M B bn Cr Lac Lakh million billion 万 亿 億".split()  # noqa: SIM905
 _COMMON_UNITS = "|".join(
     [
         *(each for each in MULTIPLIERS if each != "B"),  # 12B is more often a seat or a flat.
@@ -253,7 +240,7 @@ def _worded_durations(cells: pa.Array) -> Array:
 
 def has_common_units(cells: pa.Array) -> Array:
     """Returns which cells are numbers with well-known units, or fractions with any short unit."""
-    return matches(cells, _ANY_MEASURE)
+    return np.asarray(matches(cells, _ANY_MEASURE) & ~matches(cells, YEARS_AND_MONTHS))
 
 
 def _measures(cells: pa.Array) -> Array:

@@ -1,17 +1,29 @@
 """Times of day and durations, as seconds."""
 
+import re
 from typing import ClassVar, final
 
 import pyarrow as pa
 
+from deltaprop.arguments import argument
 from deltaprop.columns.context import Context
 from deltaprop.columns.date import DAY
 from deltaprop.columns.distribution import Distribution
-from deltaprop.columns.grammar import CLOCK, CLOCKS, DECIMALS, STOPWATCH, TIMES, WORDED, Form
+from deltaprop.columns.grammar import (
+    CLOCK,
+    CLOCKS,
+    DECIMALS,
+    STOPWATCH,
+    TIMES,
+    WORDED,
+    YEARS_AND_MONTHS,
+    Form,
+)
 from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
 from deltaprop.columns.numeric import Numeric, NumericStatistics
 from deltaprop.columns.scale import Scale
 from deltaprop.errors import InputError
+from deltaprop.text import quoted
 
 
 @final
@@ -29,12 +41,18 @@ class TimeOfDay(Numeric, frozen=True, tag="time"):
         """Claims times, but not a few cells such as 1d and 3m, which are safer as levels."""
         notation = statistics.notation
         few_words = notation.fits[WORDED] and len(notation.values) <= MAX_FEW_DISTINCT
-        return super().claims(statistics) and not few_words
+        return super().claims(statistics) and not few_words and not _term_in_years(notation)
 
     @classmethod
     def check_unclaimed(cls, statistics: NumericStatistics, context: Context) -> None:
-        if statistics.notation.likeliest != WORDED:  # `Quantity` checks cells that have units.
+        notation = statistics.notation
+        if notation.likeliest != WORDED:  # `Quantity` checks cells that have units.
             super().check_unclaimed(statistics, context)
+        elif (term := _term_in_years(notation)) and notation.is_near_miss():
+            context.messages.warnings.append(
+                f"Column {quoted(notation.name)} has cells such as {quoted(term)}, which are not "
+                f"read as durations. For that, use {argument('kinds', {notation.name: 'time'})}."
+            )
 
     @classmethod
     def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
@@ -53,3 +71,14 @@ class TimeOfDay(Numeric, frozen=True, tag="time"):
     @classmethod
     def describe(cls, whole: Distribution, scales: tuple[Scale, ...]) -> str:
         return super().describe(whole, scales) + " seconds"
+
+
+def _term_in_years(notation: Notation) -> str | None:
+    """Returns a cell such as "61 years 4 months", if the column has one.
+
+    Such a term often counts down with the date. As a number it then stands in for the date, and
+    hides a trend that the model should extrapolate. So the user is asked before it becomes one.
+    """
+    return min(
+        (text for text in notation.values if re.search(YEARS_AND_MONTHS, text)), default=None
+    )
