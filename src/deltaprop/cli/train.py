@@ -89,6 +89,9 @@ def train(
     members: Annotated[
         int | None, Option(min=1, metavar="N", help="Networks in the ensemble.")
     ] = None,
+    distil: Annotated[
+        bool, Option("--distil", help="Ship one network that has learned from the ensemble.")
+    ] = False,
     jobs: Annotated[
         int | None, Option(min=1, metavar="N", help="Networks that train at once.")
     ] = None,
@@ -146,6 +149,7 @@ def train(
         "activation": activation,
         "epochs": epochs,
         "n_members": members,
+        "distil": distil,
         "n_jobs": jobs,
     }
     loss = loss or (

@@ -88,7 +88,7 @@ class Parameters:
 
     def writable(self) -> "Parameters":
         """Arrays that joblib has memory-mapped are read-only."""
-        return self.like([np.require(array, requirements="W") for array in self.arrays])
+        return self.like([each if each.flags.writeable else each.copy("K") for each in self.arrays])
 
     def zeros(self) -> "Parameters":
         return self.like([np.zeros_like(array) for array in self.arrays])

@@ -40,6 +40,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         How long each network trains.
     n_members
         The number of networks, which then all count the same.
+    distil
+        Ship one network that has learned from the ensemble. It predicts several times faster.
     cv
         The number of folds (5, or 10 for "best"), a scikit-learn splitter, or a list of
         (train, test) rows.

@@ -55,6 +55,7 @@ class BaseTabular(BaseEstimator, ABC):
     activation: str | None = None
     epochs: int | None = None
     n_members: int | None = None
+    distil: bool = False
     cv: Any = None
     random_state: int | np.random.RandomState | None = None
     n_jobs: int | None = None

@@ -13,6 +13,7 @@ from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
 from deltaprop.tabular.intervals.main_columns import learn_main_columns
 from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_unseen_levels
+from deltaprop.tabular.members.distillation import distilled
 from deltaprop.tabular.members.feature_trial import best_features
 from deltaprop.tabular.members.runner import Runner
 from deltaprop.tabular.model.diagnostics import diagnose
@@ -69,6 +70,9 @@ def fit(
 
     # Blend the networks, and predict each row with those that have not seen it.
     members, importance = trained.shipped.blend(table.encoder)
+    if settings.distil:
+        trained = distilled(runner, trained, members, training.notes)
+        members, _ = trained.shipped.blend(table.encoder)
     held_out = backtest.extrapolated(trained.scored.held_out(trained.duplicates))
 
     # Calibrate the predictions, the decision threshold and the intervals on those rows.
@@ -77,10 +81,10 @@ def fit(
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None
     if customers is not None:
-        unseen = predict_unseen_levels(runner, trained, objective, customers, bool(data.loaded))
+        unseen = predict_unseen_levels(runner, trained, objective, customers)
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
     encoder, main_columns = learn_main_columns(
-        table.encoder, trained.shipped, importance, {time, customers}, settings.engine
+        table, trained.shipped, importance, {time, customers}, settings.engine
     )
 
     # Score the model, and look for anything that should make its user doubt the score.

@@ -13,7 +13,7 @@ from deltaprop.arrays import Array
 from deltaprop.tabular.data.schema import Schema
 from deltaprop.tabular.data.source import TrainingData, TrainingPiece
 from deltaprop.tabular.data.validation import Validation
-from deltaprop.tabular.features.duplicates import find_duplicates
+from deltaprop.tabular.features.duplicates import MIN_NOTED_DUPLICATES, find_duplicates
 from deltaprop.tabular.features.folds import DEFAULT_FOLDS, by_splitter
 from deltaprop.tabular.features.frequencies import repeated, repeats_of
 from deltaprop.tabular.features.table import EncodedTable
@@ -22,6 +22,7 @@ from deltaprop.tabular.members.ensemble import Trained
 from deltaprop.tabular.members.held_out import HeldOut
 from deltaprop.tabular.members.plans import plan_for, usual_folds
 from deltaprop.tabular.members.runner import Runner, Stage
+from deltaprop.tabular.members.search import train_ensemble
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.objective import Objective
 from deltaprop.tabular.settings import Settings
@@ -53,7 +54,8 @@ class InMemoryTraining(Training):
         if not self.has_own_folds:
             table = self._without_leakage(table, schema, data)
         self.table = table
-        if repeats := np.count_nonzero(np.bincount(table.duplicates)[table.duplicates] > 1):
+        repeats = np.count_nonzero(np.bincount(table.duplicates)[table.duplicates] > 1)
+        if repeats >= MIN_NOTED_DUPLICATES * len(table.duplicates):
             self.notes.append(
                 f"{repeats:,} rows are duplicates or near duplicates of others. Duplicates share "
                 "a fold, so the score is for rows that have no duplicate in the training data."
@@ -75,28 +77,25 @@ class InMemoryTraining(Training):
         if has_splitter and len(trained) < MIN_TRAINED_SHARE * len(table.counted):
             self._shipped = table.folds(splits, random)
 
-        self._plan, self._scoring_plan = (
-            plan_for(settings, len(table.distinct), objective.outputs, len(folds))
-            for folds in (self._shipped, self._scored)
-        )
-        self.hyperparameters = self._plan.hyperparameters[0]
-        self.networks = self._plan.networks(len(self._shipped))
+        plan = plan_for(settings, table, len(self._shipped))
+        self.hyperparameters = plan.hyperparameters[0]
+        self.networks = plan.networks(len(self._shipped))
         if self._scored is not self._shipped:
-            self.networks += self._scoring_plan.networks(len(self._scored))
+            self.networks += plan_for(settings, table, len(self._scored)).networks(
+                len(self._scored)
+            )
 
     def train(self, runner: Runner) -> Trained:
         scored = None
         if self._scored is not self._shipped:
             deadline = runner.settings.deadline_after(SCORING_TIME_SHARE)
-            scored = runner.train_ensemble(
-                self._scoring_plan, self._scored, deadline, Stage.SCORING
-            )
+            scored = train_ensemble(runner, self._scored, deadline, Stage.SCORING)
         # Blending and calibrating take a while too, by an estimate in seconds for each row.
         deadline, rows = runner.settings.deadline, sum(len(fold.held) for fold in self._shipped)
         afterwards = 0.05 + rows * (4e-7 * runner.table.objective.outputs + 1e-5)
         deadline -= min(afterwards, (deadline - time.time()) / 4)
-        shipped = runner.train_ensemble(self._plan, self._shipped, deadline)
-        return Trained(shipped, scored or shipped, runner.table.duplicates)
+        shipped = train_ensemble(runner, self._shipped, deadline)
+        return Trained(shipped, scored or shipped, runner.table.duplicates, in_memory=True)
 
     def out_of_fold(
         self, runner: Runner, trained: Trained, held_out: HeldOut, model: TableModel

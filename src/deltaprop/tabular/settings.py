@@ -39,6 +39,7 @@ class Settings:
     fixed: dict[str, Any]
     """These are the hyperparameters that the user has fixed for every network."""
     n_members: int | None
+    distil: bool
     cv: Any
     random_state: int | np.random.RandomState | None
     n_jobs: int | None
@@ -74,6 +75,7 @@ class Settings:
             effort=estimator.effort,
             fixed=fixed,
             n_members=estimator.n_members,
+            distil=checks.flag("distil", estimator.distil),
             cv=estimator.cv,
             random_state=estimator.random_state,
             n_jobs=jobs,

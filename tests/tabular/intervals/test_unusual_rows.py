@@ -67,7 +67,7 @@ def test_intervals_widen_with_the_distance(effect, low, high):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ({"x": None}, "'x' has no value at row 0 .* hardly ever missing"),
+        ({"x": None}, "'x' has no value at row 0 .* never missing"),
         ({"x": np.nan}, "'x' has no value"),
         ({"plan": None}, "'plan' has no value"),
         ({"x": 50}, "'x' has '50' at row 0 .* far outside"),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -119,7 +120,8 @@ def test_so_many_members_all_count_the_same(count):
 
 def test_epochs_leave_the_search_in_place():
     settings = (Settings.of(TabularRegressor(effort="best", epochs=n)) for n in (None, 3))
-    usual, brief = (plan_for(each, 10_000, 1, 5) for each in settings)
+    table = mock.Mock(distinct=range(10_000), **{"objective.outputs": 1, "encoder.width": 9})
+    usual, brief = (plan_for(each, table, 5) for each in settings)
     assert [r.hidden for r in brief.hyperparameters] == [r.hidden for r in usual.hyperparameters]
     assert {recipe.epochs for recipe in brief.hyperparameters} == {3}
     assert brief.finalists == usual.finalists > 0

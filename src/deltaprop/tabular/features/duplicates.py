@@ -32,6 +32,8 @@ REPEATED_TABLE_SHARE = 0.95
 """If nearly every row has a near duplicate, the whole table was repeated."""
 RARE_VALUE_SHARE, MIN_EVIDENCE = 0.01, 2
 """Two rare measured values in common, or one that hardly any other row has, are no accident."""
+MIN_NOTED_DUPLICATES = 0.05
+"""A smaller share of duplicates hardly moves a score, so the summary does not mention it."""
 MAX_EVIDENCE_COLUMNS = 50
 """More measured columns than this add time, and no more evidence."""
 

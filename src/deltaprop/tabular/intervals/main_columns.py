@@ -17,7 +17,13 @@ from deltaprop.columns.column import Column, FeatureType
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
 from deltaprop.columns.text import Text
-from deltaprop.tabular.intervals.unusual import FEATURE_TOLERANCE, MainColumn, as_measurement
+from deltaprop.tabular.features.table import EncodedTable
+from deltaprop.tabular.intervals.unusual import (
+    FEATURE_TOLERANCE,
+    MainColumn,
+    as_measurement,
+    missing_cells,
+)
 from deltaprop.tabular.members.averaging import mean_output
 from deltaprop.tabular.members.ensemble import Ensemble
 
@@ -32,13 +38,14 @@ MAX_RARE_SHARE = 0.01
 
 
 def learn_main_columns(
-    encoder: Encoder,
+    table: EncodedTable,
     ensemble: Ensemble,
     importance: Array,
     excluded: Container[str | None],
     engine: str,
 ) -> tuple[Encoder, list[MainColumn]]:
     """Return the encoder with its values for missing numbers, and the columns that matter."""
+    encoder = table.encoder
     fold, columns, main = ensemble.folds[0], list[Any](encoder.columns), []
     rows = fold.held.inputs[: np.clip(MAX_EFFECT_CELLS // encoder.width, 8, EFFECT_ROWS)]
 
@@ -63,18 +70,19 @@ def learn_main_columns(
             tried = predictions(own, np.column_stack(measured.encoded(values)))
             changes = _between((tried - usual) / unit)
             best = int(np.square(changes).sum(axis=(1, 2)).argmin())
-            change, complete, unknown = changes[best], not scale.has_missing, np.zeros(0)
-            if complete:
+            change, unknown = changes[best], np.zeros(0)
+            if not scale.has_missing:
                 fill = msgspec.structs.replace(scale, fill=float(_between(values)[best]))
                 columns[index] = msgspec.structs.replace(
                     measured, scales=(fill, *measured.scales[1:])
                 )
         else:
-            watched, unknown, complete = _unknown_features(encoder, column, fold.held.inputs)
+            watched, unknown = _unknown_features(encoder, column, fold.held.inputs)
             hidden = np.zeros((1, encoder.width))
             hidden[0, watched], dependent = unknown, encoder.dependent_indices[column.name]
             change = (predictions(dependent, hidden[:, dependent])[0] - usual) / unit
         effect = np.sqrt(np.square(change).mean(axis=0)) * unit
+        complete = not any(missing_cells(*pair).any() for pair in table.cells(column.name))
         main.append(MainColumn(column.name, effect, complete, (*watched,), (*unknown.tolist(),)))
     return msgspec.structs.replace(encoder, columns=tuple(columns)), main
 
@@ -86,20 +94,14 @@ def _between(values: Array) -> Array:
     return np.concatenate([fine.reshape(-1, *values.shape[1:]), values[-1:]])
 
 
-def _unknown_features(
-    encoder: Encoder, column: Column, inputs: Array
-) -> tuple[list[int], Array, bool]:
-    """Return the features that mark a rare unknown cell, their values, and if gaps were rare."""
+def _unknown_features(encoder: Encoder, column: Column, inputs: Array) -> tuple[list[int], Array]:
+    """Return the features that mark a rare unknown cell, and their values."""
     blank: Any = column.encode(Cells(Piece.of_frame(pa.table({"c": pa.nulls(1)})), "c"))
     read = [feature.type != FeatureType.FINGERPRINT for feature in column.features]
     own, blank = np.array(encoder.feature_indices[column.name])[read], np.ravel(blank)[read]
-
-    def is_rare(indices: Array, values: Array) -> bool:
-        equal = np.abs(inputs[:, indices] - values).max(axis=1) < FEATURE_TOLERANCE
-        return bool(equal.mean() < MAX_RARE_SHARE)
-
     # An unseen level has the code 0. Text and vectors are unknown only if they are missing.
     codes = own[np.isin(own, encoder.level_indices(column.name)) & (not isinstance(column, Text))]
     indices, values = (codes, np.zeros(len(codes))) if len(codes) else (own, blank)
-    kept = slice(None) if is_rare(indices, values) else slice(0)
-    return indices[kept].tolist(), values[kept], is_rare(own, blank)
+    equal = np.abs(inputs[:, indices] - values).max(axis=1) < FEATURE_TOLERANCE
+    kept = slice(None) if equal.mean() < MAX_RARE_SHARE else slice(0)
+    return indices[kept].tolist(), values[kept]

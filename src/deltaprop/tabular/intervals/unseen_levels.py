@@ -39,15 +39,15 @@ def customer_column(table: EncodedTable, importance: Array, held_out: HeldOut) -
 
 
 def predict_unseen_levels(
-    runner: Runner, trained: Trained, objective: Objective, name: str, retrain: bool
+    runner: Runner, trained: Trained, objective: Objective, name: str
 ) -> HeldOut:
     """Return the worse of two estimates, each of which can flatter.
 
     The first hides the level from the ensemble, but other columns may still tell who it is. The
-    second, if `retrain` is set, trains networks that have never seen these customers. Those stop
+    second, for rows in memory, trains networks that have never seen these customers. Those stop
     training when it suits new customers, which the model's own networks did not.
     """
-    table, settings, (ensemble, _, duplicates) = runner.table, runner.settings, trained
+    table, settings, (ensemble, _, duplicates, in_memory) = runner.table, runner.settings, trained
 
     def as_unseen(networks: Networks, rows: Array, held: Samples) -> FoldPredictions:
         inputs = held.inputs.copy()
@@ -56,7 +56,7 @@ def predict_unseen_levels(
         return FoldPredictions(rows, held, objective.predictions(outputs))
 
     estimates = [[as_unseen(f.networks(ensemble.votes), f.rows, f.held) for f in ensemble.folds]]
-    if retrain:
+    if in_memory:
         samples, random = table.samples, np.random.RandomState(runner.seed)
         codes = samples.inputs[: table.training_rows, table.encoder.code_indices[name]].astype(int)
         groups = np.where(codes > 0, codes, -1 - duplicates[: len(codes)])

@@ -41,7 +41,7 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
     effect: Array
     """Each output moves by this much, as a standard deviation, if the column is unknown."""
     was_complete: bool
-    """This is true if too few of its training cells were missing to learn from."""
+    """This is true if none of its training cells was missing."""
     indices: tuple[int, ...] = ()
     unknown: tuple[float, ...] = ()
     """The features at those indices have these values if a cell is unknown, as few were."""
@@ -56,7 +56,7 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
             values = column.values(Cells(piece, self.name, encoder.missing))
             low, high, step = _range(column)
             distance = (np.maximum(low - values, values - high) / step).clip(0, MAX_DISTANCE)
-            return np.where(np.isnan(values), self.was_complete, distance)
+            return np.where(np.isnan(values), not column.scales[0].has_missing, distance)
         gaps = np.abs(rows[:, list(self.indices)] - np.array(self.unknown, np.float32))
         return np.asarray((gaps < FEATURE_TOLERANCE).all(axis=1) & bool(self.indices), float)
 
@@ -66,7 +66,10 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
             outside = graph("Max", graph("Sub", low, values), graph("Sub", values, high))
             distance = graph("Clip", graph("Div", outside, step), 0.0, MAX_DISTANCE)
             return graph(
-                "Where", graph("Equal", values, values), distance, float(self.was_complete)
+                "Where",
+                graph("Equal", values, values),
+                distance,
+                float(not column.scales[0].has_missing),
             )
         if not self.indices:
             return None
@@ -80,19 +83,17 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
         found, cells = [], Cells(piece, self.name, encoder.missing)
         if column := as_measurement(encoder[self.name]):
             values, (low, high, _) = column.values(cells), _range(column)
-            missing, reach = np.isnan(values), FAR_RANGES * (high - low)
+            reach = FAR_RANGES * (high - low)
             if (far := (values < low - reach) | (values > high + reach)).any():
                 cell = quoted(piece.table[self.name][row := int(far.argmax())].as_py())
                 found.append(
                     f"{piece.has(row, self.name, cell)}, far outside its training range, where "
                     f"predictions are unreliable. In training it was read {column.note}."
                 )
-        else:
-            missing = cells.is_missing() if self.was_complete else np.zeros(1, bool)
-        if self.was_complete and missing.any():
+        if self.was_complete and (missing := missing_cells(encoder[self.name], cells)).any():
             found.append(
-                f"{piece.has(int(missing.argmax()), self.name, 'no value')}, but it was hardly "
-                "ever missing in training. Such a row is predicted as if it had a typical value."
+                f"{piece.has(int(missing.argmax()), self.name, 'no value')}, but it was never "
+                "missing in training. Such a row is predicted as if it had a typical value."
             )
         return found
 
@@ -110,6 +111,10 @@ def as_measurement(column: Column) -> Numeric | None:
     """Return the column, if its cells have a range to be outside of."""
     has_range = isinstance(column, Numeric) and column.scales and not isinstance(column, Identifier)
     return column if has_range and isinstance(column, Numeric) else None
+
+
+def missing_cells(column: Column, cells: Cells) -> Array:
+    return np.isnan(column.values(cells)) if isinstance(column, Numeric) else cells.is_missing()
 
 
 def widening(

@@ -1,8 +1,12 @@
-"""Watches one network on held-out rows, keeps its best checkpoint, and then reports on it."""
+"""Watches one network on held-out rows, keeps a checkpoint, and then reports on it.
+
+The checkpoint that is kept is the latest whose loss is not clearly above the best one's. Averaging
+several networks removes much of the noise that they fit late, so an ensemble gains from that.
+"""
 
 import heapq
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import final
 
 import numpy as np
@@ -12,10 +16,11 @@ from deltaprop.engines.interface import Engine, Samples, carry_on
 from deltaprop.maths.layers import Parameters
 from deltaprop.modelfile.network import StoredNetwork
 from deltaprop.tabular.objectives.objective import Objective
-from deltaprop.training.stopping import BestMoment
 
 CHECKS = 32
 """The held-out loss is measured so many times, which costs a small share of the training time."""
+TOLERATED_ERRORS, PATIENCE = 1, 2
+"""A loss within a standard error of the best may be as good. Two worse checks show overfitting."""
 MAX_WATCHED_ROWS = 10_000
 """So many held-out rows are enough to tell checkpoints apart."""
 MAX_SHUFFLES, MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS = 200, 500, 10_000
@@ -30,6 +35,29 @@ class Curve:
     done: list[float] = field(default_factory=list)
     training: list[float] = field(default_factory=list)
     held_out: list[float] = field(default_factory=list)
+    kept: int | None = None
+    """This is the index of the checkpoint that was kept. Without it, that is the lowest."""
+
+
+@final
+@dataclass
+class Choice:
+    """The checkpoint that some of the held-out rows have chosen so far."""
+
+    parameters: Parameters
+    best_losses: Array = field(default_factory=lambda: np.zeros(0))
+    """These are the rows' weighted losses at the checkpoint where their sum was least."""
+
+    def offer(self, parameters: Parameters, losses: Array) -> bool:
+        """Keep these parameters unless their losses are clearly worse, and return which it was."""
+        if not np.isfinite(losses).all():
+            return False
+        if not len(self.best_losses) or losses.sum() <= self.best_losses.sum():
+            self.best_losses = losses
+        excess = losses - self.best_losses
+        if kept := bool(excess.mean() <= TOLERATED_ERRORS * excess.std() / np.sqrt(len(excess))):
+            self.parameters = parameters
+        return kept
 
 
 @final
@@ -58,48 +86,68 @@ class Monitor:
         self, objective: Objective, held: Samples, columns: list[list[int]], start: Parameters
     ) -> None:
         self._objective, self._held, self._columns = objective, held, columns
-        self._shuffles = min(len(columns), MAX_SHUFFLES) + 1
-        most = min(MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS // self._shuffles)
-        self._shuffled_rows = min(len(held.targets), most)
-        self.best = [BestMoment(start) for _ in ("all rows", "even rows", "odd rows")]
+        self._watched, start = held.take(slice(MAX_WATCHED_ROWS)), start.copy()
+        self.choices = [Choice(start) for _ in ("all rows", "even rows", "odd rows")]
         self.curve = Curve()
 
     def check(self, engine: Engine, parameters: Parameters, done: float, loss: float) -> None:
         """Measure the held-out loss, if a check is due. `loss` is the engine's training loss."""
         if int(done * CHECKS) <= int(max(self.curve.done, default=0) * CHECKS):
             return
-        watched = self._held.take(slice(MAX_WATCHED_ROWS))
-        outputs = engine.predict(parameters, watched.inputs)
-        losses, weights = self._objective.row_losses(watched.targets, outputs), watched.row_weights
-        halves = (slice(0, None, 2), slice(1, None, 2)) if len(losses) > 1 else (slice(1),) * 2
-        means = [np.average(losses[rows], weights=weights[rows]) for rows in (slice(None), *halves)]
-        for best, mean in zip(self.best, means, strict=True):
-            best.offer(parameters, -float(mean))
+        watched, parameters = self._watched, parameters.copy()
+        outputs, weights = engine.predict(parameters, watched.inputs), watched.row_weights
+        losses = self._objective.row_losses(watched.targets, outputs) * weights
+        halves = (losses[::2], losses[1::2]) if len(losses) > 1 else (losses, losses)
+        for choice, own in zip(self.choices[1:], halves, strict=True):
+            choice.offer(parameters, own)
+        if self.choices[0].offer(parameters, losses):
+            self.curve.kept = len(self.curve.done)
         self.curve.done.append(done)
         self.curve.training.append(loss * self._objective.engine_loss_scale)
-        self.curve.held_out.append(float(np.nan_to_num(means[0])))
+        self.curve.held_out.append(float(np.nan_to_num(losses.sum() / weights.sum())))
+
+    @property
+    def is_overfitting(self) -> bool:
+        return len(self.curve.done) - (self.curve.kept or 0) > PATIENCE
 
     @property
     def candidate_rows(self) -> int:
-        """This is the number of rows that `candidate` predicts."""
-        return len(self._held.targets) + self._shuffled_rows * self._shuffles
+        """This is about the number of rows that `candidate` predicts."""
+        shuffled = (len(self._columns) + 1) * min(len(self._held.targets), MAX_ROWS_PER_SHUFFLE)
+        return len(self._held.targets) + min(shuffled, MAX_SHUFFLED_ROWS)
 
     def candidate(self, engine: Engine, poll: Callable[[], None] = carry_on) -> Candidate:
-        inputs, some = self._held.inputs, self._held.take(slice(self._shuffled_rows))
-        best, by_even, by_odd = (each.parameters for each in self.best if each.parameters)
-        outputs = np.empty((len(inputs), self._objective.outputs), np.float32)
-        for half, parameters in enumerate((by_odd, by_even)[: len(inputs)]):
-            outputs[half::2] = engine.predict(parameters, inputs[half::2])
+        chosen = [choice.parameters for choice in self.choices]
+        found = report_on(engine, self._objective, self._held, self._columns, chosen, poll)
+        return replace(found, curve=self.curve)
 
-        def loss(shuffled: list[int]) -> float:
-            poll()
-            rows = some.inputs.copy()
-            rows[:, shuffled] = np.roll(rows[:, shuffled], 1, axis=0)
-            losses = self._objective.row_losses(some.targets, engine.predict(best, rows))
-            return float(np.average(losses, weights=some.weights))
 
-        rises = permutation_importance(loss, self._columns)
-        return Candidate(StoredNetwork.of(engine.architecture, best), outputs, rises, self.curve)
+def report_on(
+    engine: Engine,
+    objective: Objective,
+    held: Samples,
+    columns: list[list[int]],
+    chosen: list[Parameters],
+    poll: Callable[[], None] = carry_on,
+) -> Candidate:
+    """The parameters were `chosen` by all the held-out rows, by the even and by the odd ones."""
+    (best, by_even, by_odd), shuffles = chosen, min(len(columns), MAX_SHUFFLES) + 1
+    some = held.take(slice(min(MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS // shuffles)))
+    outputs = np.empty((len(held.targets), objective.outputs), np.float32)
+    for half, parameters in enumerate((by_odd, by_even)[: len(outputs)]):
+        outputs[half::2] = engine.predict(parameters, held.inputs[half::2])
+    rolled, shares = np.roll(some.inputs, 1, axis=0), some.row_weights / some.row_weights.sum()
+
+    def loss(shuffled: list[int]) -> float:
+        poll()
+        rows = some.inputs.copy()
+        rows[:, shuffled] = rolled[:, shuffled]
+        return float(
+            (objective.row_losses(some.targets, engine.predict(best, rows)) * shares).sum()
+        )
+
+    rises = permutation_importance(loss, columns)
+    return Candidate(StoredNetwork.of(engine.architecture, best), outputs, rises, Curve())
 
 
 def permutation_importance(loss: Callable[[list[int]], float], columns: list[list[int]]) -> Array:

@@ -20,6 +20,8 @@ VOTING_ROUNDS, PRIOR_VOTES = 12, 0.25
 """Coarse shares, and a start for every setting, keep the blend from fitting the noise."""
 MIN_VOTE_RATIO = 1 / 16
 """A network with less of the leader's votes than this is not worth its time and space."""
+LINEAR_SHARES, LINEAR_EVIDENCE = np.linspace(0, 1, 11), 0.5
+"""The linear share is the least within so many standard errors of the best, as a prior for 0."""
 MAX_BLENDING_ROWS = 5_000
 """So many rows of each fold are enough to choose a few shares and a temperature."""
 ALL_ROWS = slice(None)
@@ -57,6 +59,12 @@ class FoldResult:
         shares = self.shares(votes).items()
         return np.asarray(sum(share * self.candidates[i].outputs[rows] for i, share in shares))
 
+    def each_output(self, settings: int, rows: slice) -> Array:
+        """Return the shape (settings, rows, outputs), with NaN for a network that is absent."""
+        present = {setting: each.outputs[rows] for setting, each in self.candidates.items()}
+        absent = np.full_like(next(iter(present.values())), np.nan)
+        return np.array([present.get(setting, absent) for setting in range(settings)])
+
 
 @final
 @dataclass(frozen=True)
@@ -68,6 +76,8 @@ class Ensemble:
     """So many rows were trained on."""
     equal: bool
     """This is true if every network counts the same."""
+    refitted: dict[int, StoredNetwork] = field(default_factory=dict)
+    """These networks have learned from all rows, and are shipped in place of their folds' own."""
 
     @cached_property
     def votes(self) -> Array:
@@ -75,18 +85,23 @@ class Ensemble:
 
     def blend(self, encoder: Encoder) -> tuple[list[Member], Array]:
         """Return the members with their shares, and the importance of each column."""
-        members, rises = [], np.zeros(len(encoder.used))
+        members: dict[object, Member] = {}
+        rises = np.zeros(len(encoder.used))
         sizes = np.array(
             [len(f.candidates) if self.equal else f.trained_rows**2 for f in self.folds]
         )
         for fold, size in zip(self.folds, (sizes / sizes.sum()).tolist(), strict=True):
             for setting, share in fold.shares(self.votes).items():
                 chosen, name = fold.candidates[setting], str(self.hyperparameters[setting])
-                members.append(Member(name, share * size, chosen.network, chosen.curve))
+                network = self.refitted.get(setting, chosen.network)
+                before = members[id(network)].share if id(network) in members else 0.0
+                total = min(before + share * size, 1.0)
+                members[id(network)] = Member(name, total, network, chosen.curve)
                 rises += share * chosen.importance
         rises = rises.clip(min=0)
         by_name = dict(zip(encoder.feature_indices, rises / (rises.sum() or 1), strict=True))
-        return members, np.array([by_name.get(column.name, 0.0) for column in encoder.columns])
+        importance = np.array([by_name.get(column.name, 0.0) for column in encoder.columns])
+        return list(members.values()), importance
 
     def calibrated_objective(self) -> Objective:
         return self._calibrated(self.votes, ALL_ROWS)
@@ -106,28 +121,47 @@ class Ensemble:
 
     def _votes(self, rows: slice) -> Array:
         """Each round gives a vote to the hyperparameters that then lower the loss most."""
-        rows, count = slice(rows.start, MAX_BLENDING_ROWS, rows.step), len(self.hyperparameters)
-
-        def loss(fold: FoldResult, votes: Array) -> float:
-            losses = self.objective.row_losses(fold.held.targets[rows], fold.outputs(votes, rows))
-            return float((losses * fold.held.row_weights[rows]).sum())
-
-        def loss_with(setting: int) -> float:
-            return sum(loss(fold, votes + (np.arange(count) == setting)) for fold in self.folds)
-
-        votes = np.full(count, PRIOR_VOTES)
+        rows, settings = slice(rows.start, MAX_BLENDING_ROWS, rows.step), self.hyperparameters
+        votes = np.full(len(settings), PRIOR_VOTES)
+        if self.equal:
+            return votes
+        targets, weights = self._held(rows)
         entered = sorted({setting for fold in self.folds for setting in fold.candidates})
-        for _ in range(VOTING_ROUNDS if len(entered) > 1 and not self.equal else 0):
-            votes[min(entered, key=loss_with)] += 1
-        return votes
+        outputs = np.concatenate([fold.each_output(len(settings), rows) for fold in self.folds], 1)
+        present, outputs = ~np.isnan(outputs[..., 0]), np.nan_to_num(outputs)
+
+        def losses(votes: Array) -> Array:
+            blend = (
+                np.einsum("s,sro->ro", votes, outputs)
+                / np.einsum("s,sr->r", votes, present)[:, None]
+            )
+            return np.asarray(self.objective.row_losses(targets, blend) * weights)
+
+        is_linear, unit = np.array([not each.hidden for each in settings]), np.eye(len(settings))
+        deep = [setting for setting in entered if not is_linear[setting]]
+        votes *= np.isin(range(len(settings)), deep)
+        for _ in range(VOTING_ROUNDS if len(deep) > 1 else 0):
+            votes[min(deep, key=lambda setting: losses(votes + unit[setting]).sum())] += 1
+        if len(deep) == len(entered) or not len(targets):
+            return votes
+        tried = [(1 - share) * votes / votes.sum() + share * is_linear for share in LINEAR_SHARES]
+        each = np.array([*map(losses, tried)])
+        excess = each - each[each.sum(axis=1).argmin()]
+        tolerated = LINEAR_EVIDENCE * excess.std(axis=1) / np.sqrt(len(targets))
+        return np.asarray(tried[np.argmax(excess.mean(axis=1) <= tolerated)])
+
+    def _held(self, rows: slice) -> tuple[Array, Array]:
+        """Return the targets and the weights of these held-out rows of every fold."""
+        pairs = [(fold.held.targets[rows], fold.held.row_weights[rows]) for fold in self.folds]
+        targets, weights = map(np.concatenate, zip(*pairs, strict=True))
+        return targets, weights
 
     def _calibrated(self, votes: Array, rows: slice) -> Objective:
         rows, objective = slice(rows.start, MAX_BLENDING_ROWS, rows.step), self.objective
-        by_fold = [
-            (fold.held.targets[rows], fold.outputs(votes, rows), fold.held.row_weights[rows])
-            for fold in self.folds
-        ]
-        targets, outputs, weights = map(np.concatenate, zip(*by_fold, strict=True))
+        outputs = np.concatenate([fold.outputs(votes, rows) for fold in self.folds])
+        targets, weights = self._held(rows)
+        if votes @ [each.extrapolates for each in self.hyperparameters] > votes.sum() / 2:
+            objective = objective.with_wider_range()
         return objective.calibrated(targets, outputs, weights) if len(targets) else objective
 
 
@@ -137,3 +171,5 @@ class Trained(NamedTuple):
     """This is the same ensemble, unless the user's folds keep some rows from every network."""
     duplicates: Array
     """This has a number for each row that the folds refer to, which its duplicates share."""
+    in_memory: bool
+    """This is true if the folds refer to the rows of the table, and not to their own sample."""

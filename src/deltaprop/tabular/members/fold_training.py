@@ -24,7 +24,7 @@ from deltaprop.tabular.members.trainer import Trainer
 from deltaprop.tabular.objectives.objective import Objective
 from deltaprop.training.loop import State
 
-MAX_STEPS_PER_RUN = 32
+MAX_ROWS_PER_RUN = 8192
 """Short runs keep the running average of the weights smooth, and notice a deadline soon."""
 MAX_STRIDE, MIN_RUNS_FOR_PACE = 2, 3
 """An optional network gives up at over twice the usual pace, once a few runs have shown it."""
@@ -112,7 +112,7 @@ class _FoldRows(RowSource):
         rows = len(self._rows) if chosen.epochs else job.fold.size
         batch, steps = chosen.batch_size(rows), chosen.steps(rows)
         self.trainer = Trainer(chosen, job.architecture, data.objective, batch, job.engine)
-        self.runs = max(min(2 * CHECKS, steps), math.ceil(steps / MAX_STEPS_PER_RUN))
+        self.runs = min(max(CHECKS, math.ceil(steps * batch / MAX_ROWS_PER_RUN)), steps)
         self._batch, self._steps = batch, steps
         # A prediction costs less than half of what training on a row does.
         self.reserve = monitor.candidate_rows / (2 * batch * steps / self.runs)
@@ -160,6 +160,8 @@ def _trained(data: Data, job: Job, supervisor: Supervisor) -> Candidate | None:
         with suppress(_TimeUpError):
             for done in train([learner], rows, engine, job.deadline):
                 supervisor.report(job, done)
+                if job.hyperparameters.stops_early and monitor.is_overfitting:
+                    break
     except DivergenceError:
         diverged = True
     if job.is_too_late():

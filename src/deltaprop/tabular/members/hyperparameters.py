@@ -15,11 +15,15 @@ USUAL_EPOCHS, MIN_EPOCHS, MAX_EPOCHS = 48, 3, 200
 """The first was tuned on real tables. Large tables get fewer epochs, and small ones more."""
 MIN_STEPS, MAX_ROWS_SEEN = 1200, 3_000_000
 """Adam needs about so many steps to settle, and past so many rows a fit takes too long."""
+PRECISE_ROWS_SEEN, PRECISE_BATCH_RATIO = 800_000, 8
+"""Without noise, the error goes on falling for about a thousand epochs of small batches."""
 
 
 @final
 @dataclass(frozen=True)
 class Hyperparameters:
+    purpose: str = "for sharp changes"
+    """These words tell the network from the others in the summary."""
     hidden: tuple[int, ...] = (64, 64, 64)
     activation: str = "silu"
     bins: int = 128
@@ -40,6 +44,17 @@ class Hyperparameters:
     """Training takes this multiple of the usual number of steps for the table's size."""
     epochs: int | None = None
     """If the user gives the number of epochs, it takes the place of `length`."""
+    precise: bool = False
+    """A precise network takes many small steps, at a rate that falls to 0."""
+
+    @property
+    def stops_early(self) -> bool:
+        return not (self.epochs or self.precise)
+
+    @property
+    def extrapolates(self) -> bool:
+        """A smooth or a linear member stays right for a little way beyond the training rows."""
+        return self.precise or not self.hidden
 
     def architecture(self, encoder: Encoder, objective: Objective) -> Architecture:
         embedding = encoder.embedding(self.bins, self.common)
@@ -48,20 +63,17 @@ class Hyperparameters:
         return Architecture(sizes, activations, objective.loss, embedding)
 
     def batch_size(self, rows: int) -> int:
-        return min(rows, next(size for limit, size in BATCH_SIZES if rows < limit))
+        scaled = rows / PRECISE_BATCH_RATIO if self.precise else rows
+        return min(rows, next(size for limit, size in BATCH_SIZES if scaled < limit))
 
     def steps(self, rows: int) -> int:
         batch = self.batch_size(rows)
         if self.epochs:
             return math.ceil(self.epochs * rows / batch)
         least = max(MIN_EPOCHS * rows, min(MIN_STEPS * batch, MAX_EPOCHS * rows))
+        least = max(least, PRECISE_ROWS_SEEN * self.precise)
         return math.ceil(self.length * max(min(USUAL_EPOCHS * rows, MAX_ROWS_SEEN), least) / batch)
 
     def __str__(self) -> str:
-        shape = "-".join(map(str, self.hidden)) or "no hidden layer"
-        curves = f"{self.bins} bins{', waves' * bool(self.waves)}{', common values' * self.common}"
-        scales = f", input scales ×{self.scale_rate:g}"
-        return (
-            f"{shape} {self.activation}, {curves}, rate ×{self.rate:g}, dropout {self.dropout:g}"
-            + scales * (self.scale_rate != Hyperparameters.scale_rate)
-        )
+        shape = "-".join(map(str, self.hidden))
+        return f"layers of {shape} {self.activation} units, {self.purpose}" if shape else "linear"

@@ -14,11 +14,9 @@ from deltaprop.memory import require_room
 from deltaprop.tabular.features.folds import Fold
 from deltaprop.tabular.features.table import EncodedTable
 from deltaprop.tabular.members.early_stopping import Candidate
-from deltaprop.tabular.members.ensemble import Ensemble, FoldResult
 from deltaprop.tabular.members.fold_training import Data, Job, Supervisor, train_on_fold
 from deltaprop.tabular.members.hyperparameters import Hyperparameters
 from deltaprop.tabular.members.masking import Masking
-from deltaprop.tabular.members.plans import Plan
 from deltaprop.tabular.members.trainer import BYTES_PER_PARAMETER
 from deltaprop.tabular.settings import Progress, Settings
 
@@ -31,6 +29,7 @@ class Stage(IntEnum):
     BACKTEST = 10**6
     UNSEEN_LEVELS = 10**7
     FEATURE_TRIAL = 10**8
+    STUDENT = 10**9
 
 
 class Entry(NamedTuple):
@@ -72,33 +71,6 @@ class Runner:
         """Report the progress, as a fraction of the number of networks that are `expected`."""
         if expected:
             self._report = lambda networks: progress(min(networks / expected, 1.0))
-
-    def train_ensemble(
-        self, plan: Plan, folds: list[Fold], deadline: float, stage: Stage = Stage.ENSEMBLE
-    ) -> Ensemble:
-        folds, choices = [*map(self.table.with_encodings, folds)], plan.hyperparameters
-        results = [
-            FoldResult(f.held, f.take(self.table.samples, f.held), {}, len(f.train), f.rest)
-            for f in folds
-        ]
-
-        def extended(pairs: list[tuple[int, int]], needed: int) -> Ensemble:
-            entries = [Entry(choices[i], folds[fold], (stage + i, fold)) for i, fold in pairs]
-            for trained, (i, fold) in zip(
-                self.train(entries, deadline, needed), pairs, strict=True
-            ):
-                if trained:
-                    results[fold].candidates[i] = trained
-            done = [i for i, result in enumerate(results) if result.candidates]
-            rows = len(np.unique(np.concatenate([folds[i].train for i in done])))
-            finished, equal = [results[i] for i in done], plan.members is not None
-            return Ensemble(self.table.objective, choices, finished, rows, equal)
-
-        ensemble = extended(plan.screening(len(folds)), needed=self.settings.workers)
-        if not plan.finalists:
-            return ensemble
-        ranking = np.argsort(-ensemble.votes, kind="stable").tolist()
-        return extended(plan.final(ranking, len(folds)), needed=0)
 
     def train(
         self, entries: list[Entry], deadline: float, needed: int = 0

@@ -36,7 +36,8 @@ class SpanSchedule(Schedule):
         t = self.start + (self.end - self.start) * (np.arange(steps) + 0.5) / steps
         # The rate warms up and then falls. It need not reach 0,
         # since the running average of the weights does the settling.
-        rate = self.peak * np.minimum(20 * t, 1) * (0.8 - 0.5 * t)
+        fall = (1 + np.cos(np.pi * t)) / 2 if self.hyperparameters.precise else 0.8 - 0.5 * t
+        rate = self.peak * np.minimum(20 * t, 1) * fall
         # Weight decay and dropout fade out over the second half.
         regularisation = (1 + np.cos(np.pi * (2 * t - 1).clip(min=0))) / 2
         decay, dropout = self.hyperparameters.decay, self.hyperparameters.dropout

@@ -122,6 +122,8 @@ class Classification(Objective, frozen=True, tag="classification"):
         return Samples(rows, indices, weights)
 
     def row_losses(self, targets: Array, outputs: Array) -> Array:
+        if targets.ndim == 2:  # A student's targets are probabilities.
+            return np.asarray(-(targets * np.log(outputs.clip(min=MIN_PROBABILITY))).sum(axis=1))
         given = outputs[np.arange(len(targets)), targets].clip(min=MIN_PROBABILITY)
         return np.asarray(-np.log(given, dtype=np.float64))
 

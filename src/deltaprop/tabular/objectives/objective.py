@@ -139,6 +139,14 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     def calibrated(self, targets: Array, outputs: Array, weights: Array) -> Self:
         """Return the objective whose predictions suit these held-out outputs best."""
 
+    def with_wider_range(self) -> Self:
+        """Return the objective whose predictions may go somewhat beyond the training targets."""
+        return self
+
+    def for_student(self) -> Self:
+        """Return the objective for a network whose targets are the outputs of other networks."""
+        return self
+
     # Prediction.
 
     @abstractmethod

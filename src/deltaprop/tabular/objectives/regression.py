@@ -27,6 +27,8 @@ PEAK_RATE, PEAK_RATE_FOR_AMOUNTS = 0.075, 0.02
 """These were tuned on real tables. An exponential output needs the shorter steps."""
 MAX_CORRECTION = 2
 """Amounts that are off by more than this factor are noise, and not a bias to correct."""
+RANGE_MARGIN = 0.25
+"""New rows of a skewed, noiseless target reach up to this share of its range beyond its ends."""
 
 
 @final
@@ -150,6 +152,18 @@ class Regression(Objective, frozen=True, tag="regression"):
         else:
             return self
         return msgspec.structs.replace(self, correction=correction.astype(np.float64))
+
+    def with_wider_range(self) -> Self:
+        low, high = self.moments.low, self.moments.high
+        margin = RANGE_MARGIN * high - RANGE_MARGIN * low
+        low = np.maximum(low - margin, self.units.floors)
+        moments = msgspec.structs.replace(self.moments, low=low, high=high + margin)
+        return msgspec.structs.replace(self, moments=moments)
+
+    def for_student(self) -> Self:
+        """The student matches the teacher's output, even if that is a quantile."""
+        criterion = Criterion("poisson", power=1.0) if self.criterion.for_amounts else Criterion()
+        return msgspec.structs.replace(self, criterion=criterion)
 
     def predictions(self, outputs: Array) -> Array:
         """As with trees, the predictions stay within the range that training saw."""

@@ -10,18 +10,18 @@ import msgspec
 import numpy as np
 
 import deltaprop
+from deltaprop.arrays import Array
 from deltaprop.atomic import require_writable
 from deltaprop.errors import InputError
 from deltaprop.modelfile.envelope import Contents, opened
 from deltaprop.modelfile.network import StoredNetwork
 from deltaprop.tabular.data.source import TrainingData
-from deltaprop.tabular.members.early_stopping import Curve
+from deltaprop.tabular.members.early_stopping import Choice, Curve
 from deltaprop.tabular.members.learner import Learner
 from deltaprop.tabular.objectives.objective import Objective
 from deltaprop.tabular.outofcore.rounds import Rounds
 from deltaprop.tabular.settings import Settings
 from deltaprop.text import printable
-from deltaprop.training.stopping import BestMoment
 
 TRAINING_PER_SAVING = 20
 """Training goes on for this many times as long as a save took, so that saving costs little."""
@@ -32,7 +32,7 @@ class _SavedLearner(msgspec.Struct):
     moments: list[StoredNetwork]
     average: StoredNetwork
     steps: int
-    best: list[tuple[StoredNetwork, float | None]]
+    choices: list[tuple[StoredNetwork, Array]]
     curve: Curve
 
 
@@ -88,9 +88,8 @@ class Checkpoint:
                 StoredNetwork.of(rounds.net, each.average or each.state.parameters),
                 each.state.steps,
                 [
-                    (StoredNetwork.of(rounds.net, best.parameters), _finite(best.score))
-                    for best in each.monitor.best
-                    if best.parameters
+                    (StoredNetwork.of(rounds.net, choice.parameters), choice.best_losses)
+                    for choice in each.monitor.choices
                 ],
                 each.monitor.curve,
             )
@@ -110,12 +109,5 @@ class Checkpoint:
                 learner.state, parameters=parameters, moments=moments, steps=saved.steps
             )
             learner.average, learner.monitor.curve = saved.average.parameters, saved.curve
-            learner.monitor.best = [
-                BestMoment(network.parameters, -math.inf if score is None else score)
-                for network, score in saved.best
-            ]
+            learner.monitor.choices = [Choice(n.parameters, losses) for n, losses in saved.choices]
         return self._saved.rounds_done
-
-
-def _finite(score: float) -> float | None:
-    return score if math.isfinite(score) else None

@@ -13,7 +13,7 @@ from deltaprop.columns.text import Text
 from deltaprop.errors import InputError
 from deltaprop.tabular.data.schema import Schema
 from deltaprop.tabular.data.source import TrainingData
-from deltaprop.tabular.features.duplicates import exact_duplicates
+from deltaprop.tabular.features.duplicates import MIN_NOTED_DUPLICATES, exact_duplicates
 from deltaprop.tabular.features.folds import DEFAULT_FOLDS
 from deltaprop.tabular.features.table import EncodedTable
 from deltaprop.tabular.members.ensemble import Ensemble, FoldResult, Trained
@@ -95,12 +95,12 @@ class OutOfCoreTraining(Training):
         ensemble = Ensemble(objective, choices, [fold], layout.training_rows, equal=True)
         hashes = layout.hold_out.hashes(held.inputs)
         duplicates = exact_duplicates(hashes) if layout.hold_out.hashed else rows
-        if (duplicates != rows).any():
+        if np.mean(np.bincount(duplicates)[duplicates] > 1) >= MIN_NOTED_DUPLICATES:
             self.notes.append(
                 "Some rows are duplicates of others. Duplicates are held out together, so the "
                 "score is for rows that have no duplicate in the training data."
             )
-        return Trained(ensemble, ensemble, duplicates)
+        return Trained(ensemble, ensemble, duplicates, in_memory=False)
 
     def _scatterer(self, table: EncodedTable, lanes: int) -> Scatterer:
         encoder, objective, schema = table.encoder, table.objective, self._schema
