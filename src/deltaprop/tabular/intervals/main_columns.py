@@ -97,7 +97,7 @@ def _between(values: Array) -> Array:
 def _unknown_features(encoder: Encoder, column: Column, inputs: Array) -> tuple[list[int], Array]:
     """Return the features that mark a rare unknown cell, and their values."""
     blank: Any = column.encode(Cells(Piece.of_frame(pa.table({"c": pa.nulls(1)})), "c"))
-    read = [feature.type != FeatureType.FINGERPRINT for feature in column.features]
+    read = [feature.type <= FeatureType.CODE for feature in column.features]
     own, blank = np.array(encoder.feature_indices[column.name])[read], np.ravel(blank)[read]
     # An unseen level has the code 0. Text and vectors are unknown only if they are missing.
     codes = own[np.isin(own, encoder.level_indices(column.name)) & (not isinstance(column, Text))]
