@@ -59,6 +59,7 @@ def fit(
     times = data.times if schema.time is None else training.table.values(schema.time)
     candidates = candidate_features(training.table, training.splits, schema, training.allows_means)
     table = best_features(candidates, training.splits, times, settings, training.seed)
+    training.table = table
 
     # Train on the earlier rows to test forecasts, and then train on every fold.
     runner = Runner(table, settings, training.seed)

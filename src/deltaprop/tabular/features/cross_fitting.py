@@ -34,6 +34,7 @@ class EncodingTargets(NamedTuple):
     """Duplicates share the weight of one row."""
     splits: Array
     """This numbers the inner split that holds each row out. A validation row has −1."""
+    training_rows: Array
 
 
 class Fitter(ABC):
@@ -41,12 +42,15 @@ class Fitter(ABC):
 
     def __init__(self, data: EncodingTargets, design: Any) -> None:
         self._data, self._design = data, design
-        self._training_rows = np.flatnonzero((data.splits >= 0) & (data.weights > 0))
+        self._training_rows = data.training_rows
         self._scales: Array | float = 1.0
         values = self.values(self._training_rows)
         spread = values[self._training_rows].std(axis=0)
         self._scales = 1 / np.where(spread > 1e-6, spread, np.inf)
-        self.out_of_fold = (values * self._scales).astype(np.float32)
+
+    def out_of_fold(self) -> Array:
+        """Return every row's encoding. It is as long as the table, so it is not kept."""
+        return self.values(self._training_rows)
 
     @abstractmethod
     def _tables(self, masks: list[Array]) -> list[Array]:
@@ -85,8 +89,9 @@ class MeansFitter(Fitter):
     ) -> None:
         self.columns, self._keys, self._pools = columns, kept, pools
         indices = np.searchsorted(kept, keys).clip(max=len(kept) - 1)
-        found, shape = (kept[indices] == keys).astype(np.float32), (len(keys), pools.max() + 1)
-        design = sparse.csr_array((found, pools[indices], np.arange(len(keys) + 1)), shape)
+        rows = np.flatnonzero(kept[indices] == keys).astype(np.int32)
+        entries = np.ones(len(rows), bool), (rows, pools[indices[rows]].astype(np.int32))
+        design = sparse.csr_array(entries, (len(keys), pools.max() + 1))
         super().__init__(data, design)
 
     @classmethod
@@ -102,7 +107,7 @@ class MeansFitter(Fitter):
         return cls(data, columns, keys, kept[pools >= 0], pools[pools >= 0])
 
     def _tables(self, masks: list[Array]) -> list[Array]:
-        targets, weights, _ = self._data
+        targets, weights = self._data[:2]
         tables, by_key = [], self._design.T
         for mask in masks:
             counts = by_key @ (weights * mask)
@@ -138,7 +143,7 @@ class TermsFitter(Fitter):
         """Solve for all the sets of rows at once, by conjugate gradients."""
         rows = np.flatnonzero(np.any(masks, axis=0))
         rows = rows[:: -(-len(rows) // MAX_TEXT_ROWS)]
-        design, (targets, weights, _) = self._design[rows], self._data
+        design, (targets, weights) = self._design[rows], self._data[:2]
         by_mask = (np.array(masks) * weights).T[rows].astype(np.float32)
         each = np.repeat(by_mask, targets.shape[1], 1)
         right = design.T @ (np.tile(targets[rows], len(masks)).astype(np.float32) * each)

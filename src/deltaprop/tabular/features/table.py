@@ -109,6 +109,8 @@ class EncodedTable:
 
     def with_features(self, levels: dict[str, Array], fitters: Sequence[Fitter]) -> "EncodedTable":
         """Read the numbers in `levels` as identifiers too, and add these target encodings."""
+        if not levels and not fitters:
+            return self
         before, promoted = self.encoder, {}
         for name, values in levels.items():
             if isinstance(number := before[name], Number):
@@ -123,7 +125,7 @@ class EncodedTable:
             if name in promoted:
                 inputs[:, codes] = promoted[name].codes(self.values(name))[:, None]
         for fitter, indices in zip(fitters, encoder.target_encoding_indices, strict=True):
-            inputs[:, indices] = fitter.out_of_fold
+            inputs[:, indices] = fitter.out_of_fold()
         samples = self.samples._replace(inputs=inputs)
         return replace(self, encoder=encoder, samples=samples, fitters=fitters)
 

@@ -1,7 +1,8 @@
 """Proposes features that come from the target: for text, identifiers and wide categories."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -35,13 +36,13 @@ CLEAR_EVIDENCE, WEAK_EVIDENCE = 3, 1
 
 def candidate_features(
     table: EncodedTable, splits: Splits, schema: Schema, with_means: bool
-) -> list[EncodedTable]:
-    """Return the table with ever more features, starting from the plainest.
+) -> list[Callable[[], EncodedTable]]:
+    """Return functions that make the table with ever more features, starting from the plainest.
 
     Text has its encoding in all of them. Neither the time nor a declared number is an identifier.
     """
     if not splits:
-        return [table]
+        return [lambda: table]
     encoder, data = table.encoder, _targets(table, splits, MAX_LEVEL_TARGETS)
     identifiers, continuous = numbers_with_levels(table, data, {schema.time, *schema.roles.kinds})
     table = table.without_common_values(continuous)
@@ -50,11 +51,11 @@ def candidate_features(
         parts = [c.term_weights(cells) for c, cells in table.cells(name) if isinstance(c, Text)]
         design = sparse.vstack(parts, "csr")
         terms.append(TermsFitter(_targets(table, splits, MAX_TEXT_TARGETS), name, design))
-    candidates = [table.with_features({}, terms) if terms else table]
+    candidates: list[Callable[[], EncodedTable]] = [partial(table.with_features, {}, terms)]
     if identifiers:
-        candidates.append(table.with_features(identifiers, terms))
-    if with_means and (means := _level_means(candidates[-1], data)):
-        candidates.append(table.with_features(identifiers, [*terms, *means]))
+        candidates.append(partial(table.with_features, identifiers, terms))
+    if with_means and (means := _level_means(table.with_features(identifiers, []), data)):
+        candidates.append(partial(table.with_features, identifiers, [*terms, *means]))
     return candidates
 
 
@@ -71,7 +72,9 @@ def _targets(table: EncodedTable, splits: Splits, most: int) -> EncodingTargets:
         targets = sparse.csr_array(targets) @ mixing
     targets = targets - np.average(targets[counted], 0, weights[counted])
     scale = np.sqrt(np.mean(targets[counted] ** 2)) or 1
-    return EncodingTargets(targets / scale, weights, numbers)
+    return EncodingTargets(
+        targets / scale, weights, numbers, np.flatnonzero((numbers >= 0) & (weights > 0))
+    )
 
 
 def _level_means(table: EncodedTable, data: EncodingTargets) -> list[Fitter]:
@@ -97,13 +100,13 @@ def _level_means(table: EncodedTable, data: EncodingTargets) -> list[Fitter]:
         fitters: Iterable[MeansFitter | None], targets: Array, least: float, most: int
     ) -> list[MeansFitter]:
         """Each fitter is as long as the table, so the weaker ones are let go as they come."""
-        scored = ((_evidence(f.out_of_fold[rows, :-1], targets), f) for f in fitters if f)
+        scored = ((_evidence(f.out_of_fold()[rows, :-1], targets), f) for f in fitters if f)
         return [f for z, f in heapq.nlargest(most, scored, key=lambda each: each[0]) if z > least]
 
     targets = data.targets[rows]
     singles = strongest(map(fitter, common), targets, CLEAR_EVIDENCE, MAX_ENCODED_COLUMNS)
     chosen: list[Fitter] = [each for each in singles if each.columns[0] in wide]
-    known = np.column_stack([np.ones(len(rows)), *(each.out_of_fold[rows] for each in singles)])
+    known = np.column_stack([np.ones(len(rows)), *(each.out_of_fold()[rows] for each in singles)])
     with one_blas_thread():
         residuals = targets - known @ np.linalg.lstsq(known, targets)[0]
     # A pair may tell much where neither of its columns does.

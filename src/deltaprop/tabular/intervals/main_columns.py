@@ -29,7 +29,7 @@ from deltaprop.tabular.members.ensemble import Ensemble
 
 MAX_MEASURED_COLUMNS, MIN_MEASURED_IMPORTANCE = 20, 0.001
 """A column that matters less than this adds little to any error, and each one takes time."""
-EFFECT_ROWS, MAX_EFFECT_CELLS = 128, 50_000
+EFFECT_ROWS, MAX_EFFECT_CELLS = 256, 50_000
 """So many rows give an effect to within a tenth. A wide table gets fewer."""
 TRIED_VALUES, FINE_STEPS = 9, 16
 """The networks try a few quantiles, and their outputs are interpolated in between."""

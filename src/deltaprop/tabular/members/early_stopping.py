@@ -21,6 +21,8 @@ CHECKS = 32
 """The held-out loss is measured so many times, which costs a small share of the training time."""
 TOLERATED_ERRORS, PATIENCE = 1, 2
 """A loss within a standard error of the best may be as good. Two worse checks show overfitting."""
+MIN_OVERFIT_RATIO = 0.9
+"""A held-out loss further below the training loss rose through noisy steps, and will recover."""
 MAX_WATCHED_ROWS = 10_000
 """So many held-out rows are enough to tell checkpoints apart."""
 MAX_SHUFFLES, MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS = 200, 500, 10_000
@@ -108,7 +110,9 @@ class Monitor:
 
     @property
     def is_overfitting(self) -> bool:
-        return len(self.curve.done) - (self.curve.kept or 0) > PATIENCE
+        curve = self.curve
+        stale = len(curve.done) - (curve.kept or 0) > PATIENCE
+        return stale and curve.held_out[-1] > MIN_OVERFIT_RATIO * curve.training[-1]
 
     @property
     def candidate_rows(self) -> int:
