@@ -21,8 +21,8 @@ CHECKS = 32
 """The held-out loss is measured so many times, which costs a small share of the training time."""
 TOLERATED_ERRORS, PATIENCE = 1, 2
 """A loss within a standard error of the best may be as good. Two worse checks show overfitting."""
-MIN_OVERFIT_RATIO = 0.9
-"""A held-out loss further below the training loss rose through noisy steps, and will recover."""
+LOW_NOISE, LOW_NOISE_PATIENCE = 0.15, 7
+"""Under this share of the trivial loss, long steps raise the loss for a few checks."""
 MAX_WATCHED_ROWS = 10_000
 """So many held-out rows are enough to tell checkpoints apart."""
 MAX_SHUFFLES, MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS = 200, 500, 10_000
@@ -90,7 +90,7 @@ class Monitor:
         self._objective, self._held, self._columns = objective, held, columns
         self._watched, start = held.take(slice(MAX_WATCHED_ROWS)), start.copy()
         self.choices = [Choice(start) for _ in ("all rows", "even rows", "odd rows")]
-        self.curve = Curve()
+        self.curve, self._trivial_loss = Curve(), 0.0
 
     def check(self, engine: Engine, parameters: Parameters, done: float, loss: float) -> None:
         """Measure the held-out loss, if a check is due. `loss` is the engine's training loss."""
@@ -99,6 +99,9 @@ class Monitor:
         watched, parameters = self._watched, parameters.copy()
         outputs, weights = engine.predict(parameters, watched.inputs), watched.row_weights
         losses = self._objective.row_losses(watched.targets, outputs) * weights
+        if not self.curve.done:
+            constant = np.broadcast_to(outputs.mean(axis=0), outputs.shape)
+            self._trivial_loss = float(self._objective.row_losses(watched.targets, constant).mean())
         halves = (losses[::2], losses[1::2]) if len(losses) > 1 else (losses, losses)
         for choice, own in zip(self.choices[1:], halves, strict=True):
             choice.offer(parameters, own)
@@ -110,9 +113,9 @@ class Monitor:
 
     @property
     def is_overfitting(self) -> bool:
-        curve = self.curve
-        stale = len(curve.done) - (curve.kept or 0) > PATIENCE
-        return stale and curve.held_out[-1] > MIN_OVERFIT_RATIO * curve.training[-1]
+        fits_closely = min(self.curve.training, default=0) < LOW_NOISE * self._trivial_loss
+        patience = LOW_NOISE_PATIENCE if fits_closely else PATIENCE
+        return len(self.curve.done) - (self.curve.kept or 0) > patience
 
     @property
     def candidate_rows(self) -> int:
