@@ -62,6 +62,14 @@ def train(
         str | None,
         Option(metavar="COLUMN", help="Orders the rows. By default, the one date column."),
     ] = None,
+    series: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="Names a row's series, to forecast each on its own. By default these columns are "
+            "found, and '' means one series.",
+        ),
+    ] = None,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Rows to score on, in place of cross-validation.")
     ] = None,
@@ -156,7 +164,7 @@ def train(
     job = operations.Training(
         data=data,
         output=output,
-        roles=roles | kinds | {"exposure": exposure},
+        roles=roles | kinds | {"exposure": exposure, "series": series and [*filter(None, series)]},
         settings=settings,
         task=task,
         of_task={name: value for name, value in given.items() if value is not None},

@@ -301,12 +301,16 @@ class Numeric(Column, frozen=True):
             features += scale.encode_one(float(self.part(np.array(value), scale.part)))
         return features
 
-    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+    def export_values(self, graph: "Graph", missing: tuple[str, ...]) -> str:
+        """Adds `values` to an ONNX graph, with NaN for what is missing."""
         # What Clip makes of NaN is up to the runtime.
         known = graph("Equal", self.name, self.name)
         for value in missing_values(missing, self.form):
             known = graph("And", known, graph("Not", graph("Equal", self.name, value)))
-        values = graph("Where", known, graph("Clip", self.name, -HUGE, HUGE), np.nan)
+        return graph("Where", known, graph("Clip", self.name, -HUGE, HUGE), np.nan)
+
+    def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
+        values = self.export_values(graph, missing)
         parts = [self.export_part(graph, values, scale.part) for scale in self.scales]
         return [
             f for s, part in zip(self.scales, parts, strict=True) for f in s.export(graph, part)

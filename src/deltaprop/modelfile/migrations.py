@@ -7,12 +7,14 @@ the result. Tensors keep their names, since the body refers to each by name.
 from typing import Any, TypedDict
 
 import msgspec
+import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.errors import InputError
 from deltaprop.modelfile.values import Json
 
 OLDEST = 3
+_CYCLES_4 = ["time of day", "day of week", "day of year"]
 
 
 class _Network(TypedDict):
@@ -71,26 +73,63 @@ class _Table4(TypedDict):
     intervals: Json | None
 
 
+class _Trend4(TypedDict):
+    slope: str
+    networks: Any
+    relative: bool
+
+
+class _Later4(TypedDict):
+    column: Any
+    last: Any
+    trend: _Trend4 | None
+    drift: str | None
+
+
 def migrated(body: Json, tensors: dict[str, Array], version: int) -> Json:
     if version <= 3:
         body = _from_format_3(body, tensors)
     if version <= 4 and "model" in body:
-        body = body | {"model": _table_from_format_4(body["model"])}
+        body = body | {"model": _table_from_format_4(body["model"], tensors)}
     return body
 
 
-def _table_from_format_4(saved: Any) -> Json:
+def _table_from_format_4(saved: Any, tensors: dict[str, Array]) -> Json:
     model, whole = msgspec.convert(saved, _Table4), msgspec.convert(saved, Json)
     encoder, objective = model["encoder"], _renamed(model["objective"], whole="is_count")
     columns = msgspec.convert(encoder.get("columns"), list[Json])
     exposure = next((each.get("name") for each in columns if each.get("kind") == "exposure"), None)
     objective["exposure"] = {"column": exposure, "mean": objective.get("exposure") or 1.0}
     intervals = model["intervals"]
-    return _renamed(whole, later="forecast", newcomers="unseen_levels") | {
+    later = msgspec.convert(whole.get("later"), _Later4 | None)
+    return _renamed(whole, newcomers="unseen_levels") | {
+        "forecast": later and whole["later"] | _forecast(later, tensors),
         "encoder": _renamed(encoder, statistics="target_encodings"),
         "objective": _renamed(objective, factors="class_weights"),
         "members": [_renamed(each, recipe="hyperparameters") for each in model["members"]],
         "intervals": intervals and _renamed(intervals, for_newcomers="for_unseen_levels"),
+    }
+
+
+def _forecast(later: _Later4, tensors: dict[str, Array]) -> Json:
+    """Express the one trend of format 4 as a table's only series, with no seasons of its own."""
+
+    def for_each_series(value: float) -> str:
+        tensors[name := f"migrated.{len(tensors)}"] = np.full(2, value, np.float64)
+        return name
+
+    trend, drifts = later["trend"], tensors.get(later["drift"] or "", np.zeros(0)).ravel()
+    slopes = tensors.get(trend["slope"], np.zeros(0)).ravel() if trend else 0 * drifts
+    zeros, ones = for_each_series(0), for_each_series(1)
+    plain = {"relative": bool(trend and trend["relative"]), "level": zeros, "weight": ones}
+    return {
+        "stopped": [{"column": later["column"], "value": later["last"], "running": _CYCLES_4}],
+        "components": [plain | {"slope": for_each_series(each)} for each in slopes],
+        "uncertainty": [
+            {"noise": ones, "drift": for_each_series(each), "trend_may_stop": False}
+            for each in drifts
+        ],
+        "networks": trend["networks"] if trend else [],
     }
 
 

@@ -132,6 +132,7 @@ def _chosen_task(
     exposed, hint = data.roles.exposure is not None, ""
     implied = "classification" if "threshold" in of_task else "regression"
     flags = [*map(argument, of_task), *[argument("exposure")] * exposed]
+    flags += [argument("series")] * (bool(data.roles.series) and not flags)
     if named or flags:
         name, why = (named, "as asked") if named else (implied, f"as {flags[-1]} implies")
     else:

@@ -95,6 +95,7 @@ class BaseTabular(BaseEstimator, ABC):
         drop: Iterable[str] = (),
         checkpoint: PathLike | None = None,
         time: str | None = None,
+        series: Any = None,
         exposure: str | None = None,
         **reading: Any,
     ) -> Self:
@@ -107,7 +108,9 @@ class BaseTabular(BaseEstimator, ABC):
         """
         settings, (options, said) = Settings.of(self, checkpoint), split_reading(**reading)
         task = self._task(conventions := settings.conventions.updated(said))
-        given = self._role_arguments(target=target, drop=drop, time=time, exposure=exposure)
+        given = self._role_arguments(
+            target=target, drop=drop, time=time, series=series, exposure=exposure
+        )
         data = TrainingFile(path, given, options, conventions, is_classifier(self))
         self._run(data, task, settings)
         self._stream_parameters = conventions.parameters() if said != Conventions() else {}
@@ -254,7 +257,7 @@ class BaseTabular(BaseEstimator, ABC):
             return finish(quick)
         piece, encoder = self._new_rows(X)
         values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
-        if len(values) >= MIN_DRIFT_ROWS:
+        if len(values) >= MIN_DRIFT_ROWS or model.forecast:
             (seen := Drift(model, encoder)).add(piece)
             _warn(seen.warnings())
         return finish(values if limits is None else limits)

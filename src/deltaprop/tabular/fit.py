@@ -9,6 +9,7 @@ from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.validation import ValidationReader
 from deltaprop.tabular.features.target_encoding import candidate_features
 from deltaprop.tabular.forecast.backtest import Backtest
+from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
 from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_unseen_levels
@@ -60,17 +61,19 @@ def fit(
 
     # Train on the earlier rows to test forecasts, and then train on every fold.
     runner = Runner(table, settings, training.seed)
-    backtest = Backtest(runner, training.hyperparameters, times, schema.time)
+    timeline = Timeline.of(table, schema, times, schema.time)
+    backtest = Backtest(runner, training.hyperparameters, timeline)
     runner.report_to(reporter.progress, training.networks and training.networks + backtest.networks)
-    forward_scores, forecast = backtest.run()
+    backtest.run()
     trained = training.train(runner)
 
-    # Blend the networks, and predict each row with those that have not seen it.
+    # Blend the networks, learn each series, and predict each row with those that have not seen it.
     members, importance = trained.shipped.blend(table.encoder)
+    objective = trained.shipped.calibrated_objective()
+    backtest.learn(trained.shipped, objective, members, bool(data.loaded))
     held_out = backtest.extrapolated(trained.scored.held_out(trained.duplicates))
 
-    # Calibrate the predictions, the decision threshold and the intervals on those rows.
-    objective = trained.shipped.calibrated_objective()
+    # Calibrate the decision threshold and the intervals on those rows.
     objective = task.with_threshold(objective, held_out.outcomes(objective))
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None
@@ -87,8 +90,9 @@ def fit(
         importance=importance,
         rows=trained.shipped.rows,
         intervals=intervals,
-        forward=forward_scores,
-        forecast=forecast,
+        forward=backtest.scores,
+        backtest=backtest.record,
+        forecast=backtest.forecast(intervals),
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
         notes=(*schema.notes, *training.notes, *backtest.notes),

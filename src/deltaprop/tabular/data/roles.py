@@ -76,6 +76,7 @@ class RoleArguments(NamedTuple):
     categorical: Any = None
     text: Any = None
     kinds: Any = None
+    series: Any = None
 
 
 @final
@@ -93,6 +94,8 @@ class Roles:
     """The model reads these columns. The time and the exposure are among them."""
     declared: dict[str, str]
     """These columns are read as the kinds that the user named, whatever their cells look like."""
+    series: list[str] | None = None
+    """These columns name a row's series. With None they are found, and with none there is one."""
 
     @classmethod
     def resolve(cls, given: RoleArguments, finder: ColumnFinder) -> "Roles":
@@ -109,8 +112,9 @@ class Roles:
         for role, name in (("time", time), ("exposure", exposure)):
             if name is not None and name in (target, *dropped):
                 raise InputError(f"The {role} {quoted(name)} cannot be the target, or be dropped.")
-        # Weights and groups are no features, but `predict` needs the time and the exposure.
-        left_out = {target, weight, groups, *dropped} - {time, exposure}
+        series = None if given.series is None else _series(given, finder, [target, *dropped])
+        # Weights and groups are no features, but `predict` needs the other roles' columns.
+        left_out = {target, weight, groups, *dropped} - {time, exposure, *(series or ())}
         features = [name for name in finder.names if name not in left_out]
         declared = _declared_kinds(given, finder)
         for role, name, allowed in (
@@ -119,7 +123,7 @@ class Roles:
         ):
             if (kind := declared.get(name or "", allowed)) != allowed:
                 raise InputError(f"The {role} {quoted(name)} cannot be of the kind {kind}.")
-        return cls(target, weight, groups, time, exposure, dropped, features, declared)
+        return cls(target, weight, groups, time, exposure, dropped, features, declared, series)
 
     def with_exposure(self, name: str) -> "Roles":
         """Return the roles with one more column, the last, which holds the exposure."""
@@ -135,6 +139,13 @@ class Roles:
         """These are all the columns that must be read."""
         others = (name for name in (self.target, self.weight, self.groups) if name is not None)
         return list(dict.fromkeys([*self.features, *others]))
+
+
+def _series(given: RoleArguments, finder: ColumnFinder, barred: list[str | None]) -> list[str]:
+    names = finder.columns(listed(given.series), argument("series"))
+    for name in set(names).intersection(barred):
+        raise InputError(f"The series column {quoted(name)} cannot be the target, or be dropped.")
+    return list(dict.fromkeys(names))
 
 
 def _declared_kinds(given: RoleArguments, finder: ColumnFinder) -> dict[str, str]:

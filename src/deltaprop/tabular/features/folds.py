@@ -26,8 +26,6 @@ class Fold(NamedTuple):
     """This is the number of training rows, where duplicates count once."""
     rest: Array = np.arange(0)
     """These held-out rows are not scored, since there was no room for their outputs."""
-    shift: Array | None = None
-    """This is added to the targets of every row."""
     encodings: tuple[list[int], Array] | None = None
     """These are the indices of the target encodings, and the fold's own values for every row."""
 
@@ -36,13 +34,11 @@ class Fold(NamedTuple):
         some = samples.take(rows)
         if self.encodings:
             some.inputs[:, self.encodings[0]] = self.encodings[1][rows]
-        if self.shift is not None:
-            some.targets[:] += self.shift[rows]
         return some
 
     def view(self, samples: Samples) -> Samples:
         """Return all the rows like that. They are copied only if the fold changes them."""
-        same = self.encodings is None and self.shift is None
+        same = self.encodings is None
         return samples if same else self.take(samples, np.arange(len(samples.targets)))
 
 

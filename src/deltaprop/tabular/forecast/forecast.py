@@ -1,10 +1,10 @@
-"""What a model does with rows that are later than all its training data."""
+"""What a fitted model does with rows that are later than all its training data."""
 
-from typing import TYPE_CHECKING, final
+from collections.abc import Mapping
+from typing import Any, NamedTuple, final
 
 import msgspec
 import numpy as np
-from scipy import special
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
@@ -12,117 +12,178 @@ from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.piece import Piece
 from deltaprop.modelfile.network import StoredNetwork
-from deltaprop.tabular.members.averaging import equally, export_mean_output, mean_output
+from deltaprop.tabular.forecast.components import Components
+from deltaprop.tabular.forecast.series import Keys, can_be_key, key_value, key_values
+from deltaprop.tabular.forecast.uncertainty import Uncertainty
 from deltaprop.tabular.objectives.units import TargetUnits
 
-if TYPE_CHECKING:
-    from deltaprop.onnx.graph import Graph
-
-DEGREES_OF_FREEDOM = 5
-"""The drift is measured on a few stretches of time, so its quantiles are Student's."""
-
-
-def features_at(encoder: Encoder, column: Numeric, time: float) -> tuple[list[int], Array]:
-    """Return the indices of the time's own features, without its cycles, and their values then."""
-    values = np.concatenate(column.scales[0].encode(np.array([time]))).astype(np.float32)
-    return encoder.feature_indices[column.name][: len(values)], values
-
-
-def with_rise(outputs: Array, rise: Array, relative: bool) -> Array:
-    return np.asarray(outputs * (1 + rise).clip(min=0.01) if relative else outputs + rise)
+MAX_SPANS_AWAY = 5
+"""A time so many training spans away is more likely a placeholder or a slip than a question."""
 
 
 @final
-class Trend(msgspec.Struct, frozen=True, eq=False):
-    slope: Array
-    """Each output has a slope, in the networks' units."""
-    networks: list[StoredNetwork]
-    """These learned targets with the trend taken out, so they have not taken it for a season."""
-    relative: bool
-    """This is true if the slope is a share of the networks' output."""
+class Stopped(msgspec.Struct, frozen=True):
+    """A column that tells the time. In a forecast, the networks see it stopped at this value."""
+
+    column: str
+    value: float
+    running: tuple[str, ...] = ()
+    """These cycles of a date go on as usual."""
+
+
+@final
+class Future(NamedTuple):
+    """Those of some rows that are later than the training data."""
+
+    rows: Array
+    """These are their positions among all the rows."""
+    times: Array
+    series: Array
 
 
 @final
 class Forecast(msgspec.Struct, frozen=True, eq=False):
-    """The networks see a later row as one of the last days of training, but for its cycles."""
+    """The networks see a later row as one of the last in training. Its series does the rest."""
 
     column: str
     end: float
     """The training data ends at this time, in the column's units."""
     last: float
-    """Later rows are taken to have this time."""
+    """Leads are counted from this time."""
     reach: float
-    """A trend goes on for as long as it was seen."""
+    """A trend goes on for as long as the training data did."""
     window: float
-    """The backtest measured its errors this far ahead."""
-    trend: Trend | None = None
-    drift: Array | None = None
-    """For each output, this is the size of the extra error of a forecast half a window ahead."""
+    """The replays measured their errors this far ahead."""
+    stopped: tuple[Stopped, ...]
+    keys: Keys = Keys()
+    components: tuple[Components, ...] = ()
+    """A regression has these for each output, in multiples of the output's unit."""
+    uncertainty: tuple[Uncertainty, ...] = ()
+    networks: tuple[StoredNetwork, ...] = ()
+    """Only a trend from a file of format 4 has networks of its own, in place of the members."""
 
-    def time_of(self, encoder: Encoder) -> Numeric:
-        if not isinstance(column := encoder[self.column], Numeric) or not column.used:
-            raise ValueError("the time is not a column of numbers or dates")
-        return column
+    def check(self, encoder: Encoder, outputs: int) -> None:
+        """Raise if the forecast does not fit these columns, or so many quantities."""
+        if any(name not in encoder.feature_indices for name in self.columns):
+            raise ValueError("a column that the forecast names is not in use")
+        for name in (self.column, *(each.column for each in self.stopped)):
+            numeric(encoder, name)
+        arrays = [each.level for each in self.components]
+        arrays += [array for each in self.uncertainty for array in (each.noise, each.drift)]
+        if (
+            {len(self.components), len(self.uncertainty)} != {outputs}
+            or any(array.shape != (len(self.keys.known) + 1,) for array in arrays)
+            or not all(can_be_key(encoder[name]) for name in self.keys.columns)
+        ):
+            raise ValueError("the forecast does not fit its series or the outputs")
 
-    def horizons(self, piece: Piece, encoder: Encoder, rows: Array) -> Array:
-        times = self.time_of(encoder).values(Cells(piece, self.column, encoder.missing))
-        return self.set_back(times, encoder, rows)
+    @property
+    def columns(self) -> list[str]:
+        return [self.column, *(each.column for each in self.stopped), *self.keys.columns]
 
-    def set_back(self, times: Array, encoder: Encoder, rows: Array) -> Array:
-        """Give the later `rows` the `last` time. Return how far past it each was, or 0."""
-        if (later := times > self.end).any():
-            indices, values = features_at(encoder, self.time_of(encoder), self.last)
-            rows[np.flatnonzero(later)[:, None], indices] = values
-        return np.where(later, times - self.last, 0)[:, None]
+    def is_far(self, times: Array) -> Array:
+        """Return which times lie implausibly far before or after the training data."""
+        return np.asarray(np.abs(times - self.last) > (MAX_SPANS_AWAY + 1) * self.reach)
 
-    def export_horizons(self, graph: "Graph", encoder: Encoder, rows: str) -> tuple[str, str]:
-        """Build `set_back` in ONNX, and return the horizons and the changed rows."""
-        indices, values = features_at(encoder, self.time_of(encoder), self.last)
-        row, chosen = np.zeros(encoder.width, np.float32), np.zeros(encoder.width, bool)
-        row[indices], chosen[indices] = values, True
-        later = graph("Greater", self.column, self.end)
-        horizons = graph("Where", later, graph("Sub", self.column, self.last), 0.0)
-        return horizons, graph("Where", graph("And", later, chosen), row, rows)
+    def times_in(self, piece: Piece, encoder: Encoder) -> Array:
+        return numeric(encoder, self.column).values(Cells(piece, self.column, encoder.missing))
 
-    def extrapolate(
-        self,
-        units: TargetUnits | None,
-        values: Array,
-        rows: Array,
-        horizons: Array,
-        engine: str,
-        threads: int | None = 1,
+    def future_in(self, piece: Piece, encoder: Encoder) -> Future | None:
+        times = self.times_in(piece, encoder)
+        if not (times > self.end).any():
+            return None
+        cells = (Cells(piece, name, encoder.missing) for name in self.keys.columns)
+        return self.future(times, [key_values(encoder[each.name], each) for each in cells])
+
+    def time_of_one(self, cells: Mapping[Any, Any], encoder: Encoder) -> Array:
+        """Do `times_in` for one row whose cells need no parsing."""
+        return key_value(encoder[self.column], cells[self.column])
+
+    def future_of_one(self, cells: Mapping[Any, Any], encoder: Encoder) -> Future | None:
+        if not (time := self.time_of_one(cells, encoder))[0] > self.end:
+            return None
+        return self.future(time, [key_value(encoder[n], cells[n]) for n in self.keys.columns])
+
+    def future(self, times: Array, keys: list[Array]) -> Future:
+        later = np.flatnonzero(times > self.end)
+        series = self.keys.numbers([each[later] for each in keys], len(later))
+        return Future(later, times[later], series)
+
+    def stop_clocks(self, encoder: Encoder, rows: Array, which: Array | None = None) -> Array:
+        """Change some encoded rows or all, in place, to what the networks see in a forecast."""
+        indices, values = stopped_features(encoder, self.stopped)
+        rows[slice(None) if which is None else which[:, None], indices] = values
+        return rows
+
+    def leads(self, future: Future) -> Array:
+        """Return for how long the trend is followed."""
+        return np.asarray(np.minimum(future.times - self.last, self.reach))
+
+    def extrapolate(self, units: TargetUnits, signal: Array, future: Future) -> tuple[Array, Array]:
+        """Turn the networks' predictions for the future rows into forecasts.
+
+        Also return how much of each forecast is the trend's.
+        """
+        leads, pairs = (
+            self.leads(future),
+            [*zip(self.components, (signal / units.unit).T, strict=True)],
+        )
+        sloped, flat = (
+            np.column_stack(
+                [each.at(future.series, future.times, ahead, own) for each, own in pairs]
+            )
+            for ahead in (leads, 0 * leads)
+        )
+        sloped, flat = (np.maximum(each * units.unit, units.floors) for each in (sloped, flat))
+        return sloped, sloped - flat
+
+    def rescale_contributions(
+        self, contributions: Array, names: list[str], future: Future, output: int, added: Array
     ) -> None:
-        """Put the trend's predictions in place of the later rows' `values`."""
-        if self.trend and units and (later := horizons[:, 0] > 0).any():
-            today = mean_output(equally(self.trend.networks), rows[later], engine, threads)
-            rise = horizons[later].clip(max=self.reach) * self.trend.slope
-            values[later] = units.extrapolated(with_rise(today, rise, self.trend.relative))
+        """Turn contributions to the members' predictions into contributions to the forecasts.
 
-    def export_extrapolation(
-        self, graph: "Graph", units: TargetUnits | None, values: str, rows: str, horizons: str
-    ) -> str:
-        if not (self.trend and units):
-            return values
-        today = export_mean_output(graph, equally(self.trend.networks), rows)
-        rise = graph("Mul", graph("Min", horizons, self.reach), self.trend.slope)
-        if self.trend.relative:
-            outputs = graph("Mul", today, graph("Max", graph("Add", rise, 1.0), 0.01))
-        else:
-            outputs = graph("Add", today, rise)
-        later = graph("Greater", horizons, 0.0)
-        return graph("Where", later, units.export_extrapolated(graph, outputs), values)
+        The other columns count as much as they do in their series. The time gets all that is left
+        of what forecasting has `added`, which is the level, the trend and the seasons.
+        """
+        before = contributions[future.rows]
+        after, others = before.copy(), [name not in self.columns for name in names]
+        if not self.networks:
+            own, place = self.components[output], (future.series, future.times, self.leads(future))
+            gains = own.at(*place, np.ones(len(after))) - own.at(*place, np.zeros(len(after)))
+            after[:, others] *= gains[:, None]
+        after[:, names.index(self.column)] += added - (after - before).sum(axis=1)
+        contributions[future.rows] = after
 
-    def widening(self, horizons: Array, coverage: float) -> Array:
-        """Return what adds to an interval's reach, in squares. It grows like a random walk."""
-        growth = np.sqrt(0.1 + 2 * np.minimum(horizons / self.window, 1e6))
-        return np.asarray(np.where(horizons > 0, growth, 0) * self._quantile(coverage))
+    def widen(
+        self, offsets: Array, future: Future, rise: Array, exposure: Array, coverage: float
+    ) -> None:
+        """Turn the future rows' ordinary `offsets` into those of forecasts, in place."""
+        rows, windows = future.rows, (future.times - self.last) / self.window
+        for output, each in enumerate(self.uncertainty):
+            offsets[rows, output] = each.offsets(
+                offsets[rows, output],
+                future.series,
+                windows,
+                rise[:, output],
+                exposure[rows],
+                coverage,
+            )
 
-    def export_widening(self, graph: "Graph", horizons: str, coverage: float) -> str:
-        windows = graph("Min", graph("Div", horizons, self.window), 1e6)
-        growth = graph("Sqrt", graph("Add", graph("Mul", windows, 2.0), 0.1))
-        later = graph("Where", graph("Greater", horizons, 0.0), growth, 0.0)
-        return graph("Mul", later, self._quantile(coverage))
 
-    def _quantile(self, coverage: float) -> Array:
-        return np.asarray(self.drift * special.stdtrit(DEGREES_OF_FREEDOM, (1 + coverage) / 2))
+def numeric(encoder: Encoder, name: str) -> Numeric:
+    if not isinstance(column := encoder[name], Numeric) or not column.used:
+        raise ValueError("the time is not a column of numbers or dates")
+    return column
+
+
+def stopped_features(encoder: Encoder, stopped: tuple[Stopped, ...]) -> tuple[list[int], Array]:
+    """Return the indices of the features that are stopped, and their values."""
+    features: dict[int, float] = {}
+    for name, value, running in map(msgspec.structs.astuple, stopped):
+        column, indices = numeric(encoder, name), encoder.feature_indices[name]
+        features |= zip(indices, np.concatenate(column.encoded(np.array([value]))), strict=True)
+        parts = [scale.part for scale in column.scales for _ in scale.features]
+        for index, part in zip(indices, parts, strict=False):
+            if part in running:
+                del features[index]
+    return list(features), np.array([*features.values()], np.float32)

@@ -1,6 +1,6 @@
 """The weighted mean of networks' outputs, in NumPy and in ONNX."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,7 +19,7 @@ Networks: TypeAlias = Iterable[tuple[float, StoredNetwork]]
 """Each network comes with its share of the mean."""
 
 
-def equally(networks: list[StoredNetwork]) -> Networks:
+def equally(networks: Sequence[StoredNetwork]) -> Networks:
     return [(1 / len(networks), network) for network in networks]
 
 

@@ -4,21 +4,23 @@ import numpy as np
 
 from deltaprop.errors import InputError
 from deltaprop.onnx.graph import Graph
+from deltaprop.tabular.forecast.export import ForecastGraph
 from deltaprop.tabular.members.averaging import export_mean_output
 from deltaprop.tabular.model.table_model import TableModel
 
 
 def export(model: TableModel, coverage: float | None) -> Graph:
     """This follows `TableModel.predict` step by step. A `coverage` adds the interval's limits."""
-    encoder, objective, forecast = model.encoder, model.objective, model.forecast
+    encoder, objective = model.encoder, model.objective
     if not all(column.name for column in encoder.columns):
         raise InputError("An ONNX input needs a name, but one of the columns has none.")
     graph = Graph({each.name: (each.onnx_dtype, each.onnx_width) for each in encoder.columns})
     rows = encoder.export(graph)
-    horizons, rows = forecast.export_horizons(graph, encoder, rows) if forecast else ("", rows)
+    forecast = model.forecast and ForecastGraph(graph, model.forecast, encoder)
+    rows = forecast.stop_clocks(rows) if forecast else rows
     values = objective.export(graph, export_mean_output(graph, model.networks, rows))
-    if forecast:
-        values = forecast.export_extrapolation(graph, objective.units, values, rows, horizons)
+    if forecast and objective.units:
+        values = forecast.extrapolate(objective.units, values, rows)
     values = objective.exposure.export(graph, values)
     objective.export_outputs(graph, values)
     if coverage is None or not (model.intervals and objective.units):
@@ -28,11 +30,7 @@ def export(model: TableModel, coverage: float | None) -> Graph:
         codes = graph("Gather", rows, [encoder.code_indices[model.unseen_levels.column]], axis=1)
         unseen = graph("Equal", codes, np.float32(0))
     offsets = model.intervals.export(graph, values, rows, unseen, coverage)
-    if forecast and forecast.drift is not None:
-        added = objective.exposure.export(
-            graph, forecast.export_widening(graph, horizons, coverage)
-        )
-        added = graph("Pow", added, 2.0)
-        offsets = [graph("Sqrt", graph("Add", graph("Mul", each, each), added)) for each in offsets]
+    if forecast:
+        offsets = forecast.widen(offsets, objective.exposure.column, coverage)
     objective.units.export_limits(graph, values, offsets)
     return graph

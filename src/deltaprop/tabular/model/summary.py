@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from deltaprop.tabular.forecast.forecast import Forecast
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.text import padded, quoted
 
@@ -31,6 +32,8 @@ def facts_of(model: TableModel) -> dict[str, Any]:
         "held_out": model.scores.facts(model.objective),
         "forward": model.forward and model.forward.facts(model.objective),
         "time": model.forecast and model.forecast.column,
+        "series": model.forecast and list(model.forecast.keys.columns),
+        "forward_baseline": model.backtest and model.backtest.baseline,
         "new": model.unseen_levels
         and {
             "column": model.unseen_levels.column,
@@ -69,8 +72,24 @@ def score_lines(model: TableModel, kind: str) -> list[str]:
         by = f" by {quoted(forecast.column)}" if forecast else ""
         latest = f"the latest {model.forward.rows:,}{by}"
         lines.append(f"For later rows, from networks that never saw {latest}:")
-        lines += model.forward.lines(objective)
+        lines += model.forward.lines(objective, model.backtest and model.backtest.baseline)
     lines += objective.summary_lines()
-    if forecast and forecast.trend:
-        lines.append(f"A steady trend in {quoted(forecast.column)} is carried on.")
+    if forecast and forecast.components:
+        lines += _forecast_lines(forecast)
     return lines + list(model.notes)
+
+
+def _forecast_lines(forecast: Forecast) -> list[str]:
+    """Say which series are forecast, and what the fit has guessed about them."""
+    keys, (time, *clocks) = forecast.keys, forecast.stopped
+    which = "the whole table as one series, on its level and trend"
+    if keys.columns:
+        names = " and ".join(map(quoted, keys.columns))
+        which = f"{len(keys.known):,} series by {names}, each on its own level and trend"
+    lines = [f"Forecasts by {quoted(time.column)} follow {which}."]
+    if seasons := dict.fromkeys(s.name for each in forecast.components for s in each.seasons):
+        lines.append(f"They have seasons by {', '.join(seasons)}.")
+    if clocks:
+        names = ", ".join(quoted(each.column) for each in clocks)
+        lines.append(f"These columns only tell the time again, so forecasts ignore them: {names}.")
+    return lines

@@ -11,9 +11,10 @@ from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
 from deltaprop.tabular.data.exposure import Exposure
-from deltaprop.tabular.forecast.forecast import Forecast
+from deltaprop.tabular.forecast.forecast import Forecast, Future
+from deltaprop.tabular.forecast.record import BacktestRecord
 from deltaprop.tabular.intervals.intervals import Intervals
-from deltaprop.tabular.members.averaging import Networks, mean_output
+from deltaprop.tabular.members.averaging import Networks, equally, mean_output
 from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.model.explanation import Explainer, Reference
 from deltaprop.tabular.objectives.classification import Classification
@@ -50,6 +51,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
     intervals: Intervals | None = None
     forward: Scores | None = None
     """These scores are on the latest rows, from networks that never saw them."""
+    backtest: BacktestRecord | None = None
     forecast: Forecast | None = None
     unseen_levels: UnseenLevels | None = None
     reference: Reference | None = None
@@ -59,8 +61,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
 
     def __post_init__(self) -> None:
         intervals, forecast, outputs = self.intervals, self.forecast, self.objective.outputs
-        spread, trend = intervals and intervals.spread, forecast and forecast.trend
-        others = [network for each in (spread, trend) if each for network in each.networks]
+        spread = intervals and intervals.spread
+        others = [network for each in (spread, forecast) if each for network in each.networks]
         for network in (*(member.network for member in self.members), *others):
             bins = max(network.embedding.curves if network.embedding else (), default=2) - 1
             if (
@@ -71,13 +73,14 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 raise ValueError("a network does not fit the columns or the target")
         if self.importance.shape != (len(self.encoder.columns),):
             raise ValueError("the importances do not fit the columns")
-        if (intervals is None) != (self.objective.labels is not None) or (trend and not intervals):
+        if (intervals is None) != (self.objective.labels is not None):
             raise ValueError("a regression has intervals, and a classification has none")
-        by_output: list[Any] = [forecast and forecast.drift, trend and trend.slope]
-        by_output += [intervals.residuals, intervals.for_unseen_levels] if intervals else []
+        by_output: list[Any] = (
+            [intervals.residuals, intervals.for_unseen_levels] if intervals else []
+        )
         by_output += [spread and spread.powers]
         if any(each is not None and len(each) != outputs for each in by_output):
-            raise ValueError("the intervals or the trend do not fit the outputs")
+            raise ValueError("the intervals do not fit the outputs")
         if {
             each.column for each in (forecast, self.unseen_levels) if each
         } - self.encoder.feature_indices.keys():
@@ -85,7 +88,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         if (exposure := self.objective.exposure.column) != self.encoder.exposure:
             raise ValueError(f"the exposure {exposure} does not fit the columns")
         if forecast:
-            forecast.time_of(self.encoder)
+            forecast.check(self.encoder, outputs if intervals else 0)
         if self.unseen_levels and self.unseen_levels.column not in self.encoder.code_indices:
             raise ValueError("only a category has new levels")
         if reference := self.reference:
@@ -102,8 +105,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         If the model `predicts_rates`, also leave out the last column, which held the exposure.
         """
         replace, encoder, reference = msgspec.structs.replace, self.encoder, self.reference
-        trend = self.forecast and self.forecast.trend
-        networks = [*(m.network for m in self.members), *(trend.networks if trend else ())]
+        networks = [member.network for member in self.members]
         codes = encoder.embedding(1, False).categories
         if all(each.embedding and each.embedding.categories == codes for each in networks):
             encoder = encoder.without_common_values(encoder.feature_indices)
@@ -133,29 +135,33 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values = np.empty((len(piece.lines), self.objective.outputs))
         limits = None if coverage is None else np.empty((*values.shape, 2))
         exposure = np.ones((len(values), 1))
-        for block, rows, horizons in self._blocks(piece, encoder, BLOCK_CELLS):
+        for block, rows, future in self._blocks(piece, encoder, BLOCK_CELLS):
             exposure[block] = self.objective.exposure.of_rows(rows)
-            values[block] = self._rates(rows, horizons, engine, threads) * exposure[block]
+            rates, rise = self._rates(rows, future, engine, threads)
+            values[block] = rates * exposure[block]
             if limits is not None and coverage is not None:
                 limits[block] = self._limits(
-                    values[block], rows, horizons, coverage, engine, threads
+                    values[block], rows, future, rise, coverage, engine, threads
                 )
         return Predictions(values, limits, exposure)
 
     def predict_one(
         self, cells: Mapping[Any, Any], engine: str, coverage: float | None
     ) -> Array | None:
-        """Return one row's prediction or its limits, or None if a cell needs parsing."""
+        """Return one row's prediction or its limits, or None if a cell needs a closer look."""
         if (rows := self.encoder.encode_one(cells)) is None:
             return None
-        horizons = np.zeros((1, 1))
+        future = None
         if forecast := self.forecast:
-            time = forecast.time_of(self.encoder).plain_value(cells[forecast.column])
-            horizons = forecast.set_back(np.array([time]), self.encoder, rows)
-        values = self._rates(rows, horizons, engine, 1) * self.objective.exposure.of_rows(rows)
+            if forecast.is_far(forecast.time_of_one(cells, self.encoder)):
+                return None
+            if future := forecast.future_of_one(cells, self.encoder):
+                forecast.stop_clocks(self.encoder, rows)
+        rates, rise = self._rates(rows, future, engine, 1)
+        values = rates * self.objective.exposure.of_rows(rows)
         if coverage is None:
             return values
-        return self._limits(values, rows, horizons, coverage, engine, 1)
+        return self._limits(values, rows, future, rise, coverage, engine, 1)
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """Return each used column's contribution to one output, or else to the predicted class."""
@@ -166,13 +172,16 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         )
         explainer = Explainer(encoder, objective, self.members)
         result = np.empty((len(piece.lines), len(names)))
-        for block, rows, horizons in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
-            flat, rates = (self._rates(rows, a, engine, None) for a in (0 * horizons, horizons))
+        for block, rows, future in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
+            flat = self._rates(rows, None, engine, None)[0]
             chosen = objective.decisions(flat) if which is None else np.full(len(rows), which)
             result[block] = explainer.contributions(reference, rows, flat, chosen)
-            rate, base = rates[:, which or 0], reference.base[which or 0]
-            if self.forecast and self.forecast.trend:
-                result[block, names.index(self.forecast.column)] += rate - flat[:, which or 0]
+            output = which or 0
+            rate, base = flat[:, output], reference.base[output]
+            if self.forecast and self.forecast.components and future:
+                rate = self._rates(rows, future, engine, None)[0][:, output]
+                added = (rate - flat[:, output])[future.rows]
+                self.forecast.rescale_contributions(result[block], names, future, output, added)
             objective.exposure.split_contributions(result[block], names, rows, rate, base)
         return result
 
@@ -188,35 +197,42 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             return self.reference
         blank = Piece.of_frame(pa.table({c.name: pa.nulls(1) for c in self.encoder.columns}))
         rows = self.encoder.encode(blank)
-        predicted = self._rates(rows, np.zeros((1, 1)), "auto", 1)
+        predicted = self._rates(rows, None, "auto", 1)[0]
         explainer = Explainer(self.encoder, self.objective, self.members)
         return Reference.of(explainer, rows, predicted, np.zeros(len(self.encoder.used)))
 
     def _blocks(
         self, piece: Piece, encoder: Encoder, cells: int
-    ) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield each block's slice, its encoded rows, and their forecast horizons."""
+    ) -> Iterator[tuple[slice, Array, Future | None]]:
+        """Yield each block's slice, its encoded rows, and those of them that are forecast."""
         size = max(cells // (encoder.width + self.objective.outputs), 256)
         for start in range(0, len(piece.lines), size):
-            rows = encoder.encode(block := piece.slice(start, size))
-            forecast = self.forecast
-            horizons = (
-                forecast.horizons(block, encoder, rows) if forecast else np.zeros((len(rows), 1))
-            )
-            yield slice(start, start + size), rows, horizons
+            rows, future = encoder.encode(block := piece.slice(start, size)), None
+            if self.forecast and (future := self.forecast.future_in(block, encoder)):
+                self.forecast.stop_clocks(encoder, rows, future.rows)
+            yield slice(start, start + size), rows, future
 
-    def _rates(self, rows: Array, horizons: Array, engine: str, threads: int | None) -> Array:
-        """Return the predictions, before they are multiplied by any exposure."""
+    def _rates(
+        self, rows: Array, future: Future | None, engine: str, threads: int | None
+    ) -> tuple[Array, Array]:
+        """Return the predictions before any exposure, and the trend's part in the `future` ones."""
         values = self.objective.predictions(mean_output(self.networks, rows, engine, threads))
-        if self.forecast:
-            self.forecast.extrapolate(self.objective.units, values, rows, horizons, engine, threads)
-        return values
+        forecast, units = self.forecast, self.objective.units
+        if not (forecast and future and units):
+            return values, values[:0]
+        signal = values[future.rows]
+        if forecast.networks:
+            own = equally(forecast.networks)
+            signal = units.values(mean_output(own, rows[future.rows], engine, threads))
+        values[future.rows], rise = forecast.extrapolate(units, signal, future)
+        return values, rise
 
     def _limits(
         self,
         values: Array,
         rows: Array,
-        horizons: Array,
+        future: Future | None,
+        rise: Array,
         coverage: float,
         engine: str,
         threads: int | None,
@@ -227,7 +243,6 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         if self.unseen_levels:
             unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
         offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
-        if self.forecast and self.forecast.drift is not None:
-            added = self.forecast.widening(horizons, coverage) * objective.exposure.of_rows(rows)
-            offsets = np.hypot(offsets, added[..., None])
+        if self.forecast and future:
+            self.forecast.widen(offsets, future, rise, objective.exposure.of_rows(rows), coverage)
         return objective.units.limits(values, offsets)

@@ -121,7 +121,9 @@ class Regression(Objective, frozen=True, tag="regression"):
         origin, unit = moments.mean * (not is_amount), moments.mean if is_amount else moments.scale
         floors = np.where(moments.low >= 0, 0, -np.inf)
         span = None if self.exposure.column else np.column_stack([moments.low, moments.high])
-        return TargetUnits(origin, unit, floors, is_amount, self.is_count, span)
+        return TargetUnits(
+            origin, unit, floors, is_amount, self.is_count, span, self.criterion.quantile
+        )
 
     def samples(self, rows: Array, y: Array, weights: Array | None = None) -> Samples:
         y = y.reshape(len(y), self.outputs)
@@ -210,11 +212,7 @@ class Regression(Objective, frozen=True, tag="regression"):
         return y[:, None]
 
     def with_baseline_of(self, samples: Samples) -> Self:
-        actual, weights = self.units.values(samples.targets), samples.row_weights
-        if quantile := self.criterion.quantile:
-            best = np.quantile(actual, quantile, 0, weights=weights, method="inverted_cdf")
-        else:
-            best = np.average(actual, axis=0, weights=weights)
+        best = self.units.best_constant(self.units.values(samples.targets), samples.row_weights)
         moments = msgspec.structs.replace(self.moments, mean=best)
         return msgspec.structs.replace(self, moments=moments)
 

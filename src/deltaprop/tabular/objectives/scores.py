@@ -45,11 +45,13 @@ class Scores(msgspec.Struct, frozen=True):
         baseline = {metric.key: trivial for metric, _, trivial in figures}
         return {"rows": self.rows, **{m.key: ours for m, ours, _ in figures}, "baseline": baseline}
 
-    def lines(self, objective: Objective) -> list[str]:
+    def lines(self, objective: Objective, baseline: str | None = None) -> list[str]:
+        """`baseline` names the trivial answer, if that is not the objective's usual one."""
         figures = self._figures(objective)
         width = max(9, *(len(metric.title) for metric, _, _ in figures))
         return [
-            f"{m.title:<{width}}{m.format(ours):>10}   baseline {m.format(trivial)} ({m.baseline})"
+            f"{m.title:<{width}}{m.format(ours):>10}   "
+            f"baseline {m.format(trivial)} ({baseline or m.baseline})"
             for m, ours, trivial in figures
         ]
 

@@ -23,17 +23,17 @@ class TargetUnits(NamedTuple):
     is_count: bool
     span: Array | None
     """Each output's predictions lie between these two, unless an exposure multiplies them."""
+    quantile: float | None
+    """This is the quantile that is predicted, or None for the mean."""
 
     def values(self, targets: Array) -> Array:
         return np.asarray(targets * self.unit + self.origin)
 
-    def extrapolated(self, outputs: Array) -> Array:
-        """Return predictions that may leave the training range, but not go below the floor."""
-        return np.maximum(self.values(outputs), self.floors)
-
-    def export_extrapolated(self, graph: "Graph", outputs: str) -> str:
-        values = graph("Add", graph("Mul", outputs, self.unit), self.origin)
-        return graph("Max", values, self.floors)
+    def best_constant(self, values: Array, weights: Array) -> Array:
+        """Return the one prediction for each output that has the least loss on these values."""
+        if self.quantile:
+            return np.quantile(values, self.quantile, 0, weights=weights, method="inverted_cdf")
+        return np.asarray(np.average(values, axis=0, weights=weights))
 
     def limits(self, predictions: Array, offsets: Array) -> Array:
         """Return intervals of the shape (rows, outputs, 2), from how far they reach either way."""

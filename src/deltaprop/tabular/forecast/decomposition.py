@@ -1,0 +1,111 @@
+"""Splits each series into a smooth level, its seasons, and the effect of the other columns.
+
+This is the classical decomposition, by backfitting: each part in turn is fitted to what the others
+leave. The networks supply the effect of the other columns, so a slowly moving price keeps its
+effect, and is not absorbed by the level.
+"""
+
+from functools import reduce
+from typing import NamedTuple, final
+
+import numpy as np
+
+from deltaprop.arrays import Array
+from deltaprop.tabular.forecast.components import MIN_FACTOR, Components, combined
+from deltaprop.tabular.forecast.history import NEGLIGIBLE, History, ratio
+from deltaprop.tabular.forecast.seasons import MIN_CYCLES_SEEN, Cycle, Season, seasonal_table
+from deltaprop.tabular.forecast.trend import Panel
+
+BACKFITTING_ROUNDS = 3
+"""Each round leaves less than a third of the confusion between a trend and a season."""
+LEVEL_WIDTH_CYCLES, LEVEL_WIDTH_SHARE = 0.4, 0.05
+"""The smooth level must not follow the longest season, nor the noise if there is no season."""
+SIGNAL_PRIOR_PRECISION = 10
+"""A series' weight on the networks is taken to be 1, give or take a third, before its rows tell."""
+
+
+@final
+class Form(NamedTuple):
+    """What a decomposition may use."""
+
+    cycles: list[Cycle]
+    relative: bool
+    quantile: float | None = None
+    """This is the quantile that is forecast, or None for the mean."""
+
+
+@final
+class Decomposition(NamedTuple):
+    relative: bool
+    centre: Array
+    """This is each series' mean signal."""
+    weight: Array
+    seasons: tuple[Season, ...]
+    adjusted: Panel
+    """These are the series without their seasons and without the other columns' effect."""
+    residuals: Array
+    """These are what the smooth level leaves of each row as well."""
+
+    def components(self, level: Array, slope: Array) -> Components:
+        """Return the forecast in which the adjusted series go on from this level at this slope."""
+        weight = self.weight
+        if self.relative:
+            level = level.clip(min=0)
+            weight, slope = weight * ratio(level, self.centre), ratio(slope, level)
+        return Components(self.relative, level - weight * self.centre, weight, slope, self.seasons)
+
+
+def decompose(history: History, form: Form) -> Decomposition:
+    series, relative, span = history.series, form.relative, float(np.ptp(history.grid))
+    cycles = [cycle for cycle in form.cycles if span >= MIN_CYCLES_SEEN * cycle.period]
+    width = max([LEVEL_WIDTH_SHARE * span, *(LEVEL_WIDTH_CYCLES * c.period for c in cycles)])
+    centre, mean = history.means(history.signal), history.means(history.actual)
+    effect = history.signal - centre[series]
+    effect = ratio(effect, centre[series]) if relative else effect
+    # Each series counts alike in the seasons that they share, whatever its size.
+    size = mean if relative else np.sqrt(history.means((history.actual - mean[series]) ** 2))
+    unit = np.ones(history.size) if relative else size
+
+    def combination(start: Array, terms: list[Array]) -> Array:
+        return reduce(lambda values, term: combined(values, term, relative), terms, start)
+
+    def without(others: Array) -> tuple[Array, Array]:
+        """Return what these parts leave of each row, and how much the row tells about that."""
+        if relative:
+            return ratio(history.actual, others), history.weights * ratio(others, size[series])
+        return history.actual - others, history.weights
+
+    def adjusted() -> Panel:
+        return Panel.of(
+            history, *without(combination(np.full(len(series), float(relative)), terms))
+        )
+
+    weight, terms = np.ones(history.size), [effect, *[np.zeros(len(series))] * len(cycles)]
+    tables: dict[Cycle, Array] = {}
+    for _ in range(BACKFITTING_ROUNDS):
+        level = adjusted().smoothed(width or 1.0)[series, history.steps]
+        level = np.maximum(level, MIN_FACTOR * mean[series]) if relative else level
+        if form.quantile in (None, 0.5):  # Least squares cannot judge any other quantile.
+            left, weights = without(combination(level, terms[1:]))
+            weight = _signal_weight(history, left - relative, effect, weights)
+            terms[0] = weight[series] * effect
+        for number, cycle in enumerate(cycles, 1):
+            left, weights = without(combination(level, terms[:number] + terms[number + 1 :]))
+            values = ratio(left - relative, unit[series])
+            tables[cycle] = seasonal_table(history, cycle, values, weights) * unit[:, None]
+            terms[number] = tables[cycle][series, cycle.phase(history.times)]
+    seasons = tuple(Season.of(cycle, table) for cycle, table in tables.items() if table.any())
+    residuals = history.actual - combination(level, terms)
+    return Decomposition(relative, centre, weight, seasons, adjusted(), residuals)
+
+
+def _signal_weight(history: History, values: Array, effect: Array, weights: Array) -> Array:
+    """Return how much of the networks' effect each series shows, from 0 to 1.
+
+    Networks fit the large series best, and what they say of a small one may be only noise.
+    """
+    shared, own = history.sums(weights * effect * values), history.sums(weights * effect**2)
+    errors = values - ratio(shared, own)[history.series] * effect
+    variance = history.means(errors**2 * weights / history.weights)
+    prior = SIGNAL_PRIOR_PRECISION * (variance + NEGLIGIBLE**2)
+    return np.asarray(((shared + prior) / (own + prior)).clip(0, 1))
