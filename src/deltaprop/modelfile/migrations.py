@@ -114,8 +114,8 @@ def _table_from_format_4(saved: Any, tensors: dict[str, Array]) -> Json:
 def _forecast(later: _Later4, tensors: dict[str, Array]) -> Json:
     """Express the one trend of format 4 as a table's only series, with no seasons of its own."""
 
-    def for_each_series(value: float) -> str:
-        tensors[name := f"migrated.{len(tensors)}"] = np.full(2, value, np.float64)
+    def for_each_series(*values: float) -> str:
+        tensors[name := f"migrated.{len(tensors)}"] = np.array([values] * 2, np.float64).squeeze()
         return name
 
     trend, drifts = later["trend"], tensors.get(later["drift"] or "", np.zeros(0)).ravel()
@@ -126,7 +126,7 @@ def _forecast(later: _Later4, tensors: dict[str, Array]) -> Json:
         "stopped": [{"column": later["column"], "value": later["last"], "running": _CYCLES_4}],
         "components": [plain | {"slope": for_each_series(each)} for each in slopes],
         "uncertainty": [
-            {"noise": ones, "drift": for_each_series(each), "trend_may_stop": False}
+            {"noise": ones, "drift": for_each_series(each), "turns": for_each_series(0, 0)}
             for each in drifts
         ],
         "networks": trend["networks"] if trend else [],

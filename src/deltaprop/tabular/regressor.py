@@ -65,8 +65,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         If it names a column, `predict` gives each row's expected amount. If it is the values,
         predictions and their intervals are rates.
 
-        `series` lists the columns that name a row's series, such as a shop and an item. Each series
-        is forecast on its own level and trend. By default they are found, and `[]` means one series.
+        `series` lists the columns that name a row's series, such as a shop and an item. Each is
+        forecast on its own level and trend. By default they are found, and `[]` means one series.
         """
         roles = {"weight": sample_weight, "groups": groups, "time": time, "exposure": exposure}
         return self._fit(X, y, X_val, y_val, series=series, **roles)

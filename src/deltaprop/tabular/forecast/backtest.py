@@ -52,7 +52,7 @@ class Backtest:
     ) -> None:
         self._runner, self._hyperparameters, self._timeline = runner, hyperparameters, timeline
         self._table, self._objective = runner.table, runner.table.objective
-        self._random = np.random.RandomState(runner.seed)
+        self._random, self._engine = np.random.RandomState(runner.seed), runner.settings.engine
         self._earlier, self._later = self._cut()
         self.networks = (1 if runner.settings.effort == "fast" else 2) * bool(len(self._later))
         self.notes = list(timeline.notes)
@@ -89,29 +89,18 @@ class Backtest:
         self, ensemble: Ensemble, objective: Objective, members: list[Member], in_memory: bool
     ) -> None:
         """Learn each series from what the model's own networks leave unexplained."""
-        timeline, table, engine = self._timeline, self._table, self._runner.settings.engine
+        timeline, table = self._timeline, self._table
         if not (timeline.column and objective.units):
             return
-        forecast, inputs = (
-            timeline.forecast(timeline.rows, self._running),
-            table.samples.inputs.copy(),
-        )
-        outputs = np.full((len(inputs), objective.outputs), np.nan)
-        # A row's signal comes from networks that did not train on it, wherever there are such.
-        folds = [(f.networks(ensemble.votes), f.rows, f.held.inputs) for f in ensemble.folds]
-        for own, rows, held in folds * in_memory:
-            inputs[rows] = held
-            outputs[rows] = mean_output(
-                own, forecast.stop_clocks(self._table.encoder, inputs[rows]), engine, 1
-            )
-        if len(rest := np.flatnonzero(np.isnan(outputs[:, 0]))):
-            networks = [(member.share, member.network) for member in members]
-            outputs[rest] = mean_output(
-                networks, forecast.stop_clocks(self._table.encoder, inputs[rest]), engine, 1
-            )
-        self._forecaster = Forecaster(
-            timeline, timeline.rows, forecast, objective.predictions(outputs)
-        )
+        forecast = timeline.forecast(timeline.rows, self._running)
+        inputs = forecast.stop_clocks(table.encoder, table.samples.inputs.copy())
+        networks = [(member.share, member.network) for member in members]
+        outputs = mean_output(networks, inputs, self._engine, 1)
+        if in_memory and not table.has_validation_set:
+            folds = [(fold.networks(ensemble.votes), fold.rows) for fold in ensemble.folds]
+            outputs = self._out_of_fold(outputs, folds, inputs)
+        signal = objective.predictions(outputs)
+        self._forecaster = Forecaster(timeline, timeline.rows, forecast, signal)
 
     def extrapolated(self, held_out: HeldOut) -> HeldOut:
         """Forecast the rows of a validation set that come after the training data."""
@@ -129,6 +118,21 @@ class Backtest:
         return self._forecaster.with_uncertainty(
             intervals, self._optimism(), self._runner.settings.engine
         )
+
+    def _out_of_fold(
+        self, outputs: Array, folds: list[tuple[Networks, Array]], inputs: Array
+    ) -> Array:
+        """Give each row the output of networks that did not train on it, at the ensemble's level.
+
+        Each fold puts a series at a level of its own, which would look like a column's effect.
+        """
+        result, series = outputs.copy(), self._timeline.series
+        for networks, rows in folds:
+            changes = mean_output(networks, inputs, self._engine, 1) - outputs
+            for own, change in zip(result.T, changes.T, strict=True):
+                levels = ratio(np.bincount(series, change), np.bincount(series))
+                own[rows] = own[rows] + change[rows] - levels[series[rows]]
+        return result
 
     def _cut(self) -> tuple[Array, Array]:
         """Return the rows before the cut-off and some after it, or none if they are too few."""

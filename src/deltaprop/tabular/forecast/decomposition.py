@@ -18,10 +18,14 @@ from deltaprop.tabular.forecast.trend import Panel
 
 BACKFITTING_ROUNDS = 3
 """Each round leaves less than a third of the confusion between a trend and a season."""
-LEVEL_WIDTH_CYCLES, LEVEL_WIDTH_SHARE = 0.4, 0.05
+LEVEL_WIDTH_CYCLES, LEVEL_WIDTH_SHARE = 0.33, 0.05
 """The smooth level must not follow the longest season, nor the noise if there is no season."""
 SIGNAL_PRIOR_PRECISION = 10
 """A series' weight on the networks is taken to be 1, give or take a third, before its rows tell."""
+SIGNAL_MEMORY_SHARE = 0.05
+"""The networks speak of the present, so a row's say in that weight halves in this much span."""
+MAX_SIGNAL_WEIGHT = 1.5
+"""Networks may give the time a part of a slowly moving column's effect, but hardly a third."""
 
 
 @final
@@ -30,6 +34,7 @@ class Form(NamedTuple):
 
     cycles: list[Cycle]
     relative: bool
+    is_amount: bool = False
     quantile: float | None = None
     """This is the quantile that is forecast, or None for the mean."""
 
@@ -58,12 +63,13 @@ class Decomposition(NamedTuple):
 def decompose(history: History, form: Form) -> Decomposition:
     series, relative, span = history.series, form.relative, float(np.ptp(history.grid))
     cycles = [cycle for cycle in form.cycles if span >= MIN_CYCLES_SEEN * cycle.period]
-    width = max([LEVEL_WIDTH_SHARE * span, *(LEVEL_WIDTH_CYCLES * c.period for c in cycles)])
+    width = max([LEVEL_WIDTH_SHARE * span or 1.0, *(LEVEL_WIDTH_CYCLES * c.period for c in cycles)])
     centre, mean = history.means(history.signal), history.means(history.actual)
     effect = history.signal - centre[series]
     effect = ratio(effect, centre[series]) if relative else effect
     # Each series counts alike in the seasons that they share, whatever its size.
-    size = mean if relative else np.sqrt(history.means((history.actual - mean[series]) ** 2))
+    deviations = np.sqrt(history.means((history.actual - mean[series]) ** 2 + effect**2))
+    size = np.where((size := mean if relative else deviations) > NEGLIGIBLE, size, 0)
     unit = np.ones(history.size) if relative else size
 
     def combination(start: Array, terms: list[Array]) -> Array:
@@ -81,13 +87,18 @@ def decompose(history: History, form: Form) -> Decomposition:
         )
 
     weight, terms = np.ones(history.size), [effect, *[np.zeros(len(series))] * len(cycles)]
+    slow = Panel.of(history, effect, history.weights).smoothed(width)[series, history.steps]
     tables: dict[Cycle, Array] = {}
     for _ in range(BACKFITTING_ROUNDS):
-        level = adjusted().smoothed(width or 1.0)[series, history.steps]
+        level = adjusted().smoothed(width)[series, history.steps]
         level = np.maximum(level, MIN_FACTOR * mean[series]) if relative else level
         if form.quantile in (None, 0.5):  # Least squares cannot judge any other quantile.
             left, weights = without(combination(level, terms[1:]))
-            weight = _signal_weight(history, left - relative, effect, weights)
+            # The level has taken up the slow part of what the present weight leaves.
+            values = left - relative - weight[series] * slow
+            weight = _signal_weight(history, values, effect - slow, weights)
+            if form.is_amount:  # More than the whole effect could take a rate below 0.
+                weight = np.minimum(weight, 1)
             terms[0] = weight[series] * effect
         for number, cycle in enumerate(cycles, 1):
             left, weights = without(combination(level, terms[:number] + terms[number + 1 :]))
@@ -100,12 +111,15 @@ def decompose(history: History, form: Form) -> Decomposition:
 
 
 def _signal_weight(history: History, values: Array, effect: Array, weights: Array) -> Array:
-    """Return how much of the networks' effect each series shows, from 0 to 1.
+    """Return how much of the networks' effect each series shows.
 
     Networks fit the large series best, and what they say of a small one may be only noise.
     """
+    ages = (history.times[-1] - history.times) / (np.ptp(history.grid) or 1.0)
+    recent = history._replace(weights=history.weights * np.exp2(-ages / SIGNAL_MEMORY_SHARE))
+    weights = weights * recent.weights / history.weights
     shared, own = history.sums(weights * effect * values), history.sums(weights * effect**2)
     errors = values - ratio(shared, own)[history.series] * effect
-    variance = history.means(errors**2 * weights / history.weights)
+    variance = recent.means(errors**2 * weights / recent.weights)
     prior = SIGNAL_PRIOR_PRECISION * (variance + NEGLIGIBLE**2)
-    return np.asarray(((shared + prior) / (own + prior)).clip(0, 1))
+    return np.asarray(((shared + prior) / (own + prior)).clip(0, MAX_SIGNAL_WEIGHT))

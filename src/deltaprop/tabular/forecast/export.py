@@ -23,7 +23,6 @@ class ForecastGraph:
         self._ahead = graph("Sub", self._times, forecast.last)
         self._zeros = graph("Mul", self._ahead, 0.0)
         self._series = forecast.keys.export(graph, encoder, self._zeros)
-        self._rises: list[str] = []
 
     def stop_clocks(self, rows: str) -> str:
         graph, width = self._graph, self._encoder.width
@@ -37,27 +36,23 @@ class ForecastGraph:
         if forecast.networks:
             outputs = export_mean_output(graph, equally(forecast.networks), rows)
             signal = graph("Add", graph("Mul", outputs, units.unit), units.origin)
-        leads, forecasts = graph("Min", self._ahead, forecast.reach), []
-        for output, each in enumerate(forecast.components):
-            unit, floor = float(units.unit[output]), float(units.floors[output])
-            own = graph("Div", self._output(signal, output), unit)
-            sloped, flat = (
-                graph("Mul", each.export(graph, self._series, self._times, ahead, own), unit)
-                for ahead in (leads, self._zeros)
-            )
-            forecasts.append(graph("Max", sloped, floor))
-            self._rises.append(graph("Sub", forecasts[-1], graph("Max", flat, floor)))
-        return graph("Where", self._later, graph("Concat", *forecasts, axis=1), predictions)
+        leads, signal = graph("Min", self._ahead, forecast.reach), graph("Div", signal, units.unit)
+        by_output = [
+            each.export(graph, self._series, self._times, leads, self._output(signal, output))
+            for output, each in enumerate(forecast.components)
+        ]
+        forecasts = graph("Mul", graph("Concat", *by_output, axis=1), units.unit)
+        return graph("Where", self._later, graph("Max", forecasts, units.floors), predictions)
 
     def widen(self, offsets: list[str], exposure: str | None, coverage: float) -> list[str]:
-        """Call `extrapolate` first. `exposure` is the name of that input, if there is one."""
+        """`exposure` is the name of that input, if there is one."""
         graph, by_output = self._graph, []
         windows = graph("Div", self._ahead, self._forecast.window)
         exposure = exposure or graph("Add", self._zeros, 1.0)
         for output, each in enumerate(self._forecast.uncertainty):
-            usual, rise = [self._output(side, output) for side in offsets], self._rises[output]
+            usual = [self._output(side, output) for side in offsets]
             by_output.append(
-                each.export(graph, usual, self._series, windows, rise, exposure, coverage)
+                each.export(graph, usual, self._series, windows, exposure, coverage)
             )
         return [
             graph("Where", self._later, graph("Concat", *wider, axis=1), side)

@@ -73,6 +73,7 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
         if (
             {len(self.components), len(self.uncertainty)} != {outputs}
             or any(array.shape != (len(self.keys.known) + 1,) for array in arrays)
+            or any(each.turns.shape != (*each.drift.shape, 2) for each in self.uncertainty)
             or not all(can_be_key(encoder[name]) for name in self.keys.columns)
         ):
             raise ValueError("the forecast does not fit its series or the outputs")
@@ -119,23 +120,13 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
         """Return for how long the trend is followed."""
         return np.asarray(np.minimum(future.times - self.last, self.reach))
 
-    def extrapolate(self, units: TargetUnits, signal: Array, future: Future) -> tuple[Array, Array]:
-        """Turn the networks' predictions for the future rows into forecasts.
-
-        Also return how much of each forecast is the trend's.
-        """
-        leads, pairs = (
-            self.leads(future),
-            [*zip(self.components, (signal / units.unit).T, strict=True)],
-        )
-        sloped, flat = (
-            np.column_stack(
-                [each.at(future.series, future.times, ahead, own) for each, own in pairs]
-            )
-            for ahead in (leads, 0 * leads)
-        )
-        sloped, flat = (np.maximum(each * units.unit, units.floors) for each in (sloped, flat))
-        return sloped, sloped - flat
+    def extrapolate(self, units: TargetUnits, signal: Array, future: Future) -> Array:
+        """Turn the networks' predictions for the future rows into forecasts."""
+        forecasts = [
+            each.at(future.series, future.times, self.leads(future), own)
+            for each, own in zip(self.components, (signal / units.unit).T, strict=True)
+        ]
+        return np.maximum(np.column_stack(forecasts) * units.unit, units.floors)
 
     def rescale_contributions(
         self, contributions: Array, names: list[str], future: Future, output: int, added: Array
@@ -154,20 +145,13 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
         after[:, names.index(self.column)] += added - (after - before).sum(axis=1)
         contributions[future.rows] = after
 
-    def widen(
-        self, offsets: Array, future: Future, rise: Array, exposure: Array, coverage: float
-    ) -> None:
+    def widen(self, offsets: Array, future: Future, exposure: Array, coverage: float) -> None:
         """Turn the future rows' ordinary `offsets` into those of forecasts, in place."""
         rows, windows = future.rows, (future.times - self.last) / self.window
         for output, each in enumerate(self.uncertainty):
-            offsets[rows, output] = each.offsets(
-                offsets[rows, output],
-                future.series,
-                windows,
-                rise[:, output],
-                exposure[rows],
-                coverage,
-            )
+            usual = offsets[rows, output]
+            wider = each.offsets(usual, future.series, windows, exposure[rows], coverage)
+            offsets[rows, output] = wider
 
 
 def numeric(encoder: Encoder, name: str) -> Numeric:

@@ -37,28 +37,26 @@ class Forecaster:
     def _forms(self, floor: float) -> list[Form]:
         """Amounts change by factors, and so may any other quantity that is never negative."""
         relative = [True] if self._units.is_amount else [False, True] if floor == 0 else [False]
-        return [Form(self._timeline.cycles, each, self._units.quantile) for each in relative]
+        return [Form(self._timeline.cycles, each, self._units.is_amount, self._units.quantile) for each in relative]
 
     def predict(self, rows: Array) -> Array:
         """Forecast these rows of the table."""
         future = self._timeline.future(rows)
-        return self.forecast.extrapolate(self._units, self.signal[rows], future)[0]
+        return self.forecast.extrapolate(self._units, self.signal[rows], future)
 
     def with_uncertainty(self, intervals: Intervals, optimism: Array, engine: str) -> Forecast:
         """Return the forecast with intervals that held in the replays, times the `optimism`."""
         table, unit, found = self._timeline.table, self._units.unit, []
         # Every output was replayed on the same rows.
-        positions, leads, _ = self._fitted[0].replay
-        inputs = table.samples.inputs[self._known[positions]]
+        inputs = table.samples.inputs[self._known[self._fitted[0].replay.rows]]
         self.forecast.stop_clocks(table.encoder, inputs)
         exposure = table.objective.exposure.of_rows(inputs)
         forecasts = np.column_stack([each.replay.forecasts for each in self._fitted]) * unit
         offsets = intervals.offsets(
             forecasts * exposure, inputs, None, CALIBRATED_COVERAGE, engine, 1
         )
-        usual, windows = offsets.mean(axis=2) / exposure / unit, leads / self.forecast.window
+        usual = offsets.mean(axis=2) / exposure / unit
         for output, (history, fitted) in enumerate(zip(self._histories, self._fitted, strict=True)):
-            replayed = history.take(positions)._replace(signal=fitted.replay.forecasts)
-            each = learn_uncertainty(replayed, windows, usual[:, output], fitted.noise)
+            each = learn_uncertainty(history, fitted, usual[:, output], self.forecast.window)
             found.append(each.scaled(optimism[output], unit[output]))
         return msgspec.structs.replace(self.forecast, uncertainty=tuple(found))

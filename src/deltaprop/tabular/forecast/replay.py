@@ -15,16 +15,18 @@ from deltaprop.tabular.forecast.components import Components
 from deltaprop.tabular.forecast.decomposition import Decomposition, Form, decompose
 from deltaprop.tabular.forecast.history import NEGLIGIBLE, History, ratio
 
-FIRST_CUT_OFF, LAST_CUT_OFF = 0.5, 0.95
+FIRST_CUT_OFF, LAST_CUT_OFF = 0.65, 0.95
 """The cut-offs lie between these shares of the steps. Earlier ones would know too little."""
 MAX_CUT_OFFS, MIN_CUT_OFFS, MAX_REPLAYED_ROWS = 10, 3, 500_000
 """Each cut-off takes a pass over the rows, so a large table gets fewer."""
-REPLAY_HORIZON = 1 / 6
+REPLAY_HORIZON = 1 / 8
 """Each replay forecasts this share of the steps, which is about as far as people forecast."""
-OWN_EVIDENCE_SHARE = 0.3
-"""A series' own replays are few, so those of the other series count for more in its choice."""
+OWN_EVIDENCE_SHARE = 0.5
+"""A series' own replays are few, so those of the other series count as much in its choice."""
 CHOICE_TEMPERATURE = 0.03
 """A candidate whose error is larger by this share gets 1/e of the weight. A blend beats a pick."""
+RELATIVE_ADVANTAGE = 0.03
+"""Most positive quantities change by factors, so differences must err less by this share."""
 
 
 @final
@@ -42,34 +44,53 @@ class Fitted(NamedTuple):
     replay: Replay
     noise: Array
     """For each series, this is the standard deviation of what no forecast could know."""
+    turns: Array
+    """For each series, its slope may be less or greater by so much."""
 
 
 def fit_components(history: History, forms: list[Form], now: float) -> Fitted:
-    """Learn the forecast from the time `now` on, in the form that fits the history best."""
+    """Learn the forecast from the time `now` on, in the form that does best in the replays."""
     with one_blas_thread():
-        wholes = [decompose(history, form) for form in forms]
-        noises = [_noise(history, whole.residuals) for whole in wholes]
-        sizes = history.sums(history.weights)
-        best = int(np.argmin([sizes @ np.log(noise + NEGLIGIBLE) for noise in noises]))
-        replays = [_replay(history, forms[best], cut) for cut in _cut_offs(history)]
-        levels, slopes = wholes[best].adjusted.candidates(now)
-    rows, leads, candidates = map(np.concatenate, zip(*replays, strict=True))
-    shares, noise = _shares(history, replays), noises[best]
-    blended = wholes[best].components((shares * levels).sum(axis=1), (shares * slopes).sum(axis=1))
-    forecasts = (candidates * shares[history.series[rows]]).sum(axis=1)
-    if (quantile := forms[best].quantile) and len(rows):
+        tried = [(*_blended_replay(history, form), form) for form in forms]
+        losses = [_loss(history, r) - RELATIVE_ADVANTAGE * f.relative for r, _, f in tried]
+        (rows, leads, forecasts), shares, form = tried[int(np.argmin(losses))]
+        whole = decompose(history, form)
+        levels, slopes = whole.adjusted.candidates(now)
+    noise = _noise(history, whole.residuals)
+    level, slope = ((shares * each).sum(axis=1) for each in (levels, slopes))
+    blended = whole.components(level, slope)
+    # The trend may stop, or go on as it has lately.
+    changes = np.column_stack([np.zeros(history.size), whole.adjusted.certain_slope()])
+    turns = np.column_stack([slope - changes.min(axis=1), changes.max(axis=1) - slope]).clip(min=0)
+    if (quantile := form.quantile) and len(rows):
         own = noise[history.series[rows]]
         shift = np.quantile(ratio(history.actual[rows] - forecasts, own), quantile)
         blended = msgspec.structs.replace(blended, level=blended.level + shift * noise)
         forecasts += shift * own
-    return Fitted(_with_new_series(blended, history), Replay(rows, leads, forecasts), noise)
+    components, turns[0] = _with_new_series(blended, history), 0
+    return Fitted(components, Replay(rows, leads, forecasts), noise, turns)
+
+
+def _blended_replay(history: History, form: Form) -> tuple[Replay, Array]:
+    """Return the replayed forecasts, and the shares in which each series blends the candidates."""
+    replays = [_replay(history, form, cut) for cut in _cut_offs(history)]
+    rows, leads, candidates = map(np.concatenate, zip(*replays, strict=True))
+    shares = _shares(history, replays)
+    return Replay(rows, leads, (candidates * shares[history.series[rows]]).sum(axis=1)), shares
+
+
+def _loss(history: History, replay: Replay) -> float:
+    """Average the logarithms of the series' errors, so that a small one counts as a large one."""
+    replayed = history.take(replay.rows)
+    errors = np.sqrt(replayed.means((replayed.actual - replay.forecasts) ** 2))
+    return float(np.log(errors[replayed.series] + NEGLIGIBLE).sum() / max(len(replay.rows), 1))
 
 
 def _cut_offs(history: History) -> list[int]:
     steps = len(history.grid)
     count = np.clip(MAX_REPLAYED_ROWS // len(history.times), MIN_CUT_OFFS, MAX_CUT_OFFS)
     cuts = np.linspace(FIRST_CUT_OFF, LAST_CUT_OFF, count) * steps
-    return np.unique(cuts.astype(int).clip(min=1)).tolist()
+    return sorted({max(int(cut), 1) for cut in cuts})
 
 
 def _replay(history: History, form: Form, cut: int) -> Replay:
@@ -96,9 +117,14 @@ def _shares(history: History, replays: list[Replay]) -> Array:
     """Return the share of each candidate in each series' forecast, by its errors in the replays."""
     losses = np.zeros((history.size, replays[0].forecasts.shape[1]))
     for rows, _, forecasts in replays:
-        squares = history.weights[rows, None] * (history.actual[rows, None] - forecasts) ** 2
-        sums = [np.bincount(history.series[rows], each, history.size) for each in squares.T]
-        losses += np.sqrt(np.column_stack(sums))
+        # The errors are averaged at each step, so that the noise of single events hides no trend.
+        future = history.take(rows)
+        cells = future.series * len(history.grid) + future.steps
+        cells, places = np.unique(cells, return_inverse=True)
+        totals, series = np.bincount(places, future.weights), cells // len(history.grid)
+        for loss, forecast in zip(losses.T, forecasts.T, strict=True):
+            errors = np.bincount(places, future.weights * (future.actual - forecast))
+            loss += np.sqrt(np.bincount(series, errors**2 / totals, history.size))
     own = np.log(losses + NEGLIGIBLE) - np.log(losses.min(axis=1, keepdims=True) + NEGLIGIBLE)
     pooled = own.sum(axis=0) / max(np.count_nonzero(losses.any(axis=1)), 1)
     scores = OWN_EVIDENCE_SHARE * own + (1 - OWN_EVIDENCE_SHARE) * pooled

@@ -17,7 +17,7 @@ MAX_PHASES = {"time of day": 96, "day of week": 168, "day of year": 365}
 """A day is cut into quarters of an hour at most, a week into hours, and a year into days."""
 MIN_CYCLES_SEEN = 1.25
 """Only the part of a cycle that was seen twice can tell a season from a trend."""
-SMOOTHING_WIDTHS = (1 / 12, 1 / 52, 0)
+SMOOTHING_WIDTHS = (1 / 24, 0)
 """A profile is built from broad waves to sharp peaks. Each width is a share of the cycle."""
 SEASON_MEMORY_CYCLES, SEASON_MEMORY_SHARE = 3, 0.25
 """Seasons change, so a row's weight halves in so many cycles, or in this share of a longer span."""

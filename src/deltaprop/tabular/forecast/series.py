@@ -113,7 +113,7 @@ def find_keys(times: Array, candidates: Mapping[str, Array], sampled_share: floa
         for name in names:
             series = series * (codes[name].max() + 1) + codes[name]
         gaps = np.diff(np.sort(series * (steps[-1] + 2) + steps))
-        persistence = np.count_nonzero(gaps == 1) / max(np.count_nonzero(gaps), 1)
+        persistence = float(np.sum(gaps == 1) / (np.sum(gaps > 0) or 1))
         return float(np.mean(gaps == 0)) / sampled_share, persistence / sampled_share
 
     if behaviour([])[0] <= MAX_REPEATED_SHARE:

@@ -1,4 +1,4 @@
-"""How a table lies in time: the order of its rows, its series, and the columns that tell the time."""
+"""How a table lies in time: its rows' order, its series, and the columns that tell the time."""
 
 from dataclasses import dataclass
 from typing import final

@@ -7,16 +7,14 @@ import numpy as np
 from deltaprop.arrays import Array
 from deltaprop.tabular.forecast.history import NEGLIGIBLE, History, ratio
 
-LEVEL_HALF_LIVES = (0.7, 1.5, 3, 6, 12, 24, 48, 128)
+LEVEL_HALF_LIVES = (0.7, 1.5, 3, 7, 16, 40, 128)
 """A level is a mean in which a step's weight halves in so many steps. The replays choose."""
-SLOPE_SHARES = (0, 0.5, 1)
-"""A forecast follows this share of the slope, since many trends fade. The replays choose."""
-SLOPE_MEMORY_SHARE = 0.25
-"""In the long-run slope, a step's weight halves in this share of the span."""
+SLOPES = ((0.0, 1.0), (0.5, 0.25), (0.5, 0.08), (1.0, 1.0), (1.0, 0.25), (1.0, 0.08), (1.0, 0.03))
+"""Each is the share of a slope that is followed, and its half-life as a share of the span."""
 RECENT_SHARE, MIN_RECENT_STEPS = 0.1, 6
 """The recent slope is that of this share of the span, with enough steps to judge its error."""
-SLOPE_EVIDENCE = 1.0
-"""The recent slope holds the long-run one back if it is flatter by so many standard errors."""
+SLOPE_EVIDENCE = 3.5
+"""The recent slope is told from another by so many standard errors, which chance seldom gives."""
 
 
 @final
@@ -47,24 +45,38 @@ class Panel(NamedTuple):
         means = ratio((self.weights * self.values) @ decays, total)
         lags = ratio((self.weights * (now - self.grid)) @ decays, total)
         # A mean lags behind a trend, so it is moved along the slope to the present.
-        slopes = self._slope(ages)[:, None, None] * np.array(SLOPE_SHARES)[:, None]
+        slopes = self._slopes()[..., None]
         levels = means[:, None] + slopes * lags[:, None]
         slopes = np.broadcast_to(slopes, levels.shape)
         return levels.reshape(len(levels), -1), slopes.reshape(len(levels), -1)
 
-    def _slope(self, ages: Array) -> Array:
-        """Return the long-run slope, or less of it if the series has flattened or turned."""
-        span = ages[0] or 1.0
-        recent = ages <= max(RECENT_SHARE * span, ages[-MIN_RECENT_STEPS:][0])
-        distances = -ages[:, None] / span
-        kernels = np.column_stack([np.exp2(-ages / span / SLOPE_MEMORY_SHARE), recent])
-        heights, slopes, spreads = self._lines(distances, kernels)
-        (long_run, lately), weights = slopes.T, self.weights * recent
-        misses = self.values - heights[:, 1:] - lately[:, None] * distances.T
+    def certain_slope(self) -> Array:
+        """Return as much of each series' recent slope as chance does not explain."""
+        slope, error = self._recent_slope()
+        chance = SLOPE_EVIDENCE * error
+        return np.asarray(slope - slope.clip(-chance, chance))[:, 0]
+
+    def _slopes(self) -> Array:
+        """Return each of the `SLOPES`, or less if the series has clearly flattened or turned."""
+        (shares, half_lives), span = np.transpose(SLOPES), np.ptp(self.grid) or 1.0
+        distances = (self.grid[:, None] - self.grid[-1]) / span
+        long_run = self._lines(distances, np.exp2(distances / half_lives))[1] / span
+        lately, error = self._recent_slope()
+        evidence = (np.abs(long_run) - lately * np.sign(long_run)) / (error + NEGLIGIBLE / span)
+        flatter = lately.clip(np.minimum(long_run, 0), np.maximum(long_run, 0))
+        # Belief in the flatter slope sets in over the last standard error.
+        belief = (evidence - SLOPE_EVIDENCE + 1).clip(0, 1)
+        return np.asarray(shares * (long_run + belief * (flatter - long_run)))
+
+    def _recent_slope(self) -> tuple[Array, Array]:
+        """Return a column of the slopes over the latest steps, and one of their standard errors."""
+        span = np.ptp(self.grid) or 1.0
+        distances = (self.grid[:, None] - self.grid[-1]) / span
+        recent = distances >= min(-RECENT_SHARE, distances[-MIN_RECENT_STEPS:].min())
+        height, slope, spread = self._lines(distances, recent)
+        weights, misses = self.weights * recent.T, self.values - height - slope * distances.T
         variance = ratio((weights * misses**2).sum(axis=1), np.count_nonzero(weights, axis=1) - 2)
-        error = np.sqrt(ratio(variance, spreads[:, 1]))
-        most = (lately * np.sign(long_run) + SLOPE_EVIDENCE * error).clip(min=0)
-        return np.asarray(long_run.clip(-most, most) / span)
+        return slope / span, np.sqrt(ratio(variance[:, None], spread)) / span
 
     def _lines(self, distances: Array, kernels: Array) -> tuple[Array, Array, Array]:
         """Fit a line to each series under each column of `kernels`, by weighted least squares.

@@ -8,6 +8,7 @@ from scipy import special
 
 from deltaprop.arrays import Array
 from deltaprop.tabular.forecast.history import History, ratio
+from deltaprop.tabular.forecast.replay import REPLAY_HORIZON, Fitted
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
@@ -26,41 +27,36 @@ OWN_DRIFT_SHARE = 0.5
 
 @final
 class Uncertainty(msgspec.Struct, frozen=True, eq=False):
-    """The errors of one output. Each array has an entry for each series, and first for a new one."""
+    """The errors of one output. Each array has a row for each series, and first for a new one."""
 
     noise: Array
     """This factor turns the reach of an ordinary interval into that of the series' own noise."""
     drift: Array
     """This is the size of the error that being half a window ahead adds."""
+    turns: Array
+    """The slope may turn down and up by so much a window, since a trend may stop or has turned."""
     unknown_level: float = 0.0
     """This is the size of the error that comes from not knowing a new series' level."""
     power: float = 0.5
-    trend_may_stop: bool = True
-    """If this is true, the interval also holds a series that stays at its present level."""
 
     def scaled(self, factor: float, unit: float) -> "Uncertainty":
         """Return intervals that are wider by the factor, for values of this unit."""
         drift, unknown = self.drift * factor * unit, float(self.unknown_level * unit)
-        return Uncertainty(self.noise * factor, drift, unknown, self.power)
+        return Uncertainty(self.noise * factor, drift, self.turns * unit, unknown, self.power)
 
     def offsets(
-        self,
-        usual: Array,
-        series: Array,
-        windows: Array,
-        rise: Array,
-        exposure: Array,
-        coverage: float,
+        self, usual: Array, series: Array, windows: Array, exposure: Array, coverage: float
     ) -> Array:
         """Return how far the intervals reach below and above, given how far `usual` ones do.
 
-        The rows are so many `windows` ahead, and the trend has added `rise` to their rates.
+        The rows are so many `windows` ahead. Noise and drift add in squares, and the interval also
+        holds the noise around a series whose slope turns.
         """
         noise = usual * self.noise[series, None]
         drift = self.drift[series] * growth(windows) ** self.power
         added = np.hypot(drift, self.unknown_level * (series == 0)) * _student(coverage)
-        to_level = np.column_stack([rise, -rise]) * self.trend_may_stop * exposure
-        return np.maximum(np.hypot(noise, added[:, None] * exposure), noise + to_level)
+        turned = self.turns[series] * np.minimum(windows, 1 / REPLAY_HORIZON)[:, None] * exposure
+        return np.asarray(np.maximum(np.hypot(noise, added[:, None] * exposure), noise + turned))
 
     def export(
         self,
@@ -68,7 +64,6 @@ class Uncertainty(msgspec.Struct, frozen=True, eq=False):
         usual: list[str],
         series: str,
         windows: str,
-        rise: str,
         exposure: str,
         coverage: float,
     ) -> list[str]:
@@ -80,10 +75,11 @@ class Uncertainty(msgspec.Struct, frozen=True, eq=False):
         drift = graph("Mul", graph("Gather", self.drift, series), grown)
         added = hypot(drift, graph("Where", graph("Equal", series, 0), self.unknown_level, 0.0))
         added, offsets = graph("Mul", graph("Mul", added, _student(coverage)), exposure), []
-        for side, sign in zip(usual, (1.0, -1.0), strict=True):
+        followed = graph("Mul", graph("Min", windows, 1 / REPLAY_HORIZON), exposure)
+        for side, turns in zip(usual, self.turns.T, strict=True):
             noise = graph("Mul", side, graph("Gather", self.noise, series))
-            to_level = graph("Mul", graph("Mul", rise, sign * self.trend_may_stop), exposure)
-            offsets.append(graph("Max", hypot(noise, added), graph("Add", noise, to_level)))
+            turned = graph("Mul", graph("Gather", turns, series), followed)
+            offsets.append(graph("Max", hypot(noise, added), graph("Add", noise, turned)))
         return offsets
 
 
@@ -95,12 +91,11 @@ def _student(coverage: float) -> float:
     return float(special.stdtrit(DEGREES_OF_FREEDOM, (1 + coverage) / 2))
 
 
-def learn_uncertainty(replayed: History, windows: Array, usual: Array, noise: Array) -> Uncertainty:
-    """Learn from replayed rows, whose `signal` is their forecast from so many `windows` before.
-
-    `usual` is the mean reach of each row's ordinary interval. Each series has its `noise`.
-    """
-    series, errors = replayed.series, replayed.actual - replayed.signal
+def learn_uncertainty(history: History, fitted: Fitted, usual: Array, window: float) -> Uncertainty:
+    """Size the intervals by the replays. `usual` is the reach of their rows' ordinary intervals."""
+    (rows, leads, forecasts), noise = fitted.replay, fitted.noise
+    replayed, windows = history.take(rows), leads / window
+    series, errors = replayed.series, replayed.actual - forecasts
     normal = special.ndtri((1 + CALIBRATED_COVERAGE) / 2)
     replays = replayed.sums(replayed.weights)
     typical_reach = np.sqrt(np.where(replays > 0, replayed.means(usual**2), np.mean(usual**2)))
@@ -124,6 +119,6 @@ def learn_uncertainty(replayed: History, windows: Array, usual: Array, noise: Ar
         misses = ratio(np.abs(errors) - needed * reach, noise[series])
         loss = np.maximum(CALIBRATED_COVERAGE * misses, (CALIBRATED_COVERAGE - 1) * misses).mean()
         scale = np.where(np.arange(len(noise)) == 0, 1.0, needed * factors)
-        return float(loss), Uncertainty(scale, needed * drift, unknown, power)
+        return float(loss), Uncertainty(scale, needed * drift, fitted.turns * window, unknown, power)
 
     return min(map(with_power, GROWTH_POWERS), key=lambda each: each[0])[1]

@@ -137,12 +137,9 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         exposure = np.ones((len(values), 1))
         for block, rows, future in self._blocks(piece, encoder, BLOCK_CELLS):
             exposure[block] = self.objective.exposure.of_rows(rows)
-            rates, rise = self._rates(rows, future, engine, threads)
-            values[block] = rates * exposure[block]
+            values[block] = self._rates(rows, future, engine, threads) * exposure[block]
             if limits is not None and coverage is not None:
-                limits[block] = self._limits(
-                    values[block], rows, future, rise, coverage, engine, threads
-                )
+                limits[block] = self._limits(values[block], rows, future, coverage, engine, threads)
         return Predictions(values, limits, exposure)
 
     def predict_one(
@@ -157,11 +154,10 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 return None
             if future := forecast.future_of_one(cells, self.encoder):
                 forecast.stop_clocks(self.encoder, rows)
-        rates, rise = self._rates(rows, future, engine, 1)
-        values = rates * self.objective.exposure.of_rows(rows)
+        values = self._rates(rows, future, engine, 1) * self.objective.exposure.of_rows(rows)
         if coverage is None:
             return values
-        return self._limits(values, rows, future, rise, coverage, engine, 1)
+        return self._limits(values, rows, future, coverage, engine, 1)
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """Return each used column's contribution to one output, or else to the predicted class."""
@@ -173,13 +169,13 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         explainer = Explainer(encoder, objective, self.members)
         result = np.empty((len(piece.lines), len(names)))
         for block, rows, future in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
-            flat = self._rates(rows, None, engine, None)[0]
+            flat = self._rates(rows, None, engine, None)
             chosen = objective.decisions(flat) if which is None else np.full(len(rows), which)
             result[block] = explainer.contributions(reference, rows, flat, chosen)
             output = which or 0
             rate, base = flat[:, output], reference.base[output]
             if self.forecast and self.forecast.components and future:
-                rate = self._rates(rows, future, engine, None)[0][:, output]
+                rate = self._rates(rows, future, engine, None)[:, output]
                 added = (rate - flat[:, output])[future.rows]
                 self.forecast.rescale_contributions(result[block], names, future, output, added)
             objective.exposure.split_contributions(result[block], names, rows, rate, base)
@@ -197,7 +193,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             return self.reference
         blank = Piece.of_frame(pa.table({c.name: pa.nulls(1) for c in self.encoder.columns}))
         rows = self.encoder.encode(blank)
-        predicted = self._rates(rows, None, "auto", 1)[0]
+        predicted = self._rates(rows, None, "auto", 1)
         explainer = Explainer(self.encoder, self.objective, self.members)
         return Reference.of(explainer, rows, predicted, np.zeros(len(self.encoder.used)))
 
@@ -212,27 +208,24 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 self.forecast.stop_clocks(encoder, rows, future.rows)
             yield slice(start, start + size), rows, future
 
-    def _rates(
-        self, rows: Array, future: Future | None, engine: str, threads: int | None
-    ) -> tuple[Array, Array]:
-        """Return the predictions before any exposure, and the trend's part in the `future` ones."""
+    def _rates(self, rows: Array, future: Future | None, engine: str, threads: int | None) -> Array:
+        """Return the predictions, before they are multiplied by any exposure."""
         values = self.objective.predictions(mean_output(self.networks, rows, engine, threads))
         forecast, units = self.forecast, self.objective.units
         if not (forecast and future and units):
-            return values, values[:0]
+            return values
         signal = values[future.rows]
         if forecast.networks:
             own = equally(forecast.networks)
             signal = units.values(mean_output(own, rows[future.rows], engine, threads))
-        values[future.rows], rise = forecast.extrapolate(units, signal, future)
-        return values, rise
+        values[future.rows] = forecast.extrapolate(units, signal, future)
+        return values
 
     def _limits(
         self,
         values: Array,
         rows: Array,
         future: Future | None,
-        rise: Array,
         coverage: float,
         engine: str,
         threads: int | None,
@@ -244,5 +237,5 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
         offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
         if self.forecast and future:
-            self.forecast.widen(offsets, future, rise, objective.exposure.of_rows(rows), coverage)
+            self.forecast.widen(offsets, future, objective.exposure.of_rows(rows), coverage)
         return objective.units.limits(values, offsets)
