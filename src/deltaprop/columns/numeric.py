@@ -2,7 +2,8 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, final
 
 import msgspec
@@ -12,10 +13,18 @@ import pyarrow as pa
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import HUGE, Cells, is_date, missing_values
-from deltaprop.columns.column import CONSTANT, Column, Empty, Feature, Statistics, Unseen
+from deltaprop.columns.column import (
+    CONSTANT,
+    NEARLY_CONSTANT,
+    Column,
+    Empty,
+    Feature,
+    Statistics,
+    Unseen,
+)
 from deltaprop.columns.context import Context
-from deltaprop.columns.distribution import Distribution
-from deltaprop.columns.grammar import CLOCK, COMMA, DECIMALS, POINT, Form
+from deltaprop.columns.distribution import Distribution, can_learn_missing, min_shared_rows
+from deltaprop.columns.grammar import CLOCKS, COMMA, DECIMALS, ORDERS, POINT, TIMES, Form
 from deltaprop.columns.notation import MAX_FEW_DISTINCT, Notation
 from deltaprop.columns.scale import Scale
 from deltaprop.errors import InputError
@@ -36,6 +45,10 @@ class Style(msgspec.Struct, frozen=True):
     form: str | None = None
     unit: str | None = None
     """This is a symbol such as %, or "time", or "" for plain numbers."""
+    suffix: str = ""
+    """A target such as 770万円 has this unit. A feature that has one is a `Quantity`."""
+    typed: bool = False
+    """This is true if a feature's cells were not text. Formats 3 and 4 did not keep it."""
 
 
 @final
@@ -84,7 +97,7 @@ class Numeric(Column, frozen=True):
     """Only model files of an earlier format have these parts."""
 
     def __post_init__(self) -> None:
-        known = [None, *(form.name for form in self.forms + self.other_forms)]
+        known = [None, *(form.name for form in self.forms + self.other_forms + TIMES)]
         parts = self.parts + self.stored_parts
         if self.style.form not in known or any(s.part not in parts for s in self.scales):
             raise ValueError("a column does not fit its kind")
@@ -96,7 +109,7 @@ class Numeric(Column, frozen=True):
 
     @classmethod
     def gather(cls, cells: Cells, in_full: bool) -> NumericStatistics | None:
-        if not cells.is_text and not cls.holds(cells.array.type):
+        if cells.lists is not None or not (cells.is_text or cls.holds(cells.array.type)):
             return None
         if cells.is_text and POINT not in cls.forms and cells.is_plain and cells.numeric.any():
             return None
@@ -121,6 +134,7 @@ class Numeric(Column, frozen=True):
     @classmethod
     def learn(cls, name: str, statistics: NumericStatistics, rows: int, context: Context) -> Column:
         form, style = cls.settle(statistics.notation, context, Style())
+        style = msgspec.structs.replace(style, typed=statistics.typed)
         return cls._learned(name, statistics.parts[form], rows, style)
 
     @classmethod
@@ -131,8 +145,10 @@ class Numeric(Column, frozen=True):
         missing = rows - round(whole.counts.sum())
         if whole.low == whole.high and not missing:
             return cls(name, CONSTANT, style)
+        if rows - max(whole.counts.max(), missing) < min_shared_rows(rows):
+            return cls(name, NEARLY_CONSTANT, style)  # Its scale would give those rows away.
         others = [Scale.of(part, parts[part], False) for part in cls.useful_parts(parts)]
-        scales = (Scale.of("value", whole, missing > 0), *others)
+        scales = (Scale.of("value", whole, can_learn_missing(missing, rows)), *others)
         note = cls.describe(whole, scales) + f"; {missing:,} missing" * (missing > 0)
         fractional = bool((whole.values % 1).any()) and len(whole.values) > MAX_FEW_DISTINCT
         return cls(name, note, style, scales, fractional)
@@ -140,7 +156,7 @@ class Numeric(Column, frozen=True):
     @classmethod
     def describe(cls, whole: Distribution, scales: tuple[Scale, ...]) -> str:
         """Returns the note that `summary()` shows for the column."""
-        return "from {:g} to {:g}".format(*whole.round_range())
+        return whole.range_in_words()
 
     @classmethod
     def part(cls, values: Array, part: str) -> Array:
@@ -175,17 +191,15 @@ class Numeric(Column, frozen=True):
                 f"In column {quoted(notation.name)}, these count as missing: {listed}."
             )
         form = cls.choose_form(notation, context, trained.form)
-        unit = "time" if form == CLOCK else max(units, default="")
-        if units and trained.unit not in (None, unit):
-            now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained.unit))
-            context.messages.warnings.append(
-                f"Check column {quoted(notation.name)}: it has {now}, where training had {then}."
-                + " 12% is read as 0.12." * ("%" in (unit, trained.unit))
-            )
-        told = len(clean) < len(DECIMALS if form in DECIMALS else cls.forms) or notation.doubt(
-            clean
-        )
+        unit = "time" if form in TIMES else max(units, default="")
+        rivals = next((each for each in (DECIMALS, ORDERS, CLOCKS) if form in each), cls.forms)
+        told = len(clean) < len(rivals) or notation.doubt(clean)
         return form, Style(form.name if told else None, unit)
+
+    @classmethod
+    def settle_target(cls, statistics: Any, context: Context) -> tuple[Form, Style]:
+        """Does `settle` for a target of this kind, which keeps only its form and its style."""
+        return cls.settle(statistics.notation, context, Style())
 
     @classmethod
     def choose_form(cls, notation: Notation, context: Context, trained: str | None) -> Form:
@@ -194,6 +208,8 @@ class Numeric(Column, frozen=True):
         For numbers the question is the decimal mark: is 1,234 about one, or about a thousand?
         """
         clean, doubt = notation.clean(), notation.doubt(DECIMALS)
+        if times := [form for form in clean if form in TIMES and form.name == trained]:
+            return times[0]
         by_name = {form.name: form for form in DECIMALS}
         if (said := by_name.get(context.conventions.decimal or "")) and doubt:
             if said not in clean:
@@ -222,8 +238,11 @@ class Numeric(Column, frozen=True):
 
     def inspect(self, cells: Cells) -> Notation | None:
         if cells.is_text:
-            return Notation.of(cells, self.forms + self.other_forms)
-        if is_date(dtype := cells.array.type) != self.holds(pa.date32()):
+            forms = dict.fromkeys((*self.forms, *self.other_forms, self._number_form))
+            return Notation.of(cells.without_unit(self.suffix), tuple(forms))
+        dtype = cells.array.type
+        is_time = pa.types.is_temporal(dtype) and self.used and not self.holds(dtype)
+        if is_time or is_date(dtype) != self.holds(pa.date32()):
             raise InputError(
                 f"Column {quoted(self.name)} held {self.noun} in training, but now holds {dtype}."
             )
@@ -236,8 +255,43 @@ class Numeric(Column, frozen=True):
                 "In a workbook, formulas may lack their saved values."
             ] * (statistics.rows > 1)
             return self
-        form, _ = self.settle(statistics, context, self.style)
-        return self if form == self.form else msgspec.structs.replace(self, style=Style(form.name))
+        form, style = self.settle(statistics, context, self.style)
+        self._check_doubts(statistics, context, form)
+        if statistics.units:
+            self._check_unit(style.unit or "", context)
+        if form == self._number_form:
+            return self
+        return msgspec.structs.replace(self, style=Style(form.name, style.unit, self.style.suffix))
+
+    def _check_doubts(self, notation: Notation, context: Context, form: Form) -> None:
+        """Raises if other rows would make a cell mean what it would not mean alone."""
+        alone = replace(context, proven=frozenset())
+        for pair in (pair for pair in notation.doubts if form in pair):
+            usual = form
+            with suppress(InputError):  # Alone it has no meaning, so other rows may give it one.
+                usual = self.choose_form(notation.of_doubts(pair), alone, self.style.form)
+            if usual != form:
+                mark = f", or name the decimal mark with {argument('decimal')}"
+                raise InputError(
+                    f"{notation.doubts[pair]}, which has one meaning as the training cells were "
+                    "written and another as other cells here are. Write them all as in training"
+                    f"{mark * (form in DECIMALS)}."
+                )
+
+    def _check_unit(self, unit: str, context: Context) -> None:
+        """Warns if new cells have another symbol than the training cells had."""
+        if (trained := self.style.unit) is None:
+            if not self.style.typed:
+                return
+            trained = "time" if self.holds(pa.time32("s")) else ""
+            unit = unit if unit in ("%", "time") else ""  # A currency does not change a number.
+        if unit != trained:
+            now, then = (quoted(each) if each else "plain numbers" for each in (unit, trained))
+            context.messages.warnings.append(
+                f"Check column {quoted(self.name)}: it has {now}, where training had {then}."
+                + " 12% is read as 0.12." * ("%" in (unit, trained))
+                + " A time is read as seconds." * ("time" in (unit, trained))
+            )
 
     def unseen(self, cells: Cells) -> Unseen:
         values, (low, high) = self.values(cells), self.scales[0].edges[[0, -1]]
@@ -257,17 +311,25 @@ class Numeric(Column, frozen=True):
         return self.fractional
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
-        return self._learned(self.name, statistics.parts[self.form], rows, self.style)
+        return self._learned(self.name, statistics.parts[self._number_form], rows, self.style)
 
     @property
     def proven_form(self) -> str | None:
         return self.style.form
 
     @property
+    def suffix(self) -> str:
+        return self.style.suffix
+
+    @property
     def form(self) -> Form:
         """Returns the cells' form. If they did not tell, all that fit them read them alike."""
-        named = (form for form in self.forms + self.other_forms if form.name == self.style.form)
-        return next(named, self.forms[0])
+        return replace(self._number_form, suffix=self.suffix) if self.suffix else self._number_form
+
+    @property
+    def _number_form(self) -> Form:
+        known = self.forms + self.other_forms + TIMES
+        return next((form for form in known if form.name == self.style.form), self.forms[0])
 
     @property
     def features(self) -> list[Feature]:
@@ -302,7 +364,7 @@ class Numeric(Column, frozen=True):
         return features
 
     def export_values(self, graph: "Graph", missing: tuple[str, ...]) -> str:
-        """Adds `values` to an ONNX graph, with NaN for what is missing."""
+        """Adds `values` to an ONNX graph."""
         # What Clip makes of NaN is up to the runtime.
         known = graph("Equal", self.name, self.name)
         for value in missing_values(missing, self.form):

@@ -9,9 +9,11 @@ from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.validation import ValidationReader
 from deltaprop.tabular.features.target_encoding import candidate_features
 from deltaprop.tabular.forecast.backtest import Backtest
+from deltaprop.tabular.forecast.forecaster import Forecaster
 from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
+from deltaprop.tabular.intervals.main_columns import learn_main_columns
 from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_unseen_levels
 from deltaprop.tabular.members.feature_trial import best_features
 from deltaprop.tabular.members.runner import Runner
@@ -43,7 +45,7 @@ def fit(
     # Read the data once, to learn how its columns are written and what its target holds.
     task = choose_task(schema := read_schema(data))
     schema = task.screened(data, schema)
-    validation = read_validation and read_validation(schema)
+    validation = read_validation and task.screened_validation(read_validation(schema), schema)
     reporter.warn(schema.messages.warnings)
     objective = task.objective(schema)
 
@@ -61,7 +63,7 @@ def fit(
 
     # Train on the earlier rows to test forecasts, and then train on every fold.
     runner = Runner(table, settings, training.seed)
-    timeline = Timeline.of(table, schema, times, schema.time)
+    timeline = Timeline.of(table, schema, times)
     backtest = Backtest(runner, training.hyperparameters, timeline)
     runner.report_to(reporter.progress, training.networks and training.networks + backtest.networks)
     backtest.run()
@@ -69,21 +71,24 @@ def fit(
 
     # Blend the networks, learn each series, and predict each row with those that have not seen it.
     members, importance = trained.shipped.blend(table.encoder)
-    objective = trained.shipped.calibrated_objective()
-    backtest.learn(trained.shipped, objective, members, bool(data.loaded))
-    held_out = backtest.extrapolated(trained.scored.held_out(trained.duplicates))
+    forecaster = Forecaster(timeline, backtest, trained.shipped, members, settings.engine)
+    held_out = forecaster.extrapolated(trained.scored.held_out(trained.duplicates))
 
-    # Calibrate the decision threshold and the intervals on those rows.
+    # Calibrate the predictions, the decision threshold and the intervals on those rows.
+    objective = trained.shipped.calibrated_objective()
     objective = task.with_threshold(objective, held_out.outcomes(objective))
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None
     if customers is not None:
         unseen = predict_unseen_levels(runner, trained, objective, customers, bool(data.loaded))
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
+    encoder, main_columns = learn_main_columns(
+        table.encoder, trained.shipped, importance, {*timeline.names, customers}, settings.engine
+    )
 
     # Score the model, and look for anything that should make its user doubt the score.
     model = TableModel(
-        encoder=table.encoder,
+        encoder=encoder,
         objective=objective,
         members=members,
         scores=held_out.scores(objective),
@@ -92,9 +97,10 @@ def fit(
         intervals=intervals,
         forward=backtest.scores,
         backtest=backtest.record,
-        forecast=backtest.forecast(intervals),
+        forecast=forecaster.forecast(intervals),
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
+        main_columns=main_columns,
         notes=(*schema.notes, *training.notes, *backtest.notes),
         validated=table.has_validation_set,
     )

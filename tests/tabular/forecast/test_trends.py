@@ -91,7 +91,9 @@ def test_a_second_column_that_tells_the_time_does_not_hide_the_trend(time, seed)
     decimal = 2000 + np.arange(24 * 20) / 24
     X = pd.DataFrame({"year": decimal.astype(int), "decimal": decimal})
     if time == "day":
-        X["day"] = pd.Timestamp("2000-01-01") + pd.to_timedelta((decimal - 2000) * YEAR, "D").round("D")
+        X["day"] = pd.Timestamp("2000-01-01") + pd.to_timedelta((decimal - 2000) * YEAR, "D").round(
+            "D"
+        )
     y = noisy(50 + 5 * (decimal - 2000), 2, seed)
     model, alone = (fitted(each, y, 24 * 16, seed, time=time) for each in (X, X[[time]]))
     assert model.predict(X[-96:]) == pytest.approx(alone.predict(X[-96:]), abs=1)

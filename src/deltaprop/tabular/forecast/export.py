@@ -44,6 +44,12 @@ class ForecastGraph:
         forecasts = graph("Mul", graph("Concat", *by_output, axis=1), units.unit)
         return graph("Where", self._later, graph("Max", forecasts, units.floors), predictions)
 
+    def centres(self, forecasts: str, usual: str) -> str:
+        graph = self._graph
+        factors = graph("Gather", self._forecast.noise_factors, graph("Squeeze", self._series, [1]))
+        own = graph("Add", forecasts, graph("Mul", graph("Sub", usual, forecasts), factors))
+        return graph("Where", self._later, own, usual)
+
     def widen(self, offsets: list[str], exposure: str | None, coverage: float) -> list[str]:
         """`exposure` is the name of that input, if there is one."""
         graph, by_output = self._graph, []
@@ -51,9 +57,7 @@ class ForecastGraph:
         exposure = exposure or graph("Add", self._zeros, 1.0)
         for output, each in enumerate(self._forecast.uncertainty):
             usual = [self._output(side, output) for side in offsets]
-            by_output.append(
-                each.export(graph, usual, self._series, windows, exposure, coverage)
-            )
+            by_output.append(each.export(graph, usual, self._series, windows, exposure, coverage))
         return [
             graph("Where", self._later, graph("Concat", *wider, axis=1), side)
             for side, *wider in zip(offsets, *by_output, strict=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, final
 import msgspec
 import numpy as np
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.encoder import Encoder
@@ -16,6 +17,7 @@ from deltaprop.tabular.forecast.components import Components
 from deltaprop.tabular.forecast.series import Keys, can_be_key, key_value, key_values
 from deltaprop.tabular.forecast.uncertainty import Uncertainty
 from deltaprop.tabular.objectives.units import TargetUnits
+from deltaprop.text import quoted
 
 MAX_SPANS_AWAY = 5
 """A time so many training spans away is more likely a placeholder or a slip than a question."""
@@ -89,6 +91,16 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
     def times_in(self, piece: Piece, encoder: Encoder) -> Array:
         return numeric(encoder, self.column).values(Cells(piece, self.column, encoder.missing))
 
+    def warnings(self, piece: Piece, encoder: Encoder) -> list[str]:
+        """Describe the first time that is implausibly far away, if there is one."""
+        if not (far := self.is_far(self.times_in(piece, encoder))).any():
+            return []
+        cell = piece.table[self.column][row := int(far.argmax())].cast("string").as_py()
+        return [
+            f"{piece.has(row, self.column, quoted(cell))}, far outside the times in training. If "
+            f"it stands for a missing value, name it with {argument('missing')}."
+        ]
+
     def future_in(self, piece: Piece, encoder: Encoder) -> Future | None:
         times = self.times_in(piece, encoder)
         if not (times > self.end).any():
@@ -144,6 +156,15 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
             after[:, others] *= gains[:, None]
         after[:, names.index(self.column)] += added - (after - before).sum(axis=1)
         contributions[future.rows] = after
+
+    @property
+    def noise_factors(self) -> Array:
+        return np.column_stack([each.noise for each in self.uncertainty])
+
+    def centres(self, forecasts: Array, usual: Array, future: Future) -> Array:
+        """Return the future intervals' centres. A quantile is off centre by its series' noise."""
+        own = forecasts[future.rows]
+        return np.asarray(own + (usual[future.rows] - own) * self.noise_factors[future.series])
 
     def widen(self, offsets: Array, future: Future, exposure: Array, coverage: float) -> None:
         """Turn the future rows' ordinary `offsets` into those of forecasts, in place."""

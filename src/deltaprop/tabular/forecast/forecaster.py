@@ -1,4 +1,4 @@
-"""Learns the series of every output from some rows, given what the networks say of them."""
+"""Learns the model's forecast, once its networks are trained."""
 
 from typing import final
 
@@ -6,57 +6,74 @@ import msgspec
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.tabular.forecast.decomposition import Form
+from deltaprop.tabular.forecast.backtest import Backtest
 from deltaprop.tabular.forecast.forecast import Forecast
-from deltaprop.tabular.forecast.replay import fit_components
+from deltaprop.tabular.forecast.history import ratio
+from deltaprop.tabular.forecast.series_fit import SeriesFit
 from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.forecast.uncertainty import CALIBRATED_COVERAGE, learn_uncertainty
 from deltaprop.tabular.intervals.intervals import Intervals
+from deltaprop.tabular.members.averaging import mean_output
+from deltaprop.tabular.members.ensemble import Ensemble, Member
+from deltaprop.tabular.members.held_out import HeldOut
 
 
 @final
 class Forecaster:
-    """`signal` has the networks' prediction for each row of the table, with its clocks stopped."""
+    """Without a column of times there is no forecast, and for classes it only stops the clocks."""
 
-    def __init__(self, timeline: Timeline, known: Array, forecast: Forecast, signal: Array) -> None:
-        units = timeline.table.objective.units
-        assert units
-        self._timeline, self._known, self._units, self.signal = timeline, known, units, signal
-        actual = np.maximum(units.values(timeline.table.samples.targets), units.floors)
-        self._histories = [
-            timeline.history(known, *each)
-            for each in zip((actual / units.unit).T, (signal / units.unit).T, strict=True)
-        ]
-        self._fitted = [
-            fit_components(history, self._forms(floor), forecast.last)
-            for history, floor in zip(self._histories, units.floors, strict=True)
-        ]
-        components = tuple(each.components for each in self._fitted)
-        self.forecast = msgspec.structs.replace(forecast, components=components)
+    def __init__(
+        self,
+        timeline: Timeline,
+        backtest: Backtest,
+        ensemble: Ensemble,
+        members: list[Member],
+        engine: str,
+    ) -> None:
+        self._timeline, self._backtest, self._engine = timeline, backtest, engine
+        self._table, self._fit = timeline.table, None
+        self._plain = timeline.forecast(timeline.rows, backtest.running)
+        if self._plain and self._table.objective.units:
+            inputs = self._plain.stop_clocks(self._table.encoder, self._table.samples.inputs.copy())
+            outputs = mean_output([(m.share, m.network) for m in members], inputs, engine, 1)
+            if not (timeline.is_sample or self._table.has_validation_set):
+                outputs = self._out_of_fold(ensemble, inputs, outputs)
+            signal = ensemble.calibrated_objective().predictions(outputs)
+            self._fit = SeriesFit(timeline, timeline.rows, self._plain, signal)
 
-    def _forms(self, floor: float) -> list[Form]:
-        """Amounts change by factors, and so may any other quantity that is never negative."""
-        relative = [True] if self._units.is_amount else [False, True] if floor == 0 else [False]
-        return [Form(self._timeline.cycles, each, self._units.is_amount, self._units.quantile) for each in relative]
+    def extrapolated(self, held_out: HeldOut) -> HeldOut:
+        """Forecast the rows of a validation set that come after the training data."""
+        if self._fit and self._table.has_validation_set:
+            later = self._timeline.times[held_out.rows] > self._fit.forecast.end
+            held_out.predictions[later] = self._fit.predict(held_out.rows[later])
+        return held_out
 
-    def predict(self, rows: Array) -> Array:
-        """Forecast these rows of the table."""
-        future = self._timeline.future(rows)
-        return self.forecast.extrapolate(self._units, self.signal[rows], future)
-
-    def with_uncertainty(self, intervals: Intervals, optimism: Array, engine: str) -> Forecast:
-        """Return the forecast with intervals that held in the replays, times the `optimism`."""
-        table, unit, found = self._timeline.table, self._units.unit, []
+    def forecast(self, intervals: Intervals | None) -> Forecast | None:
+        """Return the forecast, with intervals that build on the ordinary ones."""
+        if not (fit := self._fit) or not intervals:
+            return self._plain
         # Every output was replayed on the same rows.
-        inputs = table.samples.inputs[self._known[self._fitted[0].replay.rows]]
-        self.forecast.stop_clocks(table.encoder, inputs)
-        exposure = table.objective.exposure.of_rows(inputs)
-        forecasts = np.column_stack([each.replay.forecasts for each in self._fitted]) * unit
-        offsets = intervals.offsets(
-            forecasts * exposure, inputs, None, CALIBRATED_COVERAGE, engine, 1
+        inputs = self._table.samples.inputs[self._timeline.rows[fit.fitted[0].replay.rows]]
+        fit.forecast.stop_clocks(self._table.encoder, inputs)
+        scale = self._table.objective.exposure.of_rows(inputs) * fit.units.unit
+        values = np.column_stack([each.replay.forecasts for each in fit.fitted]) * scale
+        _, offsets = intervals.offsets(values, inputs, None, CALIBRATED_COVERAGE, self._engine, 1)
+        reaches, optimism = offsets.mean(axis=2) / scale, self._backtest.optimism(fit.signal)
+        uncertainty = tuple(
+            learn_uncertainty(fitted, reaches[:, i], fit.forecast.window).scaled(optimism[i], unit)
+            for i, (fitted, unit) in enumerate(zip(fit.fitted, fit.units.unit, strict=True))
         )
-        usual = offsets.mean(axis=2) / exposure / unit
-        for output, (history, fitted) in enumerate(zip(self._histories, self._fitted, strict=True)):
-            each = learn_uncertainty(history, fitted, usual[:, output], self.forecast.window)
-            found.append(each.scaled(optimism[output], unit[output]))
-        return msgspec.structs.replace(self.forecast, uncertainty=tuple(found))
+        return msgspec.structs.replace(fit.forecast, uncertainty=uncertainty)
+
+    def _out_of_fold(self, ensemble: Ensemble, inputs: Array, outputs: Array) -> Array:
+        """Give each row the output of networks that did not train on it, at the ensemble's level.
+
+        Each fold puts a series at a level of its own, which would look like a column's effect.
+        """
+        result, series = outputs.copy(), self._timeline.series
+        for fold in ensemble.folds:
+            own = mean_output(fold.networks(ensemble.votes), inputs, self._engine, 1)
+            for output, changes in enumerate((own - outputs).T):
+                changes -= ratio(np.bincount(series, changes), np.bincount(series))[series]
+                result[fold.rows, output] = (outputs[:, output] + changes)[fold.rows]
+        return result

@@ -1,4 +1,4 @@
-"""The naive forecasts that a backtest is set beside, and what a model keeps of that backtest."""
+"""What a model keeps of its backtest, for a report to draw."""
 
 from typing import final
 
@@ -7,45 +7,9 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
-from deltaprop.tabular.forecast.history import History, ratio
-from deltaprop.tabular.forecast.seasons import Cycle
 
 MAX_RECORDED_STRETCHES = 100
 """So many points are enough for a picture, and keep the model file small."""
-SEASONAL_BASELINES = {
-    "time of day": "the same time of the last day",
-    "day of week": "the same time of the last week",
-    "day of year": "the same time of the last year",
-}
-
-
-def naive_forecasts(
-    past: History, series: Array, times: Array, cycles: list[Cycle]
-) -> dict[str, Array]:
-    """Forecast these rows by repeating the last value or the last cycle, under each one's name.
-
-    Where a series had several rows at once, their mean is repeated.
-    """
-
-    def latest(cells: Array, turns: Array, count: int, otherwise: Array) -> Array:
-        """Return the mean in each of so many cells, at the last turn in which it had rows."""
-        last = np.full(count, -np.inf)
-        np.maximum.at(last, cells, turns)
-        weights = past.weights * (turns == last[cells])
-        sums, totals = (
-            np.bincount(cells, each, count) for each in (weights * past.actual, weights)
-        )
-        return np.where(totals > 0, ratio(sums, totals), otherwise)
-
-    mean = np.average(past.actual, weights=past.weights)
-    last_values = latest(past.series, past.times, past.size, np.asarray(mean))
-    forecasts = {"the last value": last_values[series]}
-    for cycle in (each for each in cycles if np.ptp(past.times) >= each.period):
-        ticks, phases = cycle.ticks(past.times), cycle.phases
-        cells = past.series * phases + cycle.phase(past.times)
-        table = latest(cells, ticks, past.size * phases, np.repeat(last_values, phases))
-        forecasts[SEASONAL_BASELINES[cycle.name]] = table[series * phases + cycle.phase(times)]
-    return forecasts
 
 
 @final

@@ -40,6 +40,7 @@ class Replay(NamedTuple):
 
 @final
 class Fitted(NamedTuple):
+    history: History
     components: Components
     replay: Replay
     noise: Array
@@ -66,9 +67,8 @@ def fit_components(history: History, forms: list[Form], now: float) -> Fitted:
         own = noise[history.series[rows]]
         shift = np.quantile(ratio(history.actual[rows] - forecasts, own), quantile)
         blended = msgspec.structs.replace(blended, level=blended.level + shift * noise)
-        forecasts += shift * own
     components, turns[0] = _with_new_series(blended, history), 0
-    return Fitted(components, Replay(rows, leads, forecasts), noise, turns)
+    return Fitted(history, components, Replay(rows, leads, forecasts), noise, turns)
 
 
 def _blended_replay(history: History, form: Form) -> tuple[Replay, Array]:

@@ -13,7 +13,7 @@ from deltaprop.columns.numeric import Numeric
 from deltaprop.errors import InputError
 from deltaprop.tabular.data.schema import Schema
 from deltaprop.tabular.features.table import EncodedTable
-from deltaprop.tabular.forecast.forecast import Forecast, Future, Stopped
+from deltaprop.tabular.forecast.forecast import Forecast, Future, Stopped, numeric
 from deltaprop.tabular.forecast.history import History
 from deltaprop.tabular.forecast.replay import REPLAY_HORIZON
 from deltaprop.tabular.forecast.seasons import Cycle, cycles_of
@@ -44,26 +44,26 @@ class Timeline:
     keys: Keys
     series: Array
     """Each row of the table has the number of its series."""
-    notes: list[str]
+    placeholders: int
+    """So many rows were left out for an implausible time."""
+    is_sample: bool
+    """This is true if the table is a sample of data that is not in memory."""
 
     @classmethod
-    def of(
-        cls, table: EncodedTable, schema: Schema, times: Array | None, name: str | None
-    ) -> "Timeline":
-        """`name` is the time's column. Without it, the `times` only put the rows in order."""
+    def of(cls, table: EncodedTable, schema: Schema, times: Array | None) -> "Timeline":
+        """A row counter, or times that are not a column, only put the rows in order."""
         times = np.full(len(table.duplicates), np.nan) if times is None else times
         timed = table.counted[~np.isnan(times[table.counted])]
         timed = timed[np.argsort(times[timed], kind="stable")]
-        rows, found = timed[_plausible(times[timed])], table.encoder[name] if name else None
+        rows = timed[_plausible(times[timed])]
         varies = len(rows) >= MIN_SHARED_ROWS and times[rows[0]] < times[rows[-1]]
-        column = found if isinstance(found, Numeric) and varies else None
-        notes = [
-            f"Rows whose time is far from all the others, such as a placeholder, are left out of "
-            f"forecasts: {len(timed) - len(rows):,}."
-        ] * (len(rows) < len(timed))
+        name = schema.time if varies and not schema.time_is_counter else None
+        column = None if name is None else numeric(table.encoder, name)
+
         names = _key_columns(table, schema, column, rows, times)
         values = [_key_values(table, each) for each in names]
-        keys = Keys.of({name: each[rows] for name, each in zip(names, values, strict=True)})
+        keys = Keys.of({key: each[rows] for key, each in zip(names, values, strict=True)})
+        # A column that the user has declared keeps its say, however it moves.
         others = [
             c for c in table.encoder.used if c.name not in (name, *names, *schema.roles.kinds)
         ]
@@ -74,15 +74,24 @@ class Timeline:
             if _tells_time(other, table.values(other.name)[rows], column, times[rows])
         ]
         cycles = cycles_of(times[rows]) if isinstance(column, Date) else []
-        series = keys.numbers(values, len(times))
-        return cls(table, times, rows, column, clocks, cycles, keys, series, notes)
+        series, placeholders = keys.numbers(values, len(times)), len(timed) - len(rows)
+        is_sample = bool(schema.sample)
+        return cls(
+            table, times, rows, column, clocks, cycles, keys, series, placeholders, is_sample
+        )
 
-    def forecast(self, known: Array, running: tuple[str, ...]) -> Forecast:
+    @property
+    def names(self) -> list[str]:
+        """These columns tell the time."""
+        return [each.name for each in (self.column, *self.clocks) if each]
+
+    def forecast(self, known: Array, running: tuple[str, ...]) -> Forecast | None:
         """Return a forecast from the end of the `known` rows, which has yet to learn its series.
 
         The networks go on seeing the cycles that are `running`.
         """
-        assert self.column
+        if self.column is None:
+            return None
         times, latest = self.times[known], known[-MIN_SHARED_ROWS - 1 :]
         seen = Distribution.of(times).blurred()
         last, reach = float(seen.high), float(seen.high - seen.low) or float(np.ptp(times)) or 1.0
@@ -102,10 +111,8 @@ class Timeline:
         times, series, actual, signal, weights = (each[rows] for each in by_row)
         return History.of(times, series, actual, signal, weights, len(self.keys.known) + 1)
 
-    def future(self, rows: Array, end: float = -np.inf) -> Future:
-        """Return those of these rows that are later than `end`."""
-        later = np.flatnonzero(self.times[rows] > end)
-        return Future(later, self.times[rows[later]], self.series[rows[later]])
+    def future(self, rows: Array) -> Future:
+        return Future(np.arange(len(rows)), self.times[rows], self.series[rows])
 
 
 def _plausible(times: Array) -> slice:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from deltaprop.arrays import Array
-from deltaprop.tabular.forecast.history import History, ratio
+from deltaprop.tabular.forecast.history import ratio
 from deltaprop.tabular.forecast.replay import REPLAY_HORIZON, Fitted
 
 if TYPE_CHECKING:
@@ -91,10 +91,10 @@ def _student(coverage: float) -> float:
     return float(special.stdtrit(DEGREES_OF_FREEDOM, (1 + coverage) / 2))
 
 
-def learn_uncertainty(history: History, fitted: Fitted, usual: Array, window: float) -> Uncertainty:
+def learn_uncertainty(fitted: Fitted, usual: Array, window: float) -> Uncertainty:
     """Size the intervals by the replays. `usual` is the reach of their rows' ordinary intervals."""
     (rows, leads, forecasts), noise = fitted.replay, fitted.noise
-    replayed, windows = history.take(rows), leads / window
+    replayed, windows = fitted.history.take(rows), leads / window
     series, errors = replayed.series, replayed.actual - forecasts
     normal = special.ndtri((1 + CALIBRATED_COVERAGE) / 2)
     replays = replayed.sums(replayed.weights)
@@ -119,6 +119,8 @@ def learn_uncertainty(history: History, fitted: Fitted, usual: Array, window: fl
         misses = ratio(np.abs(errors) - needed * reach, noise[series])
         loss = np.maximum(CALIBRATED_COVERAGE * misses, (CALIBRATED_COVERAGE - 1) * misses).mean()
         scale = np.where(np.arange(len(noise)) == 0, 1.0, needed * factors)
-        return float(loss), Uncertainty(scale, needed * drift, fitted.turns * window, unknown, power)
+        return float(loss), Uncertainty(
+            scale, needed * drift, fitted.turns * window, unknown, power
+        )
 
     return min(map(with_power, GROWTH_POWERS), key=lambda each: each[0])[1]

@@ -2,7 +2,6 @@
 
 from typing import final
 
-from deltaprop.arguments import argument
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Unseen
 from deltaprop.columns.encoder import Encoder
@@ -22,38 +21,40 @@ class Drift:
 
     def __init__(self, model: TableModel, encoder: Encoder, counting: bool = False) -> None:
         clocks = [each.column for each in model.forecast.stopped] if model.forecast else []
-        self._forecast, self._encoder = model.forecast, encoder
-        self._far, self._first_far = 0, ""
+        self._forecast = model.forecast
         customers = model.unseen_levels and model.unseen_levels.column
-        self._missing, self._seen = encoder.missing, dict[str, Unseen]()
+        self._encoder, self._seen, self._rows = encoder, dict[str, Unseen](), 0
+        self._unusual: dict[str, list[str]] = {}
         self._main = [
             column
             for column, share in zip(encoder.columns, model.importance, strict=False)
             if share >= MIN_DRIFT_IMPORTANCE and column.name not in (*clocks, customers)
         ]
+        main = {column.name for column in self._main}
+        self._watched = [column for column in model.main_columns if column.name in main]
         self._counted = [column for column in encoder.used if counting and column.known_words]
 
     def add(self, piece: Piece) -> None:
+        for each in self._watched:
+            if not self._unusual.get(each.name):
+                self._unusual[each.name] = each.warnings(self._encoder, piece)
+        if (forecast := self._forecast) and not self._unusual.get(forecast.column):
+            self._unusual[forecast.column] = forecast.warnings(piece, self._encoder)
+        self._rows += len(piece.lines)
+        if self._rows < MIN_DRIFT_ROWS and not self._counted:
+            return
         for name, column in {column.name: column for column in self._main + self._counted}.items():
-            new = column.unseen(Cells(piece, name, self._missing))
+            new = column.unseen(Cells(piece, name, self._encoder.missing))
             self._seen[name] = self._seen.get(name, Unseen([], 0, 0)).merged(new)
-        if forecast := self._forecast:
-            far = forecast.is_far(forecast.times_in(piece, self._encoder))
-            if far.any() and not self._far:
-                cell = piece.table[forecast.column][row := int(far.argmax())].cast("string").as_py()
-                self._first_far = piece.has(row, forecast.column, quoted(cell))
-            self._far += int(far.sum())
 
     def warnings(self) -> list[str]:
-        seen = ((column, self._seen.get(column.name)) for column in self._main)
-        return [
-            text
-            for c, new in seen
-            if new and new.filled >= MIN_DRIFT_ROWS and (text := c.drift(new))
-        ] + [
-            f"{self._first_far}, which is far outside the times in training. If it stands for a "
-            f"missing value, name it with {argument('missing')}. Rows like that: {self._far:,}."
-        ] * bool(self._far)
+        """A column that has drifted as a whole gets no warnings about its single cells."""
+        found = dict(self._unusual)
+        for column in self._main:
+            new = self._seen.get(column.name)
+            if new and new.filled >= MIN_DRIFT_ROWS and (text := column.drift(new)):
+                found[column.name] = [text]
+        return [text for texts in found.values() for text in texts]
 
     def notes(self) -> list[str]:
         return [

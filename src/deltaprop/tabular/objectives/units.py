@@ -26,6 +26,11 @@ class TargetUnits(NamedTuple):
     quantile: float | None
     """This is the quantile that is predicted, or None for the mean."""
 
+    @property
+    def is_central(self) -> bool:
+        """This is false if the predictions are a quantile other than the median."""
+        return self.quantile in (None, 0.5)
+
     def values(self, targets: Array) -> Array:
         return np.asarray(targets * self.unit + self.origin)
 
