@@ -69,13 +69,13 @@ def fit(
     backtest.run()
     trained = training.train(runner)
 
-    # Blend the networks, learn each series, and predict each row with those that have not seen it.
+    # Blend the networks, learn each series, and predict each row as if it had not been trained on.
     members, importance = trained.shipped.blend(table.encoder)
-    forecaster = Forecaster(timeline, backtest, trained.shipped, members, settings.engine)
+    objective = trained.shipped.calibrated_objective()
+    forecaster = Forecaster(timeline, backtest, objective, members, settings.engine)
     held_out = forecaster.extrapolated(trained.scored.held_out(trained.duplicates))
 
-    # Calibrate the predictions, the decision threshold and the intervals on those rows.
-    objective = trained.shipped.calibrated_objective()
+    # Calibrate the decision threshold and the intervals on those rows.
     objective = task.with_threshold(objective, held_out.outcomes(objective))
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None

@@ -22,10 +22,12 @@ LEVEL_WIDTH_CYCLES, LEVEL_WIDTH_SHARE = 0.33, 0.05
 """The smooth level must not follow the longest season, nor the noise if there is no season."""
 SIGNAL_PRIOR_PRECISION = 10
 """A series' weight on the networks is taken to be 1, give or take a third, before its rows tell."""
-SIGNAL_MEMORY_SHARE = 0.05
+SIGNAL_LEVEL_WIDTH = 0.5
+"""The weight is judged beside a level this stiff, which leaves a slow column its effect."""
+SIGNAL_MEMORY_SHARE = 0.3
 """The networks speak of the present, so a row's say in that weight halves in this much span."""
-MAX_SIGNAL_WEIGHT = 1.5
-"""Networks may give the time a part of a slowly moving column's effect, but hardly a third."""
+MAX_SIGNAL_WEIGHT = 1.25
+"""Networks may give the time a part of a slowly moving column's effect, but hardly a fifth."""
 
 
 @final
@@ -82,24 +84,27 @@ def decompose(history: History, form: Form) -> Decomposition:
         return history.actual - others, history.weights
 
     def adjusted() -> Panel:
-        return Panel.of(
-            history, *without(combination(np.full(len(series), float(relative)), terms))
-        )
+        start = np.full(len(series), float(relative))
+        return Panel.of(history, *without(combination(start, terms)))
+
+    def smooth_level(width: float) -> Array:
+        level = adjusted().smoothed(width)[0][series, history.steps]
+        return np.asarray(np.maximum(level, MIN_FACTOR * mean[series]) if relative else level)
 
     weight, terms = np.ones(history.size), [effect, *[np.zeros(len(series))] * len(cycles)]
-    slow = Panel.of(history, effect, history.weights).smoothed(width)[series, history.steps]
+    stiff = SIGNAL_LEVEL_WIDTH * span or 1.0
+    slow = Panel.of(history, effect, history.weights).smoothed(stiff)[0][series, history.steps]
     tables: dict[Cycle, Array] = {}
     for _ in range(BACKFITTING_ROUNDS):
-        level = adjusted().smoothed(width)[series, history.steps]
-        level = np.maximum(level, MIN_FACTOR * mean[series]) if relative else level
         if form.quantile in (None, 0.5):  # Least squares cannot judge any other quantile.
-            left, weights = without(combination(level, terms[1:]))
-            # The level has taken up the slow part of what the present weight leaves.
+            left, weights = without(combination(smooth_level(stiff), terms[1:]))
+            # That level has taken up the slowest part of what the present weight leaves.
             values = left - relative - weight[series] * slow
             weight = _signal_weight(history, values, effect - slow, weights)
             if form.is_amount:  # More than the whole effect could take a rate below 0.
                 weight = np.minimum(weight, 1)
             terms[0] = weight[series] * effect
+        level = smooth_level(width)
         for number, cycle in enumerate(cycles, 1):
             left, weights = without(combination(level, terms[:number] + terms[number + 1 :]))
             values = ratio(left - relative, unit[series])

@@ -138,7 +138,7 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
             each.at(future.series, future.times, self.leads(future), own)
             for each, own in zip(self.components, (signal / units.unit).T, strict=True)
         ]
-        return np.maximum(np.column_stack(forecasts) * units.unit, units.floors)
+        return np.asarray(np.maximum(np.column_stack(forecasts) * units.unit, units.floors))
 
     def rescale_contributions(
         self, contributions: Array, names: list[str], future: Future, output: int, added: Array

@@ -5,17 +5,16 @@ from typing import final
 import msgspec
 import numpy as np
 
-from deltaprop.arrays import Array
 from deltaprop.tabular.forecast.backtest import Backtest
 from deltaprop.tabular.forecast.forecast import Forecast
-from deltaprop.tabular.forecast.history import ratio
 from deltaprop.tabular.forecast.series_fit import SeriesFit
 from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.forecast.uncertainty import CALIBRATED_COVERAGE, learn_uncertainty
 from deltaprop.tabular.intervals.intervals import Intervals
 from deltaprop.tabular.members.averaging import mean_output
-from deltaprop.tabular.members.ensemble import Ensemble, Member
+from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.members.held_out import HeldOut
+from deltaprop.tabular.objectives.objective import Objective
 
 
 @final
@@ -26,19 +25,17 @@ class Forecaster:
         self,
         timeline: Timeline,
         backtest: Backtest,
-        ensemble: Ensemble,
+        objective: Objective,
         members: list[Member],
         engine: str,
     ) -> None:
         self._timeline, self._backtest, self._engine = timeline, backtest, engine
         self._table, self._fit = timeline.table, None
         self._plain = timeline.forecast(timeline.rows, backtest.running)
-        if self._plain and self._table.objective.units:
+        if self._plain and objective.units:
             inputs = self._plain.stop_clocks(self._table.encoder, self._table.samples.inputs.copy())
             outputs = mean_output([(m.share, m.network) for m in members], inputs, engine, 1)
-            if not (timeline.is_sample or self._table.has_validation_set):
-                outputs = self._out_of_fold(ensemble, inputs, outputs)
-            signal = ensemble.calibrated_objective().predictions(outputs)
+            signal = objective.predictions(outputs)
             self._fit = SeriesFit(timeline, timeline.rows, self._plain, signal)
 
     def extrapolated(self, held_out: HeldOut) -> HeldOut:
@@ -64,16 +61,3 @@ class Forecaster:
             for i, (fitted, unit) in enumerate(zip(fit.fitted, fit.units.unit, strict=True))
         )
         return msgspec.structs.replace(fit.forecast, uncertainty=uncertainty)
-
-    def _out_of_fold(self, ensemble: Ensemble, inputs: Array, outputs: Array) -> Array:
-        """Give each row the output of networks that did not train on it, at the ensemble's level.
-
-        Each fold puts a series at a level of its own, which would look like a column's effect.
-        """
-        result, series = outputs.copy(), self._timeline.series
-        for fold in ensemble.folds:
-            own = mean_output(fold.networks(ensemble.votes), inputs, self._engine, 1)
-            for output, changes in enumerate((own - outputs).T):
-                changes -= ratio(np.bincount(series, changes), np.bincount(series))[series]
-                result[fold.rows, output] = (outputs[:, output] + changes)[fold.rows]
-        return result

@@ -24,7 +24,7 @@ def naive_forecasts(
     ways: dict[str, Cycle | None] = {"the last value": None}
     ways |= {SEASONAL_BASELINES[c.name]: c for c in timeline.cycles if span >= c.period}
     pasts = [timeline.history(earlier, each, each) for each in actual.T]
-    least = -np.inf
+    least = np.array(-np.inf)
     if is_amount:
         means = np.column_stack([past.means(past.actual) for past in pasts])[series]
         least = MIN_NAIVE_AMOUNT * np.where(means > 0, means, actual[earlier].mean(axis=0))

@@ -14,6 +14,8 @@ from deltaprop.engines.threads import one_blas_thread
 from deltaprop.tabular.forecast.components import Components
 from deltaprop.tabular.forecast.decomposition import Decomposition, Form, decompose
 from deltaprop.tabular.forecast.history import NEGLIGIBLE, History, ratio
+from deltaprop.tabular.forecast.seasons import MIN_CYCLES_SEEN
+from deltaprop.tabular.forecast.trend import Panel
 
 FIRST_CUT_OFF, LAST_CUT_OFF = 0.65, 0.95
 """The cut-offs lie between these shares of the steps. Earlier ones would know too little."""
@@ -21,11 +23,15 @@ MAX_CUT_OFFS, MIN_CUT_OFFS, MAX_REPLAYED_ROWS = 10, 3, 500_000
 """Each cut-off takes a pass over the rows, so a large table gets fewer."""
 REPLAY_HORIZON = 1 / 8
 """Each replay forecasts this share of the steps, which is about as far as people forecast."""
-OWN_EVIDENCE_SHARE = 0.5
-"""A series' own replays are few, so those of the other series count as much in its choice."""
+OWN_EVIDENCE_SHARE = 0.3
+"""A series' own replays are few, so those of the other series count for more in its choice."""
 CHOICE_TEMPERATURE = 0.03
 """A candidate whose error is larger by this share gets 1/e of the weight. A blend beats a pick."""
-RELATIVE_ADVANTAGE = 0.03
+UNSEEN_SEASON_WIDTH = 1 / 16
+"""Smoothing over this share of a year keeps a season's slope, and little of the noise."""
+LUCK = 0.8
+"""An error below this share of the noise is luck, as in a run of zeros, and earns no credit."""
+RELATIVE_ADVANTAGE = 0.05
 """Most positive quantities change by factors, so differences must err less by this share."""
 
 
@@ -52,38 +58,41 @@ class Fitted(NamedTuple):
 def fit_components(history: History, forms: list[Form], now: float) -> Fitted:
     """Learn the forecast from the time `now` on, in the form that does best in the replays."""
     with one_blas_thread():
-        tried = [(*_blended_replay(history, form), form) for form in forms]
-        losses = [_loss(history, r) - RELATIVE_ADVANTAGE * f.relative for r, _, f in tried]
-        (rows, leads, forecasts), shares, form = tried[int(np.argmin(losses))]
-        whole = decompose(history, form)
+        trials = [_trial(history, form) for form in forms]
+        form, whole, noise, shares, replay, _ = min(trials, key=lambda trial: trial.loss)
         levels, slopes = whole.adjusted.candidates(now)
-    noise = _noise(history, whole.residuals)
     level, slope = ((shares * each).sum(axis=1) for each in (levels, slopes))
     blended = whole.components(level, slope)
-    # The trend may stop, or go on as it has lately.
-    changes = np.column_stack([np.zeros(history.size), whole.adjusted.certain_slope()])
-    turns = np.column_stack([slope - changes.min(axis=1), changes.max(axis=1) - slope]).clip(min=0)
-    if (quantile := form.quantile) and len(rows):
-        own = noise[history.series[rows]]
-        shift = np.quantile(ratio(history.actual[rows] - forecasts, own), quantile)
+    if form.quantile and len(replay.rows):
+        errors = history.actual[replay.rows] - replay.forecasts
+        shift = np.quantile(ratio(errors, noise[history.series[replay.rows]]), form.quantile)
         blended = msgspec.structs.replace(blended, level=blended.level + shift * noise)
-    components, turns[0] = _with_new_series(blended, history), 0
-    return Fitted(history, components, Replay(rows, leads, forecasts), noise, turns)
+    turns = _turns(whole.adjusted, form, slope)
+    return Fitted(history, _with_new_series(blended, history), replay, noise, turns)
 
 
-def _blended_replay(history: History, form: Form) -> tuple[Replay, Array]:
-    """Return the replayed forecasts, and the shares in which each series blends the candidates."""
+class _Trial(NamedTuple):
+    form: Form
+    whole: Decomposition
+    noise: Array
+    shares: Array
+    """Each series blends the candidates in these shares."""
+    replay: Replay
+    loss: float
+
+
+def _trial(history: History, form: Form) -> _Trial:
+    whole = decompose(history, form)
+    noise = _noise(history, whole.residuals)
     replays = [_replay(history, form, cut) for cut in _cut_offs(history)]
     rows, leads, candidates = map(np.concatenate, zip(*replays, strict=True))
-    shares = _shares(history, replays)
-    return Replay(rows, leads, (candidates * shares[history.series[rows]]).sum(axis=1)), shares
-
-
-def _loss(history: History, replay: Replay) -> float:
-    """Average the logarithms of the series' errors, so that a small one counts as a large one."""
-    replayed = history.take(replay.rows)
-    errors = np.sqrt(replayed.means((replayed.actual - replay.forecasts) ** 2))
-    return float(np.log(errors[replayed.series] + NEGLIGIBLE).sum() / max(len(replay.rows), 1))
+    shares, replayed = _shares(history, replays, noise), history.take(rows)
+    forecasts = (candidates * shares[replayed.series]).sum(axis=1)
+    # In logarithms, a small series counts as much as a large one.
+    errors = np.sqrt(replayed.means((replayed.actual - forecasts) ** 2))
+    logs = np.log(np.maximum(errors, LUCK * noise) + NEGLIGIBLE)[replayed.series]
+    loss = logs.sum() / max(len(rows), 1) - RELATIVE_ADVANTAGE * form.relative
+    return _Trial(form, whole, noise, shares, Replay(rows, leads, forecasts), float(loss))
 
 
 def _cut_offs(history: History) -> list[int]:
@@ -113,18 +122,21 @@ def _without_trend(decomposition: Decomposition) -> Components:
     return decomposition.components(zeros + decomposition.relative, zeros)
 
 
-def _shares(history: History, replays: list[Replay]) -> Array:
+def _shares(history: History, replays: list[Replay], noise: Array) -> Array:
     """Return the share of each candidate in each series' forecast, by its errors in the replays."""
     losses = np.zeros((history.size, replays[0].forecasts.shape[1]))
+    least = np.zeros(history.size)
     for rows, _, forecasts in replays:
         # The errors are averaged at each step, so that the noise of single events hides no trend.
         future = history.take(rows)
         cells = future.series * len(history.grid) + future.steps
         cells, places = np.unique(cells, return_inverse=True)
         totals, series = np.bincount(places, future.weights), cells // len(history.grid)
+        least += LUCK * noise * np.sqrt(np.bincount(series, minlength=history.size))
         for loss, forecast in zip(losses.T, forecasts.T, strict=True):
             errors = np.bincount(places, future.weights * (future.actual - forecast))
             loss += np.sqrt(np.bincount(series, errors**2 / totals, history.size))
+    losses = np.maximum(losses, least[:, None])
     own = np.log(losses + NEGLIGIBLE) - np.log(losses.min(axis=1, keepdims=True) + NEGLIGIBLE)
     pooled = own.sum(axis=0) / max(np.count_nonzero(losses.any(axis=1)), 1)
     scores = OWN_EVIDENCE_SHARE * own + (1 - OWN_EVIDENCE_SHARE) * pooled
@@ -138,6 +150,22 @@ def _noise(history: History, residuals: Array) -> Array:
     changes = np.zeros(len(order))
     changes[order[1:]] = np.diff(residuals[order]) * (np.diff(history.series[order]) == 0)
     return np.asarray(np.sqrt(history.means(changes**2 / 2)))
+
+
+def _turns(adjusted: Panel, form: Form, slope: Array) -> Array:
+    """Return how much less and how much greater each series' slope may turn out to be.
+
+    A trend may stop, or go on as it has lately. Before the year has been seen to repeat, any rise
+    or fall so far may be a season, and come again.
+    """
+    possible = [np.zeros(len(slope)), adjusted.certain_slope()]
+    for year in (cycle.period for cycle in form.cycles if cycle.name == "day of year"):
+        if np.ptp(adjusted.grid) < MIN_CYCLES_SEEN * year:
+            seen = adjusted.smoothed(UNSEEN_SEASON_WIDTH * year)[1] * (adjusted.weights > 0)
+            possible += [seen.min(axis=1), seen.max(axis=1)]
+    turns = np.column_stack([slope - np.min(possible, axis=0), np.max(possible, axis=0) - slope])
+    turns[0] = 0
+    return turns.clip(min=0)
 
 
 def _with_new_series(components: Components, history: History) -> Components:

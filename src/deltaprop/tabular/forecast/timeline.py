@@ -46,8 +46,6 @@ class Timeline:
     """Each row of the table has the number of its series."""
     placeholders: int
     """So many rows were left out for an implausible time."""
-    is_sample: bool
-    """This is true if the table is a sample of data that is not in memory."""
 
     @classmethod
     def of(cls, table: EncodedTable, schema: Schema, times: Array | None) -> "Timeline":
@@ -75,10 +73,7 @@ class Timeline:
         ]
         cycles = cycles_of(times[rows]) if isinstance(column, Date) else []
         series, placeholders = keys.numbers(values, len(times)), len(timed) - len(rows)
-        is_sample = bool(schema.sample)
-        return cls(
-            table, times, rows, column, clocks, cycles, keys, series, placeholders, is_sample
-        )
+        return cls(table, times, rows, column, clocks, cycles, keys, series, placeholders)
 
     @property
     def names(self) -> list[str]:

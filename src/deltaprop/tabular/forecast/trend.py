@@ -31,10 +31,14 @@ class Panel(NamedTuple):
         totals = history.gridded(weights)
         return cls(history.grid, ratio(history.gridded(values * weights), totals), totals)
 
-    def smoothed(self, width: float) -> Array:
-        """Fit a line around each step, with Gaussian weights of this width, and give its height."""
+    def smoothed(self, width: float) -> tuple[Array, Array]:
+        """Fit a line around each step, with Gaussian weights of this width.
+
+        Return the lines' heights and their slopes.
+        """
         distances = (self.grid[:, None] - self.grid) / width
-        return self._lines(distances, np.exp(-(distances**2) / 2))[0]
+        heights, slopes, _ = self._lines(distances, np.exp(-(distances**2) / 2))
+        return heights, slopes / width
 
     def candidates(self, now: float) -> tuple[Array, Array]:
         """Return levels at the time `now` and their slopes, with a column for each candidate."""
