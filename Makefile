@@ -10,7 +10,7 @@ HEADER_CHECKS := $(patsubst %,%.alone,$(filter %.h,$(CPP)))
 BINDING_INCLUDES = $(shell .venv-test/bin/python -c "import nanobind, sysconfig; \
 	print('-I', nanobind.include_dir(), '-I', sysconfig.get_path('include'))")
 
-.PHONY: demo test test-latest test-oldest test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-tables bench-scale clean
+.PHONY: demo test test-latest test-oldest test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-forecasts bench-tables bench-scale clean
 .PRECIOUS: .venv-%/installed
 
 .venv-test/installed: EXTRAS = [test,lint]
@@ -116,6 +116,9 @@ bench: .venv-bench/installed
 bench-accuracy: .venv-accuracy/installed
 	.venv-accuracy/bin/python benchmarks/accuracy.py $(or $(DATA),$(error Give DATA=FOLDER)) $(ARGS)
 	.venv-accuracy/bin/python benchmarks/honesty.py $(DATA)
+
+bench-forecasts: .venv-accuracy/installed
+	.venv-accuracy/bin/python benchmarks/forecasts.py $(or $(DATA),$(error Give DATA=FOLDER)) $(ARGS)
 
 bench-tables: .venv-accuracy/installed
 	.venv-accuracy/bin/python benchmarks/interfaces.py

@@ -57,6 +57,21 @@ def visits(rows=slice(600)):
     return frame[rows], random.poisson(sales * frame.hours / 20)[rows]
 
 
+def store_sales(rows=slice(600)):
+    """Six series by a number and a category, with a weekly season. The last day has new ones."""
+    days, stores = np.arange(720) // 6, np.arange(720) % 3
+    frame = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2022-01-01") + pd.to_timedelta(days, "D"),
+            "store": np.where(days < 119, 100 + stores, 100 + 2 * stores),
+            "item": ["tea", "rye"] * 360,
+            "offer": np.random.default_rng(0).uniform(size=720) < 0.2,
+        }
+    )
+    rates = (20 + stores * days) * (1 + (days % 7 == 0) + frame.offer) * ([1, 3] * 360)
+    return frame[rows], np.random.default_rng(1).poisson(rates)[rows]
+
+
 def with_exposure_as_values():
     X, counts, _ = claims(500)
     return TabularRegressor(**TINY, loss="poisson").fit(X[["risk"]], counts, exposure=X.years)
@@ -103,6 +118,10 @@ MODELS = {
         visits(slice(550, None, 5))[0],
     ),
     "table_two_trends": lambda: (with_two_trends(), shop_sales(slice(550, None, 5))[0]),
+    "table_series": lambda: (
+        TabularRegressor(**TINY, loss="quantile", quantile=0.8).fit(*store_sales()),
+        store_sales(slice(590, None, 3))[0],
+    ),
     "table_rates": lambda: (with_exposure_as_values(), claims(30, seed=1)[0][["risk"]]),
     "table_text": lambda: (
         TabularRegressor(**TINY).fit(*products(1500)),

@@ -48,11 +48,11 @@ def test_a_steady_trend_goes_on(season, way, tmp_path):
         model.fit(DAYS[PAST], y[PAST])
     assert root_mean_squared_error(y[FUTURE], model.predict(DAYS[FUTURE])) < 8  # Flat: 21.
     assert covered(model, DAYS[FUTURE], y[FUTURE]).mean() > 0.8
-    assert "trend in 'day' is carried on" in model.summary()
+    assert "Forecasts by 'day' follow the whole table as one series" in model.summary()
 
 
 def test_a_trend_stops_at_zero_and_after_its_own_span():
-    years = pd.DataFrame({"day": pd.to_datetime(["2030-06-01", "2050-06-01"])})
+    years = pd.DataFrame({"day": pd.to_datetime(["2030-06-01", "2035-06-01"])})
     rising = TabularRegressor(**FAST).fit(DAYS[PAST], (100 + 0.1 * T + noise(1))[PAST])
     assert rising.predict(years) == pytest.approx([320, 320], abs=15)
     falling = TabularRegressor(**FAST).fit(DAYS[PAST], (120 - 0.1 * T + noise(1))[PAST])
@@ -62,7 +62,7 @@ def test_a_trend_stops_at_zero_and_after_its_own_span():
 def test_a_season_is_no_trend():
     y = 50 + 20 * np.sin(T * 2 * np.pi / 365.25) + noise(2)
     model = TabularRegressor(**FAST).fit(DAYS[PAST], y[PAST])
-    assert "carried on" not in model.summary()
+    assert model.predict(DAYS[FUTURE]).mean() == pytest.approx(50, abs=1)
     assert root_mean_squared_error(y[FUTURE], model.predict(DAYS[FUTURE])) < 5
 
 

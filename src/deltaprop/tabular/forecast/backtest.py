@@ -52,12 +52,13 @@ class Backtest:
         self._random = np.random.RandomState(runner.seed)
         self._earlier, self._later = self._cut()
         self._chosen: _Trial | None = None
+        self._fit: SeriesFit | None = None
         self.networks = (1 if runner.settings.effort == "fast" else 2) * bool(len(self._later))
         self.scores: Scores | None = None
         self.record: BacktestRecord | None = None
         # A day and a week were seen too often to be confused with a trend, but a year was not.
         # Only a quantity has series that can keep the time of year for it.
-        units, cycles = self._objective.units, (cycle.name for cycle in timeline.cycles)
+        units, cycles = self._objective.units, timeline.encoded_cycles
         self.running = tuple(name for name in cycles if name != "day of year" or not units)
 
     @property
@@ -134,7 +135,7 @@ class Backtest:
         It does where the season differs from one kind of row to another within a series.
         """
         usual = self._trial(networks, self.running)
-        every = tuple(cycle.name for cycle in self._timeline.cycles)
+        every = self._timeline.encoded_cycles
         other = usual if every == usual.running else self._trial(networks, every)
         return other if other.scores.loss < CLEAR_WIN * usual.scores.loss else usual
 
@@ -161,7 +162,8 @@ class Backtest:
         """Forecast the later rows, with series that are learned from the earlier ones."""
         plain = self._timeline.forecast(self._earlier, running)
         assert plain
-        return SeriesFit(self._timeline, self._earlier, plain, signal).predict(self._later)
+        self._fit = SeriesFit(self._timeline, self._earlier, plain, signal, like=self._fit)
+        return self._fit.predict(self._later)
 
     def _scores(self, predictions: Array) -> Scores:
         samples, objective = self._table.samples, self._objective

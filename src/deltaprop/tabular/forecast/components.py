@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
 
 MIN_FACTOR = 0.01
-"""No trend or season multiplies by less, so that a count is never forecast to be impossible."""
+"""Nothing multiplies an amount by less, so that a count is never forecast to be impossible."""
 
 
 @final
@@ -29,6 +29,7 @@ class Components(msgspec.Struct, frozen=True, eq=False):
     """This is never negative, so a forecast never falls as the networks' prediction rises."""
     slope: Array
     seasons: tuple[Season, ...] = ()
+    least_factor: float = MIN_FACTOR
 
     def __post_init__(self) -> None:
         shapes = {self.weight.shape, self.slope.shape, (self.level.size,)}
@@ -39,7 +40,7 @@ class Components(msgspec.Struct, frozen=True, eq=False):
         """Return the forecasts. The trend is followed for as long as the `leads` say."""
         values = self.level[series] + self.weight[series] * signal
         for term in (self.slope[series] * leads, *(s.at(series, times) for s in self.seasons)):
-            values = combined(values, term, self.relative)
+            values = combined(values, term, self.relative, self.least_factor)
         return np.asarray(values)
 
     def export(self, graph: "Graph", series: str, times: str, leads: str, signal: str) -> str:
@@ -50,12 +51,14 @@ class Components(msgspec.Struct, frozen=True, eq=False):
         seasons = [season.export(graph, series, times) for season in self.seasons]
         for term in (graph("Mul", slope, leads), *seasons):
             if self.relative:
-                values = graph("Mul", values, graph("Max", graph("Add", term, 1.0), MIN_FACTOR))
+                values = graph(
+                    "Mul", values, graph("Max", graph("Add", term, 1.0), self.least_factor)
+                )
             else:
                 values = graph("Add", values, term)
         return values
 
 
-def combined(values: Array, term: Array, relative: bool) -> Array:
+def combined(values: Array, term: Array, relative: bool, least: float = MIN_FACTOR) -> Array:
     """Add a term to the values, as a difference or as a share of them."""
-    return np.asarray(values * np.maximum(1 + term, MIN_FACTOR) if relative else values + term)
+    return np.asarray(values * np.maximum(1 + term, least) if relative else values + term)

@@ -5,7 +5,7 @@ leave. The networks supply the effect of the other columns, so a slowly moving p
 effect, and is not absorbed by the level.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, final
 
 import numpy as np
@@ -24,10 +24,10 @@ SIGNAL_PRIOR_PRECISION = 10
 """A series' weight on the networks is taken to be 1, give or take a third, before its rows tell."""
 SIGNAL_LEVEL_WIDTH = 0.5
 """The weight is judged beside a level this stiff, which leaves a slow column its effect."""
-SIGNAL_MEMORY_SHARE = 0.3
-"""The networks speak of the present, so a row's say in that weight halves in this much span."""
-MAX_SIGNAL_WEIGHT = 1.25
-"""Networks may give the time a part of a slowly moving column's effect, but hardly a fifth."""
+SIGNAL_MEMORY_ROWS, MIN_SIGNAL_MEMORY = 300, 0.03
+"""The networks speak of the present, so a row's say halves in so many rows or so much span."""
+MAX_SIGNAL_WEIGHT = 1.5
+"""Networks may give the time a part of a slowly moving column's effect, but hardly a third."""
 
 
 @final
@@ -47,19 +47,31 @@ class Decomposition(NamedTuple):
     centre: Array
     """This is each series' mean signal."""
     weight: Array
-    seasons: tuple[Season, ...]
+    tables: dict[Cycle, Array]
+    """Each cycle has a row for each series, with what the season adds in each phase."""
     adjusted: Panel
     """These are the series without their seasons and without the other columns' effect."""
     residuals: Array
     """These are what the smooth level leaves of each row as well."""
 
-    def components(self, level: Array, slope: Array) -> Components:
+    def components(self, level: Array, slope: Array, is_amount: bool) -> Components:
         """Return the forecast in which the adjusted series go on from this level at this slope."""
         weight = self.weight
         if self.relative:
             level = level.clip(min=0)
             weight, slope = weight * ratio(level, self.centre), ratio(slope, level)
-        return Components(self.relative, level - weight * self.centre, weight, slope, self.seasons)
+        seasons = tuple(Season.of(cycle, each) for cycle, each in self.tables.items() if each.any())
+        level, least = level - weight * self.centre, MIN_FACTOR if is_amount else 0.0
+        return Components(self.relative, level, weight, slope, seasons, least)
+
+    def restored(self, adjusted: Array, series: Array, times: Array, signal: Array) -> Array:
+        """Put the other columns' effect and the seasons back into some rows of adjusted values."""
+        effect = self.weight[series] * _effect(signal, self.centre[series], self.relative)
+        seasons = (table[series, cycle.phase(times)] for cycle, table in self.tables.items())
+        rest = _combination(
+            np.full(len(series), float(self.relative)), [effect, *seasons], self.relative
+        )
+        return adjusted.clip(min=0) * rest[:, None] if self.relative else adjusted + rest[:, None]
 
 
 def decompose(history: History, form: Form) -> Decomposition:
@@ -67,15 +79,13 @@ def decompose(history: History, form: Form) -> Decomposition:
     cycles = [cycle for cycle in form.cycles if span >= MIN_CYCLES_SEEN * cycle.period]
     width = max([LEVEL_WIDTH_SHARE * span or 1.0, *(LEVEL_WIDTH_CYCLES * c.period for c in cycles)])
     centre, mean = history.means(history.signal), history.means(history.actual)
-    effect = history.signal - centre[series]
-    effect = ratio(effect, centre[series]) if relative else effect
+    effect = _effect(history.signal, centre[series], relative)
     # Each series counts alike in the seasons that they share, whatever its size.
     deviations = np.sqrt(history.means((history.actual - mean[series]) ** 2 + effect**2))
     size = np.where((size := mean if relative else deviations) > NEGLIGIBLE, size, 0)
     unit = np.ones(history.size) if relative else size
 
-    def combination(start: Array, terms: list[Array]) -> Array:
-        return reduce(lambda values, term: combined(values, term, relative), terms, start)
+    combination = partial(_combination, relative=relative)
 
     def without(others: Array) -> tuple[Array, Array]:
         """Return what these parts leave of each row, and how much the row tells about that."""
@@ -110,9 +120,16 @@ def decompose(history: History, form: Form) -> Decomposition:
             values = ratio(left - relative, unit[series])
             tables[cycle] = seasonal_table(history, cycle, values, weights) * unit[:, None]
             terms[number] = tables[cycle][series, cycle.phase(history.times)]
-    seasons = tuple(Season.of(cycle, table) for cycle, table in tables.items() if table.any())
     residuals = history.actual - combination(level, terms)
-    return Decomposition(relative, centre, weight, seasons, adjusted(), residuals)
+    return Decomposition(relative, centre, weight, tables, adjusted(), residuals)
+
+
+def _effect(signal: Array, centre: Array, relative: bool) -> Array:
+    return ratio(signal - centre, centre) if relative else np.asarray(signal - centre)
+
+
+def _combination(start: Array, terms: list[Array], relative: bool) -> Array:
+    return reduce(partial(combined, relative=relative), terms, start)
 
 
 def _signal_weight(history: History, values: Array, effect: Array, weights: Array) -> Array:
@@ -121,7 +138,8 @@ def _signal_weight(history: History, values: Array, effect: Array, weights: Arra
     Networks fit the large series best, and what they say of a small one may be only noise.
     """
     ages = (history.times[-1] - history.times) / (np.ptp(history.grid) or 1.0)
-    recent = history._replace(weights=history.weights * np.exp2(-ages / SIGNAL_MEMORY_SHARE))
+    memory = max(SIGNAL_MEMORY_ROWS * (history.size - 1) / len(ages), MIN_SIGNAL_MEMORY)
+    recent = history._replace(weights=history.weights * np.exp2(-ages / memory))
     weights = weights * recent.weights / history.weights
     shared, own = history.sums(weights * effect * values), history.sums(weights * effect**2)
     errors = values - ratio(shared, own)[history.series] * effect

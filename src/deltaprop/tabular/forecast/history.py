@@ -6,9 +6,9 @@ import numpy as np
 
 from deltaprop.arrays import Array
 
-MAX_TIME_STEPS = 256
+MIN_TIME_STEPS, MAX_TIME_STEPS = 16, 256
 """Levels and slopes need no finer grid than this, so more times are pooled into equal steps."""
-MAX_CELLS_PER_ROW = 16
+MAX_CELLS_PER_ROW = 8
 """Where most series lack most times, coarser steps keep the grid in proportion to the table."""
 NEGLIGIBLE = 1e-6
 """The targets are scaled to about 1 and held in float32, so anything smaller is rounding."""
@@ -37,7 +37,7 @@ class History(NamedTuple):
         cls, times: Array, series: Array, actual: Array, signal: Array, weights: Array, size: int
     ) -> "History":
         """The times must be in rising order."""
-        most = np.clip(MAX_CELLS_PER_ROW * len(times) // size, MAX_CELLS_PER_ROW, MAX_TIME_STEPS)
+        most = np.clip(MAX_CELLS_PER_ROW * len(times) // size, MIN_TIME_STEPS, MAX_TIME_STEPS)
         distinct, steps = np.unique(times, return_inverse=True)
         if len(distinct) > most:
             pooled = np.floor((times[-1] - times) / np.ptp(times) * (most - 1))

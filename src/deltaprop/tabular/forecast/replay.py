@@ -19,7 +19,7 @@ from deltaprop.tabular.forecast.trend import Panel
 
 FIRST_CUT_OFF, LAST_CUT_OFF = 0.65, 0.95
 """The cut-offs lie between these shares of the steps. Earlier ones would know too little."""
-MAX_CUT_OFFS, MIN_CUT_OFFS, MAX_REPLAYED_ROWS = 10, 3, 500_000
+MAX_CUT_OFFS, MIN_CUT_OFFS, MAX_REPLAYED_ROWS = 10, 3, 300_000
 """Each cut-off takes a pass over the rows, so a large table gets fewer."""
 REPLAY_HORIZON = 1 / 8
 """Each replay forecasts this share of the steps, which is about as far as people forecast."""
@@ -47,6 +47,7 @@ class Replay(NamedTuple):
 @final
 class Fitted(NamedTuple):
     history: History
+    form: Form
     components: Components
     replay: Replay
     noise: Array
@@ -62,13 +63,13 @@ def fit_components(history: History, forms: list[Form], now: float) -> Fitted:
         form, whole, noise, shares, replay, _ = min(trials, key=lambda trial: trial.loss)
         levels, slopes = whole.adjusted.candidates(now)
     level, slope = ((shares * each).sum(axis=1) for each in (levels, slopes))
-    blended = whole.components(level, slope)
+    blended = whole.components(level, slope, form.is_amount)
     if form.quantile and len(replay.rows):
         errors = history.actual[replay.rows] - replay.forecasts
         shift = np.quantile(ratio(errors, noise[history.series[replay.rows]]), form.quantile)
         blended = msgspec.structs.replace(blended, level=blended.level + shift * noise)
     turns = _turns(whole.adjusted, form, slope)
-    return Fitted(history, _with_new_series(blended, history), replay, noise, turns)
+    return Fitted(history, form, _with_new_series(blended, history), replay, noise, turns)
 
 
 class _Trial(NamedTuple):
@@ -111,15 +112,8 @@ def _replay(history: History, form: Form, cut: int) -> Replay:
     decomposition, leads = decompose(past, form), times - past.times[-1]
     levels, slopes = decomposition.adjusted.candidates(past.times[-1])
     trends = levels[series] + slopes[series] * leads[:, None]
-    # The seasons and the other columns are the same for every candidate.
-    rest = _without_trend(decomposition).at(series, times, leads, signal)[:, None]
-    forecasts = trends.clip(min=0) * rest if form.relative else trends + rest
+    forecasts = decomposition.restored(trends, series, times, signal)
     return Replay(len(past.times) + known, leads, forecasts)
-
-
-def _without_trend(decomposition: Decomposition) -> Components:
-    zeros = np.zeros(len(decomposition.centre))
-    return decomposition.components(zeros + decomposition.relative, zeros)
 
 
 def _shares(history: History, replays: list[Replay], noise: Array) -> Array:
@@ -177,5 +171,10 @@ def _with_new_series(components: Components, history: History) -> Components:
         usual = ratio(season.loadings[known].sum(axis=0), known.sum())
         loadings = np.where(known[:, None], season.loadings, usual)
         seasons.append(msgspec.structs.replace(season, loadings=loadings))
-    level, weight = components.level * known, np.where(known, components.weight, 1.0)
-    return Components(components.relative, level, weight, components.slope * known, (*seasons,))
+    return msgspec.structs.replace(
+        components,
+        level=components.level * known,
+        weight=np.where(known, components.weight, 1.0),
+        slope=components.slope * known,
+        seasons=tuple(seasons),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from deltaprop.arrays import Array
 from deltaprop.columns.date import CYCLES, DAY
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
-from deltaprop.tabular.forecast.history import History, ratio
+from deltaprop.tabular.forecast.history import MAX_CELLS_PER_ROW, History, ratio
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
@@ -106,13 +106,15 @@ def seasonal_table(history: History, cycle: Cycle, values: Array, weights: Array
     turns, phases = np.divmod(cycle.ticks(history.times).astype(np.int64), cycle.phases)
     memory = max(SEASON_MEMORY_CYCLES * cycle.period, SEASON_MEMORY_SHARE * np.ptp(history.grid))
     weights = weights * np.exp2((history.times - history.times[-1]) / memory)
-    cells = ((turns % 2) * history.size + history.series) * cycle.phases + phases
+    # Where most series lack most phases, they have only the season that they share.
+    size = history.size if history.size * cycle.phases <= MAX_CELLS_PER_ROW * len(values) else 1
+    cells = ((turns % 2) * size + history.series % size) * cycle.phases + phases
     sums, totals, counts = (
-        np.bincount(cells, each, 2 * history.size * cycle.phases).reshape(2, history.size, -1)
+        np.bincount(cells, each, 2 * size * cycle.phases).reshape(2, size, -1)
         for each in (values * weights, weights, None)
     )
-    table = np.zeros((history.size, cycle.phases))
-    for shared in (True, False)[: 1 + (history.size > 2)]:
+    table = np.zeros((size, cycle.phases))
+    for shared in (True, False)[: 1 + (size > 2)]:
         for reach in dict.fromkeys(round(width * cycle.phases) for width in SMOOTHING_WIDTHS):
             parts = [sums - totals * table, totals, counts]
             parts = [each.sum(axis=1, keepdims=True) for each in parts] if shared else parts

@@ -101,9 +101,12 @@ def find_keys(times: Array, candidates: Mapping[str, Array], sampled_share: floa
     The times must be in rising order. If the rows are a sample, two that belong together are both
     in it only as often as the `sampled_share` says.
     """
-    steps = np.unique(times[-MAX_SEARCHED_ROWS:], return_inverse=True)[1]
+    # However many series there are, the rows searched have time enough to fill some.
+    first = np.searchsorted(times, np.unique(times)[-2 * MIN_SHARED_ROWS :][0])
+    searched = slice(min(first, max(len(times) - MAX_SEARCHED_ROWS, 0)), None)
+    steps = np.unique(times[searched], return_inverse=True)[1]
     codes = {
-        name: np.unique(values[-MAX_SEARCHED_ROWS:], return_inverse=True)[1]
+        name: np.unique(values[searched], return_inverse=True)[1]
         for name, values in candidates.items()
     }
 
@@ -112,6 +115,8 @@ def find_keys(times: Array, candidates: Mapping[str, Array], sampled_share: floa
         series = np.zeros(len(steps), np.int64)
         for name in names:
             series = series * (codes[name].max() + 1) + codes[name]
+        if np.unique(series, return_counts=True)[1].mean() < MIN_SHARED_ROWS:
+            return 1.0, 0.0  # Such series are too short to keep numbers of their own.
         gaps = np.diff(np.sort(series * (steps[-1] + 2) + steps))
         persistence = float(np.sum(gaps == 1) / (np.sum(gaps > 0) or 1))
         return float(np.mean(gaps == 0)) / sampled_share, persistence / sampled_share

@@ -8,27 +8,34 @@ import numpy as np
 from deltaprop.arrays import Array
 from deltaprop.tabular.forecast.decomposition import Form
 from deltaprop.tabular.forecast.forecast import Forecast
-from deltaprop.tabular.forecast.replay import fit_components
+from deltaprop.tabular.forecast.replay import Fitted, fit_components
 from deltaprop.tabular.forecast.timeline import Timeline
 
 
 @final
 class SeriesFit:
-    """`signal` has the networks' prediction for each row of the table, with its clocks stopped."""
+    """`signal` has the networks' prediction for each row of the table, with its clocks stopped.
 
-    def __init__(self, timeline: Timeline, known: Array, forecast: Forecast, signal: Array) -> None:
+    A fit that is `like` an earlier one takes over its forms, which halves the work.
+    """
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        known: Array,
+        forecast: Forecast,
+        signal: Array,
+        like: "SeriesFit | None" = None,
+    ) -> None:
         units = timeline.table.objective.units
         assert units
         self._timeline, self.units, self.signal = timeline, units, signal
         actual = np.maximum(units.values(timeline.table.samples.targets), units.floors)
-        self.fitted = [
-            fit_components(
-                timeline.history(known, y / unit, own / unit), self._forms(floor), forecast.last
-            )
-            for y, own, unit, floor in zip(
-                actual.T, signal.T, units.unit, units.floors, strict=True
-            )
-        ]
+        self.fitted: list[Fitted] = []
+        for i, unit in enumerate(units.unit):
+            history = timeline.history(known, actual[:, i] / unit, signal[:, i] / unit)
+            forms = [like.fitted[i].form] if like else self._forms(units.floors[i])
+            self.fitted.append(fit_components(history, forms, forecast.last))
         components = tuple(each.components for each in self.fitted)
         self.forecast = msgspec.structs.replace(forecast, components=components)
 

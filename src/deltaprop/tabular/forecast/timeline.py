@@ -56,7 +56,10 @@ class Timeline:
         rows = timed[_plausible(times[timed])]
         varies = len(rows) >= MIN_SHARED_ROWS and times[rows[0]] < times[rows[-1]]
         name = schema.time if varies and not schema.time_is_counter else None
-        column = None if name is None else numeric(table.encoder, name)
+        # An exposure may order the rows too, but the networks do not read it.
+        column = (
+            None if name in (None, schema.roles.exposure) else numeric(table.encoder, str(name))
+        )
 
         names = _key_columns(table, schema, column, rows, times)
         values = [_key_values(table, each) for each in names]
@@ -79,6 +82,12 @@ class Timeline:
     def names(self) -> list[str]:
         """These columns tell the time."""
         return [each.name for each in (self.column, *self.clocks) if each]
+
+    @property
+    def encoded_cycles(self) -> tuple[str, ...]:
+        """The networks read these cycles. Others, such as a month's first weekday, are noise."""
+        parts = [scale.part for scale in self.column.scales] if self.column else []
+        return tuple(cycle.name for cycle in self.cycles if cycle.name in parts)
 
     def forecast(self, known: Array, running: tuple[str, ...]) -> Forecast | None:
         """Return a forecast from the end of the `known` rows, which has yet to learn its series.
