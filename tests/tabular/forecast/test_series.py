@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from models import store_sales
+from sklearn.base import clone
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from deltaprop import TabularClassifier, TabularRegressor, load
@@ -93,7 +94,10 @@ def test_series_that_cannot_be_are_refused(columns, series, message):
         TabularRegressor(**TINY).fit(rows, Y, series=series)
 
 
-def test_counts_follow_their_series_season_and_offers(model):
+@pytest.mark.parametrize("distil", [False, True])
+def test_counts_follow_their_series_season_and_offers(model, distil):
+    if distil:
+        model = clone(model).set_params(distil=True).fit(X[PAST], Y[PAST])
     predicted = model.predict(X[FUTURE])
     assert np.abs(predicted - Y[FUTURE]).mean() < 1.5 * np.sqrt(Y[FUTURE]).mean()
     low, high = model.predict_interval(X[FUTURE]).T

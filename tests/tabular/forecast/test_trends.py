@@ -110,11 +110,11 @@ def test_the_interval_covers_a_percentage_that_levels_off(seed):
 @seeds
 @pytest.mark.parametrize("known", [300, 730])
 def test_a_slowly_moving_price_keeps_its_effect(known, seed):
-    price = 10 + 2 * np.cos((np.arange(known + 90) - known) / (30 + 20 * seed))
+    price = 10 + 2 * np.cos((np.arange(known + 90) - known) / (30 + 10 * seed))
     price[known:] = 8.5
     X, y = days(known + 90).assign(price=price), noisy(500 - 30 * price, 4, seed)
     model = fitted(X, y, known, seed)
-    assert rmse(y[known:], model.predict(X[known:])) < 12  # The drop adds 105.
+    assert rmse(y[known:], model.predict(X[known:])) < 7  # The drop adds 105.
 
 
 @seeds
