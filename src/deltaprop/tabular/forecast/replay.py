@@ -27,6 +27,8 @@ OWN_EVIDENCE_SHARE = 0.3
 """A series' own replays are few, so those of the other series count for more in its choice."""
 CHOICE_TEMPERATURE = 0.03
 """A candidate whose error is larger by this share gets 1/e of the weight. A blend beats a pick."""
+STEEPER_TREND = 1.5
+"""Growth that compounds outruns a line, so an interval allows for this multiple of the slope."""
 UNSEEN_SEASON_WIDTH = 1 / 16
 """Smoothing over this share of a year keeps a season's slope, and little of the noise."""
 LUCK = 0.8
@@ -149,10 +151,10 @@ def _noise(history: History, residuals: Array) -> Array:
 def _turns(adjusted: Panel, form: Form, slope: Array) -> Array:
     """Return how much less and how much greater each series' slope may turn out to be.
 
-    A trend may stop, or go on as it has lately. Before the year has been seen to repeat, any rise
-    or fall so far may be a season, and come again.
+    A trend may stop, steepen, or go on as it has lately. Before the year has been seen to repeat,
+    any rise or fall so far may be a season, and come again.
     """
-    possible = [np.zeros(len(slope)), adjusted.certain_slope()]
+    possible = [0 * slope, STEEPER_TREND * slope, adjusted.certain_slope()]
     for year in (cycle.period for cycle in form.cycles if cycle.name == "day of year"):
         if np.ptp(adjusted.grid) < MIN_CYCLES_SEEN * year:
             seen = adjusted.smoothed(UNSEEN_SEASON_WIDTH * year)[1] * (adjusted.weights > 0)
