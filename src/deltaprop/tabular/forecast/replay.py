@@ -33,7 +33,7 @@ UNSEEN_SEASON_WIDTH = 1 / 16
 """Smoothing over this share of a year keeps a season's slope, and little of the noise."""
 LUCK = 0.8
 """An error below this share of the noise is luck, as in a run of zeros, and earns no credit."""
-RELATIVE_ADVANTAGE = 0.05
+RELATIVE_ADVANTAGE = 0.02
 """Most positive quantities change by factors, so differences must err less by this share."""
 
 

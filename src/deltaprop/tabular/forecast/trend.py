@@ -11,6 +11,8 @@ LEVEL_HALF_LIVES = (0.7, 1.5, 3, 7, 16, 40, 128)
 """A level is a mean in which a step's weight halves in so many steps. The replays choose."""
 SLOPES = ((0.0, 1.0), (0.5, 0.25), (0.5, 0.08), (1.0, 1.0), (1.0, 0.25), (1.0, 0.08), (1.0, 0.03))
 """Each is the share of a slope that is followed, and its half-life as a share of the span."""
+SHARED_SLOPE = SLOPES.index((1.0, 0.25))
+"""This slope is neither stale nor jumpy, so the series lend it to each other."""
 RECENT_SHARE, MIN_RECENT_STEPS = 0.1, 6
 """The recent slope is that of this share of the span, with enough steps to judge its error."""
 SLOPE_EVIDENCE = 3.5
@@ -61,16 +63,20 @@ class Panel(NamedTuple):
         return np.asarray(slope - slope.clip(-chance, chance))[:, 0]
 
     def _slopes(self) -> Array:
-        """Return each of the `SLOPES`, or less if the series has clearly flattened or turned."""
+        """Return each candidate slope, or less if the series has clearly flattened or turned."""
         (shares, half_lives), span = np.transpose(SLOPES), np.ptp(self.grid) or 1.0
         distances = (self.grid[:, None] - self.grid[-1]) / span
         long_run = self._lines(distances, np.exp2(distances / half_lives))[1] / span
+        # Series often grow alike, so the typical rate of growth is a candidate too.
+        sizes = np.abs(ratio((self.values * self.weights).sum(axis=1), self.weights.sum(axis=1)))
+        rates = ratio(long_run[:, SHARED_SLOPE], sizes)[sizes > 0]
+        long_run = np.column_stack([long_run, sizes * (np.median(rates) if len(rates) else 0)])
         lately, error = self._recent_slope()
         evidence = (np.abs(long_run) - lately * np.sign(long_run)) / (error + NEGLIGIBLE / span)
         flatter = lately.clip(np.minimum(long_run, 0), np.maximum(long_run, 0))
         # Belief in the flatter slope sets in over the last standard error.
         belief = (evidence - SLOPE_EVIDENCE + 1).clip(0, 1)
-        return np.asarray(shares * (long_run + belief * (flatter - long_run)))
+        return np.asarray(np.append(shares, 1) * (long_run + belief * (flatter - long_run)))
 
     def _recent_slope(self) -> tuple[Array, Array]:
         """Return a column of the slopes over the latest steps, and one of their standard errors."""
