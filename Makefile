@@ -115,7 +115,7 @@ bench: .venv-bench/installed
 
 bench-accuracy: .venv-accuracy/installed
 	.venv-accuracy/bin/python benchmarks/accuracy.py $(or $(DATA),$(error Give DATA=FOLDER)) $(ARGS)
-	.venv-accuracy/bin/python benchmarks/honesty.py $(DATA)
+	for folder in $(DATA); do .venv-accuracy/bin/python benchmarks/honesty.py $$folder || exit; done
 
 bench-forecasts: .venv-accuracy/installed
 	.venv-accuracy/bin/python benchmarks/forecasts.py $(or $(DATA),$(error Give DATA=FOLDER)) $(ARGS)

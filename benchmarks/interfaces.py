@@ -67,8 +67,8 @@ def report(name: str, ours: Callable[[], Any], *peers: Callable[[], Any] | None)
 
 
 class Models:
-    def __init__(self) -> None:
-        self.ours = deltaprop.TabularRegressor(random_state=0)
+    def __init__(self, distil: bool) -> None:
+        self.ours = deltaprop.TabularRegressor(random_state=0, distil=distil)
         self.cat = catboost.CatBoostRegressor(
             cat_features=WORDS, verbose=0, allow_writing_files=False
         )
@@ -198,7 +198,9 @@ def reading(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=["predict", "files", "reading"])
-    parts, models = parser.parse_args().parts, Models()
+    parser.add_argument("--distil", action="store_true", help="time the distilled network")
+    options = parser.parse_args()
+    parts, models = options.parts, Models(options.distil)
     with tempfile.TemporaryDirectory() as folder:
         if {"predict", "files"} & {*parts}:
             print_header("call and rows", "our ms", "over CatBoost's", "over LightGBM's")
