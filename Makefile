@@ -10,10 +10,12 @@ HEADER_CHECKS := $(patsubst %,%.alone,$(filter %.h,$(CPP)))
 BINDING_INCLUDES = $(shell .venv-test/bin/python -c "import nanobind, sysconfig; \
 	print('-I', nanobind.include_dir(), '-I', sysconfig.get_path('include'))")
 
-.PHONY: demo test test-latest test-oldest test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-forecasts bench-tables bench-scale clean
+.PHONY: demo docs test test-latest test-oldest test-clang test-arm test-windows wheels lint sanitize sanitize-threads bench bench-accuracy bench-forecasts bench-tables bench-scale clean
 .PRECIOUS: .venv-%/installed
 
 .venv-test/installed: EXTRAS = [test,lint]
+.venv-docs/installed: EXTRAS = [docs]
+.venv-docs/installed: export DELTAPROP_NATIVE = 0
 .venv-bench/installed: EXTRAS = [bench]
 .venv-accuracy/installed: EXTRAS = [bench-accuracy]
 .venv-wheels/installed: EXTRAS = [wheels]
@@ -33,6 +35,11 @@ demo: .venv-demo/installed
 
 test: .venv-test/installed
 	.venv-test/bin/pytest -n 2 --dist loadgroup
+
+# A broken link is a warning, and any warning fails the build.
+docs: .venv-docs/installed
+	.venv-docs/bin/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	@echo "Open build/site/index.html"
 
 UV = .venv-uv/bin/uv
 LOWEST = --quiet --python .venv-oldest --resolution lowest-direct
@@ -128,4 +135,4 @@ bench-scale: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/scale.py $(or $(FLIGHTS),$(error Give FLIGHTS=FILE))
 
 clean:
-	rm -rf .venv-* build dist
+	rm -rf .venv-* build dist docs/reference/generated

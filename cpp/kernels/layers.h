@@ -1,4 +1,4 @@
-// One dense layer's three products, numbered as in docs/backpropagation.md.
+// One dense layer's three products, numbered as in docs/guides/backpropagation.md.
 //
 // Weights are stored as panels of (inputs, a few vectors of outputs), each contiguous.
 #pragma once

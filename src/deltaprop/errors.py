@@ -14,11 +14,18 @@ class InvalidParameterError(InputError, TypeError):
 
 
 class DivergenceError(InputError):
-    """The loss or the weights stopped being finite. The model keeps its last finite epoch."""
+    """Training diverged: the loss or the weights stopped being finite.
+
+    It is also raised if a layer of a `Network` dies at the default rate. The model keeps its last
+    finite epoch. Lower the rate, or standardise the data. This is a `ValueError`.
+    """
 
 
 class ModelFileError(InputError):
-    """A model file is truncated, altered, foreign, or from a newer release."""
+    """A file is truncated or altered, is no model file, or is from a newer release.
+
+    `load` raises it. This is a `ValueError`.
+    """
 
 
 class DataWarning(UserWarning):
@@ -26,11 +33,14 @@ class DataWarning(UserWarning):
 
 
 class ScaleWarning(DataWarning):
-    """A column or the target is in units that a plain network learns badly."""
+    """An MLP was given a column or a target in units that it learns badly.
+
+    The message names the column and the cure. This is a `DataWarning`.
+    """
 
 
 class EngineWarning(UserWarning):
-    """The native engine is missing, so training falls back on the slower NumPy one."""
+    """The native engine is missing, so training uses the slower NumPy one. It is said once."""
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

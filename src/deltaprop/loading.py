@@ -11,9 +11,22 @@ KINDS = ("Network", "MLPClassifier", "MLPRegressor", "TabularClassifier", "Tabul
 
 
 def load(path: PathLike) -> Any:
-    """The network or estimator whose `save` wrote this file. Loading runs no code from the file.
+    """Open a model file. Loading runs no code from the file.
 
-    A truncated, altered, foreign or newer file raises `ModelFileError`.
+    Parameters
+    ----------
+    path : str or path-like
+        A file that a model's ``save`` method or the command ``deltaprop train`` wrote.
+
+    Returns
+    -------
+    Network or estimator
+        The model, of the class that saved it.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated or altered, is no model file, or is from a newer release.
     """
     with envelope.opened(path) as contents:
         if contents.kind not in KINDS:

@@ -1,1 +1,1 @@
-"""The mathematics in plain NumPy. Equation numbers are those of docs/backpropagation.md."""
+"""The mathematics in plain NumPy. Equation numbers are those of docs/guides/backpropagation.md."""

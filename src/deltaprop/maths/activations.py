@@ -16,8 +16,15 @@ from deltaprop.arrays import Array
 class Activation:
     """An activation of your own. A network that has one runs on the NumPy engine.
 
-    Both functions take an array of z and work element by element.
+    Parameters
+    ----------
+    value : callable
+        It takes an array of z, and returns h(z) for each element.
+    slope : callable
+        It takes an array of z, and returns the derivative h′(z) for each element.
 
+    Examples
+    --------
     >>> sine = Activation(value=np.sin, slope=np.cos)
     """
 
@@ -25,7 +32,15 @@ class Activation:
     slope: Callable[[Array], Array]
 
     def backward(self, z: Array, gradient: Array) -> Array:
-        """Turn ∂L/∂h into ∂L/∂z."""
+        """Apply the chain rule, which turns ∂L/∂h into ∂L/∂z.
+
+        Parameters
+        ----------
+        z : ndarray
+            The inputs of the activation.
+        gradient : ndarray
+            The gradient ∂L/∂h at those inputs.
+        """
         delta: Array = gradient * self.slope(z)
         return delta
 

@@ -1,4 +1,4 @@
-"""Both passes of backpropagation. The numbers are the equations of docs/backpropagation.md.
+"""Both passes of backpropagation. The numbers are the equations of docs/guides/backpropagation.md.
 
 Samples are rows, so the book's W x is written x @ W.T. Lists start at the first layer:
 weights[l] takes x[l] to z[l], delta[l] is ∂L/∂z[l], and upstream[l] is ∂L/∂x[l].

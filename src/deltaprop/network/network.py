@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
+from deltaprop.docstrings import completed_from
 from deltaprop.engines import make_engine
 from deltaprop.errors import DivergenceError
 from deltaprop.maths import backprop
@@ -29,6 +30,7 @@ from deltaprop.network.description import (
     read_parameters,
     sizes_of,
 )
+from deltaprop.network.glossary import GLOSSARY
 from deltaprop.network.own_loss import Loss
 from deltaprop.network.samples import holds_classes, one_class_a_row, read_inputs, read_samples
 from deltaprop.network.trace import BackwardTrace, Trace, backward_trace, forward_trace, labelled
@@ -40,35 +42,31 @@ from deltaprop.training.loop import LoopSettings, State
 from deltaprop.training.schedules import Classic
 
 
+@completed_from(GLOSSARY)
 class Network:
-    """A fully connected feed-forward network, in the notation of docs/backpropagation.md.
+    """A fully connected feed-forward network that shows every number of backpropagation.
+
+    It computes in float64, in the notation of the guide "Backpropagation by hand". A layer starts
+    from He's random weights before a rectifier, and from Glorot's otherwise.
 
     Parameters
     ----------
-    sizes
-        The units in each layer, from the inputs to the outputs.
-    hidden
-        The hidden layers' activation, or a list with one for each: "relu", "leaky_relu",
-        "sigmoid", "tanh", "gelu", "silu", "linear", or an `Activation`.
-    output
-        The output function: "linear", "sigmoid", "softmax", "exp", or any hidden activation.
-    loss
-        "squared_error", "binary_cross_entropy", "cross_entropy", "poisson", "absolute_error",
-        "huber", "quantile" or a `Loss`. By default, the one that matches the output.
-    seed
-        Fixes the starting weights and the order in which `fit` takes the samples.
-    leaky_slope, huber_delta, quantile
-        The settings of the activation and the losses with those names.
+    sizes : sequence of int
+        The number of units in each layer, from the inputs to the outputs.
 
     Attributes
     ----------
-    weights, biases
-        Lists of float64 arrays, first layer first. `weights[l]` is (outputs, inputs). You may edit
-        or replace them.
-    engine_
-        After `fit`: "native" or "numpy", the engine that ran.
-    rate_
-        After `fit`: the rate that it used.
+    weights, biases : list of ndarray
+        Each layer's parameters, first layer first. ``weights[l]`` has the shape (outputs, inputs).
+        You may edit or replace them.
+    augmented_weights : list of ndarray
+        Each layer's matrix [b | W], which you may also edit or replace.
+    sizes, hidden, output, loss
+        The network's structure, with activations and the loss given by name.
+    engine_ : {"native", "numpy"}
+        The engine that ran the last `fit`.
+    rate_ : float
+        The learning rate that the last `fit` used.
 
     Examples
     --------
@@ -115,9 +113,16 @@ class Network:
         huber_delta: float = 1.0,
         quantile: float = 0.5,
     ) -> Self:
-        """A network with copies of these weights, each (outputs, inputs), and biases.
+        """Return a network with copies of your own weights.
 
-        With no `biases`, each matrix is [b | W]. `hidden` is "relu" by default.
+        Parameters
+        ----------
+        weights : list of array-like
+            Each layer's matrix, of shape (outputs, inputs). With no `biases`, each is [b | W].
+        biases : list of array-like, default=None
+            Each layer's biases.
+        hidden : str, Activation or list, default=None
+            The activation of the hidden layers, or one for each. By default it is "relu".
         """
         parameters = read_augmented(weights) if biases is None else read_parameters(weights, biases)
         sizes = sizes_of(parameters)
@@ -132,13 +137,25 @@ class Network:
 
     @classmethod
     def from_sklearn(cls, mlp: Any) -> "Network":
-        """A copy of a fitted `MLPClassifier` or `MLPRegressor`, scikit-learn's or ours."""
+        """Return a copy of a fitted MLP estimator.
+
+        Parameters
+        ----------
+        mlp : MLPClassifier or MLPRegressor
+            The estimator, which may be scikit-learn's or deltaprop's.
+        """
         own: Network | None = getattr(mlp, "network_", None)
         return own or cls._from_parts(*conversions.of_sklearn(mlp), conversions.seed_of(mlp))
 
     @classmethod
     def from_torch(cls, sequential: Any) -> Self:
-        """A copy of a `torch.nn.Sequential` of `Linear` layers and activations."""
+        """Return a copy of a PyTorch network.
+
+        Parameters
+        ----------
+        sequential : torch.nn.Sequential
+            Linear layers and built-in activations. Dropout is left out; other layers are refused.
+        """
         return cls._from_parts(*conversions.of_torch(sequential))
 
     @classmethod
@@ -188,21 +205,31 @@ class Network:
         AugmentedWeights(self).replace_all(matrices)
 
     def forward(self, x: ArrayLike) -> Trace:
-        """The forward pass for one sample or a batch, with every `z` and `x`."""
+        """Run the forward pass, and return a `Trace` with every layer's z and x."""
         return forward_trace(self._architecture, self._parameters(), x)
 
     def backward(
         self, x: ArrayLike, y: ArrayLike | None = None, *, output_gradient: ArrayLike | None = None
     ) -> BackwardTrace:
-        """Both passes: also the `loss`, every `delta`, and the gradients. No weight moves.
+        """Run both passes, and return a `BackwardTrace` with every δ and gradient. No weight moves.
 
-        After a softmax or several sigmoids, `y` may be class labels in place of one-hot rows. In
-        place of `y`, `output_gradient` gives each sample's ∂L/∂ŷ; the loss is then not known.
+        Parameters
+        ----------
+        y : array-like, default=None
+            The targets. After a softmax or several sigmoids, they may be class labels.
+        output_gradient : array-like, default=None
+            Each sample's ∂L/∂ŷ, in place of `y`. The loss itself is then not known.
         """
         return backward_trace(self._architecture, self._parameters(), x, y, output_gradient)
 
     def step(self, x: ArrayLike, y: ArrayLike, rate: float = 0.01) -> BackwardTrace:
-        """One step of gradient descent. Returns the passes that led to it."""
+        """Take one step of gradient descent, and return the `BackwardTrace` that led to it.
+
+        Parameters
+        ----------
+        rate : float, default=0.01
+            The learning rate. Each parameter moves against its gradient by this multiple of it.
+        """
         rate = checks.number("rate", rate, "[0, inf)")
         trace, parameters = self.backward(x, y), self._parameters()
         gradients = trace.weight_gradients + trace.bias_gradients
@@ -234,18 +261,40 @@ class Network:
         engine: str = "auto",
         n_threads: int | None = None,
     ) -> History:
-        """Train from the present weights, and return this call's `History`.
+        """Train from the present weights, and return a `History` of this call's losses.
 
-        `solver` is "sgd", with `momentum`, or "adam". `callback` is given a `Progress` after each
-        epoch, and stops the fit by returning True. Two calls of 50 epochs equal one of 100.
+        Two calls of 50 epochs give the same network as one call of 100.
 
-        By default the `rate` is 0.01, or lower if the data's numbers are large and short trials
-        show that it must be. On such data, or where it would die otherwise, a new network's ReLUs
-        that no row turns on first get a bias that wakes them.
-
-        `X_val` and `y_val` give a `validation_loss` for each epoch. Against overfitting,
-        `weight_decay` multiplies the weights by 1 − rate · weight_decay in each step, and `dropout`
-        is the share of hidden units that each sample goes without.
+        Parameters
+        ----------
+        epochs : int, default=100
+            The number of passes through the samples.
+        rate : float, default=None
+            The learning rate. By default it is 0.01, or lower if the data's numbers are large and
+            short trials show that it must be. On such data, the default also gives a bias to a new
+            network's ReLUs that no sample turns on. A rate that you give is followed exactly.
+        batch_size : int, default=1
+            The number of samples whose gradients are averaged for each step.
+        callback : callable, default=None
+            It is given a `Progress` after each epoch, and stops the fit by returning True.
+        X_val : array-like, default=None
+            The inputs of a validation set, whose loss is recorded after each epoch.
+        y_val : array-like, default=None
+            The targets of the validation set.
+        solver : {"sgd", "adam"}, default="sgd"
+            The optimiser.
+        momentum : float, default=0.0
+            The momentum of SGD.
+        weight_decay : float, default=0.0
+            Each step multiplies the weights by 1 − rate · weight_decay.
+        dropout : float, default=0.0
+            The share of the hidden units that is dropped at random for each sample.
+        shuffle : bool, default=True
+            Whether to take the samples in a new order in each epoch.
+        engine : {"auto", "native", "numpy"}, default="auto"
+            Which engine does the arithmetic. "auto" takes the native one wherever it can.
+        n_threads : int, default=None
+            The number of threads. By default it is as many as help.
         """
         momentum = checks.number("momentum", momentum, "[0, 1)")
         if checks.choice("solver", solver, ("sgd", "adam")) == "adam" and momentum:
@@ -272,14 +321,14 @@ class Network:
         return fitting.fit(self, runner, samples, held, settings, rate, callback)
 
     def predict(self, X: ArrayLike) -> Array:
-        """The output ŷ. After a sigmoid or a softmax, these are probabilities."""
+        """Return the outputs ŷ. After a sigmoid or a softmax, they are probabilities."""
         return self._run(self._architecture, self._parameters(), X)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
-        """The accuracy for classes, and R² for quantities, as in scikit-learn.
+        """Return the accuracy if the targets are classes, and otherwise R², as in scikit-learn.
 
-        The targets are classes after a softmax, and after a sigmoid if they are labels, or all 0
-        or 1. Where a row may have several labels, it counts only if all are right.
+        The targets are classes after a softmax, and after a sigmoid if they are labels or are all 0
+        or 1. A row that may have several labels counts only if all of them are right.
         """
         inputs, targets, _ = read_samples(self._architecture, X, y)[0]
         outputs = self.predict(inputs)
@@ -291,7 +340,13 @@ class Network:
         return metrics.accuracy(targets, outputs, None)
 
     def features(self, X: ArrayLike, layer: int | None = None) -> Array:
-        """A hidden layer's output, from 1; by default the last one's, φ(x). Layer 0 is x."""
+        """Return the output of a hidden layer for each sample.
+
+        Parameters
+        ----------
+        layer : int, default=None
+            The layer, counted from 1. Layer 0 is the input. By default it is the last hidden one.
+        """
         depth = len(self.hidden)
         layer = depth if layer is None else checks.integer("layer", layer, 0, depth)
         if layer < depth or not depth:
@@ -299,7 +354,7 @@ class Network:
         return self._run(self._architecture.hidden_part(), self._parameters().hidden_part(), X)
 
     def jacobian(self, x: ArrayLike) -> Array:
-        """∂ŷ/∂x, as (outputs, inputs) for one sample and (samples, outputs, inputs) for a batch."""
+        """Return ∂ŷ/∂x, of shape (outputs, inputs), or (samples, outputs, inputs) for a batch."""
         net, parameters = self._architecture, self._parameters()
         inputs, single = read_inputs(net, x)
         z, _ = backprop.forward(net, parameters, inputs)
@@ -314,11 +369,20 @@ class Network:
     def check_gradients(
         self, x: ArrayLike, y: ArrayLike, *, step: float = 1e-5, limit: int = 200
     ) -> GradientGap:
-        """How far backpropagation is from finite differences, in the layer where it is farthest.
+        """Compare the gradients of backpropagation with finite differences.
 
-        Each gap is relative to that layer's largest gradient; expect less than 1e-6. The result is
-        a float that also has the `layer`, from 1, and the gaps of all `layers`. At most `limit`
-        entries of each array are tried.
+        Parameters
+        ----------
+        step : float, default=1e-05
+            How far each parameter is moved to take a difference.
+        limit : int, default=200
+            The largest number of entries to try in each array.
+
+        Returns
+        -------
+        float
+            The largest gap, relative to its layer's largest gradient. Expect less than 1e-6. Its
+            attribute ``layer`` says where it is, from 1, and ``layers`` has every layer's gap.
         """
         net = self._architecture
         samples, _ = read_samples(net, x, y)
@@ -332,7 +396,7 @@ class Network:
         )
 
     def to_torch(self) -> Any:
-        """A `torch.nn.Sequential` with copies of the weights, in float64."""
+        """Return a ``torch.nn.Sequential`` with copies of the weights, in float64."""
         return conversions.as_torch(self._architecture, self._parameters())
 
     def save(self, path: PathLike) -> None:

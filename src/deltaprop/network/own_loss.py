@@ -15,11 +15,18 @@ from deltaprop.maths.activations import Activation
 @final
 @dataclass(frozen=True)
 class Loss:
-    """A loss of your own. A network that has one runs on the NumPy engine.
+    """A loss of your own for a `Network`, which then runs on the NumPy engine.
 
-    Both functions take ŷ and y, each of shape (samples, outputs). `value` gives a loss for each
-    sample, or for each of its outputs, and those are added. `gradient` gives ∂L/∂ŷ, shaped like ŷ.
+    Parameters
+    ----------
+    value : callable
+        It takes ŷ and y, each of shape (samples, outputs). It returns a loss for each sample, or
+        one for each of a sample's outputs, which are then added.
+    gradient : callable
+        It takes ŷ and y too, and returns ∂L/∂ŷ in the shape of ŷ.
 
+    Examples
+    --------
     >>> log_cosh = Loss(lambda p, y: np.log(np.cosh(p - y)), lambda p, y: np.tanh(p - y))
     """
 

@@ -22,9 +22,20 @@ def labelled(label: str, values: Array) -> str:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Trace:
-    """A forward pass. `weights[l]` takes `x[l]` to `z[l]`, so `x[0]` is the input.
+    """Every number of a forward pass, as `Network.forward` returns it. Print it to see them all.
 
     Each array is a vector for one sample, and has a row for each sample of a batch.
+
+    Attributes
+    ----------
+    z : list of ndarray
+        Each layer's weighted sums. ``weights[l]`` takes ``x[l]`` to ``z[l]``.
+    x : list of ndarray
+        The input, and then each layer's output.
+    activations : list of str
+        The name of each layer's activation.
+    output : ndarray
+        The prediction ŷ, which is the last of `x`.
     """
 
     z: list[Array]
@@ -48,17 +59,30 @@ class Trace:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BackwardTrace(Trace):
-    """Both passes. For a batch, the loss and the parameters' gradients are means over it."""
+    """Every number of both passes, as `Network.backward` returns it. Print it to see them all.
+
+    Attributes
+    ----------
+    z, x, activations, output
+        The forward pass, as in a `Trace`.
+    loss, total_loss : float
+        The mean of the samples' losses, and their sum.
+    delta : list of ndarray
+        Each sample's own ∂L/∂z, shaped like `z`.
+    weight_gradients, bias_gradients : list of ndarray
+        Each layer's ∂L/∂W and ∂L/∂b. For a batch, they are means over its samples.
+    augmented_gradients : list of ndarray
+        The same as one matrix for each layer, shaped like the network's `augmented_weights`.
+    input_gradient : ndarray
+        Each sample's own ∂L/∂x⁰.
+    """
 
     loss: float
     total_loss: float
-    """The sum over the samples."""
     delta: list[Array]
-    """Each sample's own ∂L/∂z, shaped like `z`."""
     weight_gradients: list[Array]
     bias_gradients: list[Array]
     input_gradient: Array
-    """Each sample's own ∂L/∂x⁰."""
 
     @property
     def augmented_gradients(self) -> list[Array]:

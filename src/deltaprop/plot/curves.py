@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from deltaprop.docstrings import completed_from
 from deltaprop.maths.activations import Activation, resolve
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.style import (
     BLUE,
     COLOURS,
@@ -27,6 +29,7 @@ from deltaprop.training.history import History
 _DASHES = ("-", "--", "-", "-.", ":", "-")
 
 
+@completed_from(GLOSSARY)
 @styled()
 def activations(
     which: str | Activation | Sequence[str | Activation] = (
@@ -42,7 +45,15 @@ def activations(
     title: str | None = None,
     ax: Any = None,
 ) -> tuple[Axes, Axes]:
-    """Each activation h(z) in one panel, and its slope in the other."""
+    """Draw activations in one panel and their slopes in another, and return both axes.
+
+    Parameters
+    ----------
+    which : str, Activation or list, optional
+        The activations to draw. By default they are all the built-in ones that are not linear.
+    leaky_slope : float, default=0.1
+        The slope of "leaky_relu" below zero.
+    """
     chosen = [
         resolve("which", each, leaky_slope)
         for each in ([which] if isinstance(which, str | Activation) else which)
@@ -69,11 +80,16 @@ def activations(
     return left, right
 
 
+@completed_from(GLOSSARY)
 @styled()
 def learning_curves(fitted: Any, *, title: str | None = None, ax: Axes | None = None) -> Axes:
-    """The training loss, and any validation loss, of a `History` or an estimator.
+    """Draw the training loss and any validation loss by epoch, and return the axes.
 
-    For several, give a dict from their labels to them.
+    Parameters
+    ----------
+    fitted : History, estimator or dict
+        What `Network.fit` returned, or any fitted estimator. To compare several histories or MLPs,
+        give a dict from their labels to them.
     """
     if isinstance(model := getattr(fitted, "_model", None), TableModel):
         ax = ensemble_curves(model, one_panel(ax))

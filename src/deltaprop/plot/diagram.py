@@ -10,9 +10,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from deltaprop.arrays import Array
+from deltaprop.docstrings import completed_from
 from deltaprop.network.network import Network
 from deltaprop.network.samples import read_samples
 from deltaprop.network.trace import BackwardTrace, Trace
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.style import BLACK, BLUE, GREY, VERMILION, one_panel, styled, titled
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.text import shortened
@@ -34,6 +36,7 @@ class _Column(NamedTuple):
         return int(np.ptp(self.heights)) + 1
 
 
+@completed_from(GLOSSARY)
 @styled()
 def network(
     model: Any,
@@ -45,10 +48,17 @@ def network(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Units, and weights by sign and size. With a sample `x`, each z and value; with `y` too, δs.
+    """Draw the units, and the weights by sign and size, and return the axes.
 
-    `numbers` writes each weight and bias, and with `y` each weight's gradient. By default a
-    network gets them if no layer has more than nine weights.
+    Parameters
+    ----------
+    x : array-like, default=None
+        One sample. Each unit then shows its z and its value.
+    y : array-like, default=None
+        That sample's target. Each unit then also shows its δ.
+    numbers : bool, default=None
+        Whether to write each weight and bias, and with `y` each weight's gradient. By default they
+        are written if no layer has more than nine weights.
     """
     net, names = as_network(model), input_names(model, x, names)
     numbers = max(w.size for w in net.weights) <= 9 if numbers is None else numbers

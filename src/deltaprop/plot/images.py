@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from deltaprop import checks
+from deltaprop.docstrings import completed_from
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 from deltaprop.plot.subjects import as_network
 
@@ -15,6 +17,7 @@ MOST_IMAGES = 100
 SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "white", BLUE], N=255)
 
 
+@completed_from(GLOSSARY)
 @styled()
 def weights(
     model: Any,
@@ -23,9 +26,12 @@ def weights(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The weights of each of the first layer's first 100 units, laid out as the input image is.
+    """Draw the weights of the first layer's first 100 units as images, and return the axes.
 
-    `shape` is that image's (height, width). By default it is square.
+    Parameters
+    ----------
+    shape : tuple of int, default=None
+        The (height, width) of an input image. By default it is square.
     """
     matrix = as_network(model)._parameters().weights[0]
     height, width = _image_shape(shape, matrix.shape[1])

@@ -9,9 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from deltaprop.arrays import Array
+from deltaprop.docstrings import completed_from
 from deltaprop.network.network import Network
 from deltaprop.network.samples import one_class_a_row, read_inputs
 from deltaprop.network.trace import BackwardTrace
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.regions import shade_regions
 from deltaprop.plot.style import (
     BLUE,
@@ -88,6 +90,7 @@ def _output_view(values: Array, net: Network) -> _View:
     return _View(points, f"first {name}", "second principal component", to_z)
 
 
+@completed_from(GLOSSARY)
 @styled()
 def features(
     model: Any,
@@ -99,10 +102,15 @@ def features(
     title: str | None = None,
     ax: Any = None,
 ) -> tuple[Axes, Axes]:
-    """The rows before and after the hidden layers, or after one `layer`, coloured by their y.
+    """Draw the rows before and after the hidden layers, coloured by y, and return both axes.
 
     The last hidden layer is seen along the output layer's directions. Where that plane holds all
     that decides the class, the output layer's straight boundaries are drawn too.
+
+    Parameters
+    ----------
+    layer : int, default=None
+        The hidden layer to show, counted from 1. By default it is the last.
     """
     net, columns = as_network(model), input_names(model, X, names)
     inputs, y = read_inputs(net._architecture, as_rows(model, X))[0], np.asarray(y)
@@ -174,13 +182,17 @@ def _gradient_sizes(model: Any, X: Any, y: Any) -> tuple[BackwardTrace, Array]:
     return trace, np.array([np.sqrt(np.mean(each**2)) for each in trace.weight_gradients])
 
 
+@completed_from(GLOSSARY)
 @styled()
 def gradients(
     model: Any, X: Any, y: Any, *, title: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The size of each layer's weight gradient, and its dead units, for these rows.
+    """Draw the size of each layer's gradient, count its dead units, and return the axes.
 
-    To compare several models, give a dict from their labels to them.
+    Parameters
+    ----------
+    model : Network, MLP estimator or dict
+        The network to examine. To compare several, give a dict from their labels to them.
     """
     labels = {"xlabel": "layer", "ylabel": "root mean square of ∂L/∂W"}
     labels["title"] = titled(title, "Gradient size by layer")

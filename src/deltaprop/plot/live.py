@@ -16,6 +16,7 @@ from PIL import Image
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike, replacing, require_writable
+from deltaprop.docstrings import completed_from
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Samples
 from deltaprop.maths.layers import Architecture
@@ -23,6 +24,7 @@ from deltaprop.mlp.fitting import loss_scale
 from deltaprop.mlp.prediction import current_network
 from deltaprop.network.network import Network
 from deltaprop.network.samples import holds_classes, one_class_a_row, read_samples
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.scenes import SHADE, Scene
 from deltaprop.plot.style import BLUE, COLOURS, GREY, logarithmic, styled, titled, two_panels
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
@@ -42,29 +44,33 @@ class _Moment(NamedTuple):
     state: Array
 
 
+@completed_from(GLOSSARY)
 @final
 class LiveFit:
-    """A callback for `Network.fit` and the MLP estimators' `fit`. It never changes the result.
+    """A callback that draws a network while it learns. Watching never changes the result.
 
-    It draws in a window or in a notebook. With no display, it saves live_fit.gif.
+    Pass it to the ``fit`` of a `Network` or an MLP estimator. It draws in a window or in a
+    notebook. With no display, it saves live_fit.gif.
 
     Parameters
     ----------
-    path
-        Save a GIF there when the fit ends, with or without a display. It has at most 400 frames.
-    every
-        Draw after every so many updates; 1 for each. By default it draws at most `fps` times a
-        second, and spends at most a fifth of a long fit's time on that.
-    names, title
-        Of the inputs, and of the second panel.
-    ax
-        Two axes to draw on, or one to split. They are cleared first.
+    path : str or path-like, default=None
+        A GIF to save when the fit ends, with or without a display. It has at most 400 frames.
+    every : int, default=None
+        Draw after every so many updates. By default it draws by the clock, and spends at most a
+        fifth of a long fit's time on that.
+    fps : float, default=10
+        The largest number of frames to draw in a second, if `every` is not given.
 
     Attributes
     ----------
-    axes, iterations, losses
-        The two panels, and the points of the first: the loss over the whole data set. For
-        squared error, that is half the mean squared error.
+    axes : tuple of matplotlib axes
+        The two panels. Axes that you give are cleared first.
+    iterations, losses : list
+        The points of the first panel. Each loss is that of the whole data set. For squared error,
+        it is half the mean squared error.
+    every : int
+        The number of updates until the next look at the network.
     """
 
     def __init__(
@@ -119,10 +125,14 @@ class LiveFit:
         return in_time or iteration >= 1.3 * last
 
     def update(self, model: Any, X: Any, y: Any, epoch: int | None = None) -> None:
-        """For a training loop of your own: call it after each step, and `close` at the end.
+        """Watch a training loop of your own. Call this after each step, with all of the data.
 
-        X and y are all the data. The title shows the `epoch` if you give one, and otherwise the
-        number of steps. A `with` block closes it for you.
+        Call `close` at the end, or use a ``with`` block, which does that for you.
+
+        Parameters
+        ----------
+        epoch : int, default=None
+            The epoch to show in the title. By default the title shows the number of steps.
         """
         epoch = NO_EPOCH if epoch is None else checks.integer("epoch", epoch, 0)
         steps = self._latest.iteration + 1 if self._latest else 1

@@ -13,6 +13,8 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
 from deltaprop.columns.date import Date
 from deltaprop.columns.numeric import Numeric
+from deltaprop.docstrings import completed_from
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.style import (
     BLUE,
     GREY,
@@ -62,6 +64,7 @@ def _reasons(model: Any, X: Any, label: Any, most_rows: int) -> _Reasons:
     return _Reasons(encoder.used, cells, contributions, table.base_values[which], subject)
 
 
+@completed_from(GLOSSARY)
 @styled()
 def effects(
     model: Any,
@@ -72,10 +75,21 @@ def effects(
     title: str | None = None,
     ax: Any = None,
 ) -> list[Axes]:
-    """How the prediction moves with each main column: a row's value against its contribution.
+    """Draw how a Tabular model's prediction moves with each main column, and return the axes.
 
-    Spread at one value comes from other columns. `label` names a class, or numbers an output.
-    `ax` is one axes for each column.
+    Each point is one row's value against its contribution. Any spread at one value comes from
+    interactions with other columns.
+
+    Parameters
+    ----------
+    model : TabularClassifier or TabularRegressor
+        The fitted model.
+    X : table
+        The rows to draw.
+    columns : list of str, default=None
+        The columns to draw. By default they are those with the largest contributions.
+    ax : list of matplotlib axes, default=None
+        One axes for each column. By default a new figure is made.
     """
     from matplotlib import pyplot
 
@@ -151,11 +165,20 @@ def _effect(ax: Axes, column: Column, cells: Cells, contributions: Array) -> Non
     )
 
 
+@completed_from(GLOSSARY)
 @styled()
 def explanation(
     model: Any, row: Any, *, label: Any = None, title: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """One row's reasons: how each cell moves its prediction away from the average one."""
+    """Draw how each cell moves one row's prediction from the average, and return the axes.
+
+    Parameters
+    ----------
+    model : TabularClassifier or TabularRegressor
+        The fitted model.
+    row : Series, dict or table
+        The row to explain: a Series, a dict of single values, or a table of one row.
+    """
     found = _reasons(model, row, label, 2)
     if len(found.contributions) != 1:
         raise ValueError("Expected one row: a Series, a dict of single values, or a table of one.")

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from deltaprop.arrays import Array
+from deltaprop.docstrings import completed_from
 from deltaprop.network.samples import read_inputs
+from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.scenes import padded_range
 from deltaprop.plot.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
@@ -16,6 +18,7 @@ from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 GRID = 300
 
 
+@completed_from(GLOSSARY)
 @styled()
 def boundary(
     model: Any,
@@ -26,7 +29,10 @@ def boundary(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The rows, the decision boundary, and each class's region, paler where it is unsure."""
+    """Draw a classifier's decision boundary in the plane of its two inputs, and return the axes.
+
+    Each class's region is paler where the model is less sure.
+    """
     net = as_network(model)
     if net.sizes[0] != 2:
         raise ValueError(

@@ -15,20 +15,39 @@ from deltaprop.training.loop import State, Watcher
 @final
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is given. A callback that returns True stops the fit.
+    """The state of a fit, which a callback is given.
 
-    It is called after each epoch. If it has an attribute `every`, it is also called after every
-    so many updates. If it has a method `close`, that is called when the fit ends, however it ends.
+    A callback is a function that is called after each epoch, and stops the fit by returning True.
+    If it has an attribute ``every``, it is also called after every so many updates. If it has a
+    method ``close``, that is called when the fit ends, however it ends. Training continues from any
+    weights that a callback edits or replaces, except with L-BFGS, which writes over them.
+
+    Attributes
+    ----------
+    model : Network, MLPClassifier or MLPRegressor
+        The model that is being fitted. It is ready to predict.
+    epoch : int
+        The present epoch, counted from 1 in this call of ``fit``.
+    iteration : int
+        The number of updates so far.
+    loss : float
+        The mean loss of this epoch's batches so far.
+    epoch_ended : bool
+        Whether the call comes at the end of an epoch.
+    history : History
+        The losses of the epochs so far.
+
+    Examples
+    --------
+    >>> from deltaprop import Network
+    >>> len(Network([1, 8, 1]).fit([0, 1, 2], [0, 1, 0], callback=lambda p: p.epoch == 3))
+    3
     """
 
     model: Any
-    """The network or estimator that is being fitted, ready to predict."""
     epoch: int
-    """Counted from 1 in this call."""
     iteration: int
-    """Updates so far."""
     loss: float
-    """The mean over this epoch's batches so far."""
     epoch_ended: bool
     history: History
     _samples: Samples = field(repr=False)

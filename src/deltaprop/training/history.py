@@ -9,10 +9,17 @@ from deltaprop.text import for_console
 @final
 @dataclass
 class History:
-    """One entry for each epoch. The validation lists are empty without a validation set."""
+    """The losses of a fit, as `Network.fit` returns them. Its length is the number of epochs.
+
+    Attributes
+    ----------
+    loss : list of float
+        For each epoch, the mean of its batches' losses. Each was taken before the batch's update.
+    validation_loss, validation_score : list of float
+        The loss and the score of a validation set after each epoch. Without one, they are empty.
+    """
 
     loss: list[float] = field(default_factory=list)
-    """The mean of the batches' losses, each taken before its update."""
     validation_loss: list[float] = field(default_factory=list)
     validation_score: list[float] = field(default_factory=list)
 
