@@ -158,7 +158,7 @@ def _turns(adjusted: Panel, form: Form, slope: Array) -> Array:
     for year in (cycle.period for cycle in form.cycles if cycle.name == "day of year"):
         if np.ptp(adjusted.grid) < MIN_CYCLES_SEEN * year:
             seen = adjusted.smoothed(UNSEEN_SEASON_WIDTH * year)[1] * (adjusted.weights > 0)
-            possible += [seen.min(axis=1), seen.max(axis=1)]
+            possible += [STEEPER_TREND * seen.min(axis=1), STEEPER_TREND * seen.max(axis=1)]
     turns = np.column_stack([slope - np.min(possible, axis=0), np.max(possible, axis=0) - slope])
     turns[0] = 0
     return turns.clip(min=0)
