@@ -87,8 +87,6 @@ def _forecast_lines(forecast: Forecast) -> list[str]:
         names = " and ".join(map(quoted, keys.columns))
         which = f"{len(keys.known):,} series by {names}, each on its own level and trend"
     lines = [f"Forecasts by {quoted(time.column)} follow {which}."]
-    if seasons := dict.fromkeys(s.name for each in forecast.components for s in each.seasons):
-        lines.append(f"They have seasons by {', '.join(seasons)}.")
     if clocks:
         names = ", ".join(quoted(each.column) for each in clocks)
         lines.append(f"These columns only tell the time again, so forecasts ignore them: {names}.")
