@@ -18,6 +18,9 @@ from deltaprop.errors import InputError
 from deltaprop.readers.arrow_types import plain_column, spelled_object
 from deltaprop.readers.options import MAX_TABLE_COLUMNS
 
+_PLAIN_DTYPES = frozenset([np.dtype(np.float64), np.dtype(np.int64)])
+_PLAIN_TYPES = frozenset([pa.float64(), pa.int64(), pa.large_string()])
+
 
 def as_table(
     X: Any, name: str = "X", wanted: Collection[str] | None = None
@@ -151,12 +154,7 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
     if isinstance(X, Mapping):
         return list(X), list(X.values())
     if nw.dependencies.is_pandas_dataframe(X):
-        # Columns of plain numbers go straight to NumPy, which is quicker than through narwhals.
-        plain = {np.dtype(np.float64), np.dtype(np.int64)}
-        return list(X.columns), [
-            s.to_numpy() if s.dtype in plain else nw.from_native(s, series_only=True)
-            for _, s in X.items()
-        ]
+        return list(X.columns), [_of_pandas(series) for _, series in X.items()]
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -179,6 +177,15 @@ def _columns(X: Any, name: str) -> tuple[list[object], list[Any]]:
     return list(range(array.shape[1])), list(array.T)
 
 
+def _of_pandas(series: Any) -> Any:
+    """Plain numbers and Arrow's strings go straight to Arrow, which is quicker than narwhals."""
+    if series.dtype in _PLAIN_DTYPES:
+        return pa.chunked_array([pa.array(series.to_numpy(), from_pandas=True)])
+    if getattr(series.dtype, "name", "") in ("str", "string") and series.dtype.storage == "pyarrow":
+        return series.array.__arrow_array__()
+    return nw.from_native(series, series_only=True)
+
+
 def _series_values(series: "nw.Series[Any]") -> Any:
     """Returns a series as an Arrow array if it converts, and otherwise as Python objects."""
     try:
@@ -195,6 +202,8 @@ def _series_values(series: "nw.Series[Any]") -> Any:
 
 def as_column(values: Any, name: str) -> pa.ChunkedArray:
     """Returns one column as an Arrow array. Cells of mixed types become text."""
+    if type(values) is pa.ChunkedArray and values.type in _PLAIN_TYPES:
+        return values
     if not isinstance(values, nw.Series | list | np.ndarray | pa.ChunkedArray | str | float | int):
         values = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(values, nw.Series):
