@@ -41,7 +41,7 @@ def test_a_missing_number_predicts_the_average_with_a_wide_interval(effect, gaps
     model = TabularRegressor(**FAST).fit(X, y)
     assert model.predict(new.assign(x=np.nan)).mean() == pytest.approx(truth.mean(), abs=0.6)
     assert covered(model, new.assign(x=np.nan), truth) > 0.85
-    assert covered(model, new, truth) == pytest.approx(0.9, abs=0.04)
+    assert 0.86 < covered(model, new, truth) < 0.97  # The ensemble errs less than a fold.
     assert np.diff(model.predict_interval(new)).mean() < 1
 
 
