@@ -171,6 +171,20 @@ def test_a_table_of_counts_does_as_well_as_its_rows(cases, as_shares):
     assert model.oof_probabilities_.shape == (60, 2)
 
 
+@pytest.mark.parametrize("kind", ["text", "vector"])
+@pytest.mark.parametrize("stamp", ["counter", "date"])
+def test_a_stamp_does_not_hide_the_duplicates_of_one_column(kind, stamp):
+    random = np.random.default_rng(0)
+    words = [f"{a}{b}{c}" for a in "bdfgklmnpr" for b in "aeiou" for c in "stv"]
+    texts = [" ".join(random.choice(words, 8)) for _ in range(200)]
+    cells = texts if kind == "text" else list(random.normal(size=(200, 16)))
+    stamps = random.permutation(400).astype(int if stamp == "counter" else "datetime64[D]")
+    X, y = pd.DataFrame({"c": cells * 2, "at": stamps}), np.tile(random.integers(0, 2, 200), 2)
+    model = TabularClassifier(**FAST).fit(X, y)
+    assert "400 rows are duplicates" in model.summary()
+    assert model.oof_score_ == pytest.approx(0.5, abs=0.1)
+
+
 def test_survey_weights_are_no_counts():
     random = np.random.default_rng(0)
     X, y = {"a": random.choice(list("abcde"), 500)}, random.integers(0, 2, 500)

@@ -101,7 +101,8 @@ class _HashedTable:
         }
         # A row's number, or the time when it was logged, would hide its duplicates.
         kept = [c for c in hashes if c.is_measured or isinstance(c, Text) or _Repeats.of(hashes[c])]
-        kept = kept if len(kept) > 2 else list(hashes)
+        if len(kept) <= 2 and not any(isinstance(c, Text | Vector) for c in kept):
+            kept = list(hashes)  # So few plain columns would repeat by chance.
         self._measured, self._columns = [c.is_measured for c in kept], [hashes[c] for c in kept]
         self._free_form = [hashes[c] for c in kept if isinstance(c, Text | Vector)]
         self._features, self._target = np.sum(self._columns, axis=0), row_hashes(samples.targets)
