@@ -79,6 +79,15 @@ def test_a_row_key_is_left_out(name):
     assert model.oof_score_ == pytest.approx(model.score(*batches(name, 1001, seed=1)), abs=0.07)
 
 
+@pytest.mark.parametrize("cell", [np.nan, 8])
+def test_a_row_key_may_have_a_gap_or_a_repeat(cell):
+    X, y = batches("id")
+    X["id"] = X["id"].where(X["id"] != 9, cell)
+    assert "left out: it only numbers the rows" in TabularClassifier(**QUICK).fit(X, y).summary()
+    X["id"] = np.arange(1000) // 2
+    assert "only numbers the rows" not in TabularClassifier(**QUICK).fit(X, y).summary()
+
+
 @pytest.mark.parametrize(("step", "shuffled"), [(1, False), (10, False), (1, True)])
 def test_any_other_row_counter_gives_a_forward_score(step, shuffled):
     X, y = batches("n", step=step)

@@ -21,6 +21,8 @@ MIN_COUNTER_ROWS = 20
 """Fewer whole numbers than this may be distinct, or in order, by chance."""
 MAX_COUNTER_SPAN, MIN_SHUFFLED_COUNTER_ROWS = 2, 50
 """So many measurements in a span of twice their number would hardly ever all differ."""
+MIN_DISTINCT_KEY_SHARE = 0.95
+"""A key may have a few gaps, or be entered twice in a few rows. A customer's id recurs far more."""
 
 
 def without_row_keys(
@@ -38,13 +40,14 @@ def without_row_keys(
             continue
         cells = (Cells(piece, column.name, encoder.missing) for piece in pieces)
         values = np.concatenate([*map(column.values, cells)])
-        if len(values) < MIN_COUNTER_ROWS or (values % 1).any():
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) < max(MIN_COUNTER_ROWS, MIN_DISTINCT_KEY_SHARE * len(values)):
             continue
-        if len(np.unique(values)) < len(values):
+        if (distinct % 1).any():
             continue
         dense = rows >= MIN_SHUFFLED_COUNTER_ROWS and np.ptp(values) < MAX_COUNTER_SPAN * rows
         if KEY_NAME.fullmatch(column.name.strip()):
             columns[index] = Empty(column.name, "left out: it only numbers the rows")
-        elif dense or (np.diff(values) > 0).all():
+        elif len(distinct) == len(values) and (dense or (np.diff(values) > 0).all()):
             counters.append(column.name)
     return msgspec.structs.replace(encoder, columns=tuple(columns)), next(iter(counters), None)
