@@ -194,6 +194,14 @@ def test_a_stamp_does_not_hide_the_duplicates_of_one_column(kind, stamp):
     assert model.oof_score_ == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.parametrize("counts", [[[90, 10], [30, 70]], [[80, 15, 5], [20, 30, 50], [5, 90, 5]]])
+def test_a_table_of_counts_may_have_only_a_few_cells(counts):
+    cells, classes = np.shape(counts)
+    X, y = pd.DataFrame({"arm": np.repeat(list("abc")[:cells], classes)}), [*range(classes)] * cells
+    model = TabularClassifier(**FAST).fit(X, y, np.ravel(counts))
+    assert model.predict_proba(X[::classes]) == pytest.approx(np.divide(counts, 100), abs=0.04)
+
+
 def test_survey_weights_are_no_counts():
     random = np.random.default_rng(0)
     X, y = {"a": random.choice(list("abcde"), 500)}, random.integers(0, 2, 500)

@@ -24,10 +24,11 @@ def repeats_of(table: EncodedTable, piece_weights: list[Array]) -> Array | None:
     counted, weights = table.samples.take(table.counted), np.concatenate(piece_weights)
     features, targets = row_hashes(counted.inputs), row_hashes(counted.targets, salt=1)
     _, sets, sizes = np.unique(features, return_inverse=True, return_counts=True)
+    many_targets = len(np.unique(targets)) * MIN_ROWS_PER_TARGET > len(targets)
     if (
         np.mean(sizes[sets] > 1) < MIN_CONFLICTING_SHARE
         or len(np.unique(features + targets)) < MIN_UNIQUE_SHARE * len(features)
-        or len(np.unique(targets)) * MIN_ROWS_PER_TARGET > len(targets)
+        or (table.objective.labels is None and many_targets)
     ):
         return None
     # Shares do not tell the number of cases, so they are taken to be of many.
