@@ -202,6 +202,12 @@ def test_a_table_of_counts_may_have_only_a_few_cells(counts):
     assert model.predict_proba(X[::classes]) == pytest.approx(np.divide(counts, 100), abs=0.04)
 
 
+def test_one_group_is_refused_by_the_name_of_its_argument():
+    X, y = plans(0, 40)
+    with pytest.raises(ValueError, match="groups= has only one group"):
+        TabularRegressor(**FAST).fit(X, y, groups=["a"] * 40)
+
+
 def test_survey_weights_are_no_counts():
     random = np.random.default_rng(0)
     X, y = {"a": random.choice(list("abcde"), 500)}, random.integers(0, 2, 500)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
 from deltaprop.errors import InputError
@@ -59,8 +60,9 @@ def by_splitter(cv: Any, X: Any, samples: Samples, groups: Array | None) -> Spli
 
 
 def by_groups(groups: Array, count: int) -> Splits:
-    count = max(2, min(count, len(set(groups.tolist()))))
-    return list(GroupKFold(count).split(groups, None, groups))
+    if (distinct := len(set(groups.tolist()))) < 2:
+        raise InputError(f"{argument('groups')} has only one group, so no rows can be held out.")
+    return list(GroupKFold(min(count, distinct)).split(groups, None, groups))
 
 
 def folds_from(
