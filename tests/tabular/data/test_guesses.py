@@ -135,6 +135,8 @@ def test_values_with_effects_of_their_own_are_shown_and_others_stay_near_the_ave
     "y",
     [
         [[0, 1], [1], [2, 0], [1]],
+        [("a", "b"), ("a",), ("b",), ("a",)],
+        pd.Series([("a", "b"), ("a",), ("b",), ("a",)]),
         pd.Series([["a"], ["a", "b"], [], ["b"]]),
         pd.Series([{"a"}, {"b"}, {"a", "b"}, {"a"}]),
         np.eye(4, 3),

@@ -195,6 +195,8 @@ def _has_several_labels(y: Any) -> bool:
     cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
     if cells.ndim != 1 or cells.dtype != object:
         return cells.ndim == 2 and cells.shape[1] > 1
+    if len({len(cell) for cell in cells if isinstance(cell, tuple)}) > 1:
+        return True  # Tuples of one length may be labels, as pairs of a make and a model are.
     return any(
         issubclass(kind, list | set | frozenset | np.ndarray) for kind in {*map(type, cells)}
     )
