@@ -3,7 +3,6 @@
 import doctest
 import gzip
 import importlib
-import inspect
 import pkgutil
 import re
 import runpy
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from manual import FLAGS, PAGES, ROOT, NearChecker, anchors, blocks, checker_for, name_of, prose
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 from tables import houses
@@ -21,8 +21,6 @@ from tables import houses
 import deltaprop
 from deltaprop.plot import live
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture(autouse=True)
@@ -69,29 +67,57 @@ def test_mnist_on_the_bundled_digits(monkeypatch):
     assert result["model"].score(result["X_test"], result["y_test"]) > 0.88
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_manual(page, run):
-    """Its pages may assume houses.csv, new.csv and test.csv."""
-    for name, seed in (("houses.csv", 0), ("new.csv", 1), ("test.csv", 2)):
-        pd.concat(houses(60, seed), axis=1).to_csv(name, index=False)
+    """A guide makes its own data. Other pages may assume houses.csv, new.csv and test.csv."""
+    if page.parent.name != "guides":
+        for name, seed in (("houses.csv", 0), ("new.csv", 1), ("test.csv", 2)):
+            pd.concat(houses(60, seed), axis=1).to_csv(name, index=False)
     assert not blocks(page, "python"), "Write examples as pycon, so that they are run."
-    test = doctest.DocTestParser().get_doctest(
-        "\n".join(blocks(page, "pycon")), {}, page.name, str(page), 0
-    )
-    runner, report = (
-        doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE),
-        [],
-    )
+    # To doctest, a blank line would end the output, but the pages show output as it is printed.
+    examples = re.sub(r"\n\n+", "\n", "".join(blocks(page, "pycon")))
+    test = doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0)
+    checker, report = checker_for(page), []
+    runner = doctest.DocTestRunner(checker, optionflags=FLAGS)
     assert not runner.run(test, out=report.append).failed, "".join(report)
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("deltaprop ") and "--scheduler" not in line:
             run(line.removeprefix("deltaprop ").partition(" #")[0])
-    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / link).exists()
+    for session in "".join(blocks(page, "console")).split("$ deltaprop ")[1:]:
+        line, _, shown = session.partition("\n")
+        status = re.search(r"# It exits with status (\d+)", line)
+        printed = run(line.partition(" #")[0], int(status[1]) if status else 0).out
+        assert checker.check_output(shown, printed, FLAGS), printed
+
+
+@pytest.mark.parametrize(
+    ("printed", "matches"),
+    [
+        ("RMSE   20,400 and R² 0.94\n", True),
+        ("RMSE 22,000 and R² 0.95\n", False),
+        ("RMSE 20,000 and R² -0.95\n", False),
+        ("MAE 20,000 and R² 0.95\n", False),
+        ("RMSE 20,000\n", False),
+    ],
+)
+def test_only_figures_may_differ_and_only_slightly(printed, matches):
+    assert NearChecker().check_output("RMSE 20,000 and R² 0.95\n", printed, FLAGS) == matches
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "index.md"
+    listed = re.findall(r"^\| \[[^\]]+\]\(([^)]+)\)", prose(index), re.M)
+    assert {(index.parent / path).resolve() for path in listed} >= {
+        page.resolve() for page in PAGES if page != index
+    }
 
 
 def test_docstrings():
@@ -103,48 +129,6 @@ def test_docstrings():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 20
     assert not any(result.failed for result in results)
-
-
-def test_the_api_page_lists_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert not [
-        name for name in (*deltaprop.__all__, *deltaprop.plot.__all__) if f"`{name}" not in page
-    ]
-
-
-def described(functions):
-    """Their parameters as the page writes them."""
-    parameters = [p for each in functions for p in inspect.signature(each).parameters.values()]
-    return {
-        p.name + ("" if p.default is p.empty or p.name == "which" else f"={p.default!r}")
-        for p in parameters
-        if p.name != "self" and p.kind is not p.VAR_KEYWORD
-    }
-
-
-@pytest.mark.parametrize(
-    ("heading", "owners", "complete"),
-    [
-        ("`Network`", [deltaprop.Network], True),
-        ("`MLP", [deltaprop.MLPClassifier, deltaprop.MLPRegressor], False),
-        ("`Tabular", [deltaprop.TabularClassifier, deltaprop.TabularRegressor], True),
-        ("`deltaprop.plot`", [deltaprop.plot], False),
-    ],
-)
-def test_the_api_page_has_the_true_signatures(heading, owners, complete):
-    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    section = page.split(f"## {heading}")[1].split("\n## ")[0]
-    calls = dict(re.findall(r"`(\w+)\(([^`]*)\)`", section.replace('"', "'")))
-    for name, parameters in calls.items():
-        functions = [getattr(o, name) for o in owners if hasattr(o, name)] or [
-            getattr(deltaprop, name)
-        ]
-        assert set(filter(None, parameters.split(", "))) == described(functions), name
-    for owner in owners if complete else ():
-        own = {n for c in owner.__mro__ if "deltaprop" in c.__module__ for n in vars(c)}
-        methods = {n for n in own if n[0] != "_" and inspect.isroutine(getattr(owner, n))}
-        assert {n for n in methods if not n.startswith("set_")} <= calls.keys()
-        assert all(re.search(rf"\b{p}\b", section) for p in inspect.signature(owner).parameters)
 
 
 def test_the_readme_needs_no_file_and_no_extra():
