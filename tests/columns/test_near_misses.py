@@ -180,3 +180,11 @@ STREETS = ["Main St", "Oak Ave", "Mill Road", "High St", "Elm Way"]
 )
 def test_ordinary_levels_and_text_are_not_refused(cells, pieces):
     assert learned(cells, pieces=pieces)["c"].kind in ("category", "text")
+
+
+def test_iso_durations_are_times(pieces):
+    seconds = np.random.default_rng(0).integers(60, 7200, 300)
+    cells = [f"PT{s // 3600}H{s % 3600 // 60}M{s % 60}S".replace("T0H", "T") for s in seconds]
+    encoder = learned(cells, pieces=pieces)
+    assert encoder["c"].kind == "time"
+    assert_allclose(values_of(encoder, ["PT1H", "P1DT30M", "PT1.5S"]), [3600, 88_200, 1.5])

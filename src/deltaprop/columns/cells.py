@@ -187,8 +187,9 @@ class Cells:
 
     @cached_property
     def starts_with_digit(self) -> Array:
-        """Returns which texts start with a digit, perhaps after a sign or a symbol."""
-        return ~self.absent if self.is_plain else matches(self.texts, r"^\W{0,2}[\d０-９]")
+        """Returns which texts start with a digit, perhaps after a sign, a symbol or ISO's PT."""
+        start = r"^(?:\W{0,2}[\d０-９]|P(?:\d+D)?T[\d.]+[HMS])"
+        return ~self.absent if self.is_plain else matches(self.texts, start)
 
     @property
     def is_plain(self) -> bool:

@@ -80,6 +80,7 @@ _WORDED_DURATION = "^{}$".format(
         for unit, (spellings, _) in _TIME_UNITS.items()
     )
 )
+_ISO_DURATION = r"^P(?:(?P<d>\d+)D)?T(?:(?P<h>\d+)H)?(?:(?P<m>\d+)M)?(?:(?P<s>\d+(?:\.\d+)?)S)?$"
 YEARS_AND_MONTHS = r"(?i)\d ?y\D*\d+ ?mo"
 MULTIPLIERS = "k K M B bn Cr Lac Lakh million billion 万 亿 億".split()  # noqa: SIM905
 _COMMON_UNITS = "|".join(
@@ -232,7 +233,7 @@ def _time_with_words(text: str) -> float:
 
 
 def _worded_durations(cells: pa.Array) -> Array:
-    values = _durations(_WORDED_DURATION, cells)
+    values = np.fmax(_durations(_WORDED_DURATION, cells), _durations(_ISO_DURATION, cells))
     if not np.isnan(values).all():
         values[matches(cells, r"(?i)\d ?y\D*\d+ ?m\b")] = np.nan  # After years, m is no minute.
     return values
@@ -326,7 +327,7 @@ STOPWATCH = Form("stopwatch", partial(_durations, _MINUTES_AND_SECONDS))
 CLOCKS = (CLOCK, STOPWATCH)
 """These agree on 1:00:10, but 9:30 is hours and minutes on one and minutes on the other."""
 WORDED = Form("worded", _worded_durations)
-"""This is a duration such as 2h 50m or 1 year 4 months."""
+"""This is a duration such as 2h 50m, PT2H50M or 1 year 4 months."""
 TIMES = (*CLOCKS, WORDED)
 MEASURE = Form("measure", _measures, True)
 """This only recognises a number with common units or none, such as 1.07B or 5 ft 11 in."""

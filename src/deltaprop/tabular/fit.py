@@ -73,7 +73,7 @@ def fit(
 
     # Blend the networks, learn each series, and predict each row as if it had not been trained on.
     members, importance = trained.shipped.blend(table.encoder)
-    if settings.distil:
+    if settings.distil and len(members) > 1:
         trained = distilled(runner, trained, members, training.notes)
         members, _ = trained.shipped.blend(table.encoder)
     objective = trained.shipped.calibrated_objective()
@@ -88,7 +88,7 @@ def fit(
         unseen = predict_unseen_levels(runner, trained, objective, customers)
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
     encoder, main_columns = learn_main_columns(
-        table, trained.shipped, importance, {*timeline.names, customers}, settings.engine
+        table, trained.shipped, importance, timeline.names, customers, settings.engine
     )
 
     # Score the model, and look for anything that should make its user doubt the score.

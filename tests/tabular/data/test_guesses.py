@@ -88,7 +88,7 @@ def test_a_row_key_may_have_a_gap_or_a_repeat(cell):
     assert "only numbers the rows" not in TabularClassifier(**QUICK).fit(X, y).summary()
 
 
-@pytest.mark.parametrize(("step", "shuffled"), [(1, False), (10, False), (1, True)])
+@pytest.mark.parametrize(("step", "shuffled"), [(1, False), (10, False), (-7, False), (1, True)])
 def test_any_other_row_counter_gives_a_forward_score(step, shuffled):
     X, y = batches("n", step=step)
     order = np.random.default_rng(0).permutation(1000) if shuffled else np.arange(1000)
@@ -230,3 +230,9 @@ def test_one_column_entered_twice_does_not_flatter(kind, times):
     y = np.tile(random.integers(0, 2, 300), times)
     model = TabularClassifier(**FAST).fit(pd.DataFrame({"c": cells * times}), y)
     assert model.oof_score_ == pytest.approx(0.5, abs=0.08)
+
+
+def test_an_index_that_starts_again_is_left_out():
+    X, y = batches("index")
+    model = TabularClassifier(**QUICK).fit(X.assign(index=X["index"] % 200), y)
+    assert "left out: it only numbers the rows" in model.summary()

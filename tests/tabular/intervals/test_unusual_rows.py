@@ -88,6 +88,14 @@ def test_a_classifier_and_the_command_warn_too(run):
     assert "new.csv, line 3, column 'x' has no value" in run("predict m new.csv").err
 
 
+def test_a_missing_time_gets_a_wide_interval_and_a_warning():
+    times = np.arange(300.0)
+    y = 2 * times + np.random.default_rng(0).normal(size=300)
+    model = TabularRegressor(**FAST).fit({"t": times}, y, time="t")
+    with pytest.warns(DataWarning, match="'t' has no value"):
+        assert covered(model, {"t": np.full(300, np.nan)}, y) > 0.85
+
+
 def test_a_missing_vector_gets_a_wide_interval():
     random = np.random.default_rng(0)
     vectors = random.normal(size=(1500, 4))

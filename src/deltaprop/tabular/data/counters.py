@@ -41,13 +41,16 @@ def without_row_keys(
         cells = (Cells(piece, column.name, encoder.missing) for piece in pieces)
         values = np.concatenate([*map(column.values, cells)])
         distinct = np.unique(values[~np.isnan(values)])
-        if len(distinct) < max(MIN_COUNTER_ROWS, MIN_DISTINCT_KEY_SHARE * len(values)):
-            continue
-        if (distinct % 1).any():
+        steps = np.diff(values)
+        is_distinct = len(distinct) >= MIN_DISTINCT_KEY_SHARE * len(values)
+        # A counter starts again in each of several tables that were joined.
+        counts_up = len(steps) > 0 and np.mean(steps == 1) >= MIN_DISTINCT_KEY_SHARE
+        if len(distinct) < MIN_COUNTER_ROWS or (distinct % 1).any():
             continue
         dense = rows >= MIN_SHUFFLED_COUNTER_ROWS and np.ptp(values) < MAX_COUNTER_SPAN * rows
-        if KEY_NAME.fullmatch(column.name.strip()):
+        in_order = (steps > 0).all() or np.ptp(steps) == 0
+        if KEY_NAME.fullmatch(column.name.strip()) and (is_distinct or counts_up):
             columns[index] = Empty(column.name, "left out: it only numbers the rows")
-        elif len(distinct) == len(values) and (dense or (np.diff(values) > 0).all()):
+        elif len(distinct) == len(values) and (dense or in_order):
             counters.append(column.name)
     return msgspec.structs.replace(encoder, columns=tuple(columns)), next(iter(counters), None)

@@ -41,10 +41,14 @@ def learn_main_columns(
     table: EncodedTable,
     ensemble: Ensemble,
     importance: Array,
-    excluded: Container[str | None],
+    times: Container[str],
+    customers: str | None,
     engine: str,
 ) -> tuple[Encoder, list[MainColumn]]:
-    """Return the encoder with its values for missing numbers, and the columns that matter."""
+    """Return the encoder with its values for missing numbers, and the columns that matter.
+
+    Unseen `customers` have intervals of their own.
+    """
     encoder = table.encoder
     fold, columns, main = ensemble.folds[0], list[Any](encoder.columns), []
     rows = fold.held.inputs[: np.clip(MAX_EFFECT_CELLS // encoder.width, 8, EFFECT_ROWS)]
@@ -61,7 +65,7 @@ def learn_main_columns(
     unit = np.abs(usual).max() or 1.0  # Squares of the predictions may overflow.
     for index in np.argsort(-importance, kind="stable")[:MAX_MEASURED_COLUMNS]:
         column = columns[index]
-        if importance[index] < MIN_MEASURED_IMPORTANCE or column.name in excluded:
+        if importance[index] < MIN_MEASURED_IMPORTANCE or column.name == customers:
             continue
         own, watched = encoder.feature_indices[column.name], list[int]()
         if measured := as_measurement(column):
@@ -83,7 +87,8 @@ def learn_main_columns(
             change = (predictions(dependent, hidden[:, dependent])[0] - usual) / unit
         effect = np.sqrt(np.square(change).mean(axis=0)) * unit
         complete = not any(missing_cells(*pair).any() for pair in table.cells(column.name))
-        main.append(MainColumn(column.name, effect, complete, (*watched,), (*unknown.tolist(),)))
+        marks = (*watched,), (*unknown.tolist(),)
+        main.append(MainColumn(column.name, effect, complete, *marks, column.name in times))
     return msgspec.structs.replace(encoder, columns=tuple(columns)), main
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from deltaprop.arrays import Array
-from deltaprop.columns.cells import Cells
+from deltaprop.columns.cells import HUGE, Cells
 from deltaprop.columns.column import Column
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.identifier import Identifier
@@ -45,16 +45,27 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
     indices: tuple[int, ...] = ()
     unknown: tuple[float, ...] = ()
     """The features at those indices have these values if a cell is unknown, as few were."""
+    is_time: bool = False
+    """Later times are expected, so only a missing one is unusual."""
 
     def fits(self, encoder: Encoder) -> bool:
         own = set(encoder.feature_indices.get(self.name, ()))
         return bool(own) and own >= set(self.indices) and len(self.indices) == len(self.unknown)
 
+    def _range(self, column: Numeric) -> tuple[float, float, float]:
+        """Return the ends of the training range, and the distance that adds the effect once."""
+        if self.is_time:
+            return -HUGE, HUGE, 1.0
+        edges = column.scales[0].edges
+        size = np.abs(edges).max() or 1.0  # Squares of the values may overflow.
+        spread = float(np.std(edges / size) * size) or 1.0
+        return float(edges[0]), float(edges[-1]), spread / EXTRAPOLATION_FACTOR
+
     def distance(self, encoder: Encoder, piece: Piece, rows: Array) -> Array:
         """Return how many times the `effect` each row's error may grow by."""
         if column := as_measurement(encoder[self.name]):
             values = column.values(Cells(piece, self.name, encoder.missing))
-            low, high, step = _range(column)
+            low, high, step = self._range(column)
             distance = (np.maximum(low - values, values - high) / step).clip(0, MAX_DISTANCE)
             return np.where(np.isnan(values), not column.scales[0].has_missing, distance)
         gaps = np.abs(rows[:, list(self.indices)] - np.array(self.unknown, np.float32))
@@ -62,7 +73,10 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
 
     def export(self, graph: "Graph", encoder: Encoder, rows: str) -> str | None:
         if column := as_measurement(encoder[self.name]):
-            values, (low, high, step) = column.export_values(graph, encoder.missing), _range(column)
+            values, (low, high, step) = (
+                column.export_values(graph, encoder.missing),
+                self._range(column),
+            )
             outside = graph("Max", graph("Sub", low, values), graph("Sub", values, high))
             distance = graph("Clip", graph("Div", outside, step), 0.0, MAX_DISTANCE)
             return graph(
@@ -82,7 +96,7 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
         """Describe the first cell that is missing as none were in training, or is far out."""
         found, cells = [], Cells(piece, self.name, encoder.missing)
         if column := as_measurement(encoder[self.name]):
-            values, (low, high, _) = column.values(cells), _range(column)
+            values, (low, high, _) = column.values(cells), self._range(column)
             reach = FAR_RANGES * (high - low)
             if (far := (values < low - reach) | (values > high + reach)).any():
                 cell = quoted(piece.table[self.name][row := int(far.argmax())].as_py())
@@ -104,7 +118,8 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
         if isinstance(column, Identifier):
             return bool(column.codes(np.array(column.plain_value(cell))))
         value, edges = column.plain_value(cell), column.scales[0].edges
-        return value is not None and bool(edges[0] <= value <= edges[-1])
+        within = value is not None and (self.is_time or edges[0] <= value <= edges[-1])
+        return bool(within and value == value)
 
 
 def as_measurement(column: Column) -> Numeric | None:
@@ -135,11 +150,3 @@ def export_widening(
 
 def _normal_reach(coverage: float) -> float:
     return float(special.ndtri((1 + coverage) / 2))
-
-
-def _range(column: Numeric) -> tuple[float, float, float]:
-    """Return the ends of the training range, and the distance that adds the effect once."""
-    edges = column.scales[0].edges
-    size = np.abs(edges).max() or 1.0  # Squares of the values may overflow.
-    spread = float(np.std(edges / size) * size) or 1.0
-    return float(edges[0]), float(edges[-1]), spread / EXTRAPOLATION_FACTOR
