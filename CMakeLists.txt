@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.20...3.31)
 project(deltaprop LANGUAGES CXX)
 
 option(DELTAPROP_WERROR "Treat compiler warnings as errors" OFF)
-option(DELTAPROP_WIDE "Add a portable build that imitates AVX-512 and AMX, for tests" OFF)
+option(DELTAPROP_WIDE "Add a portable build that imitates AVX-512, its bfloat16 and AMX, for tests" OFF)
 set(DELTAPROP_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -50,7 +50,7 @@ if(DELTAPROP_WIDE)
 endif()
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  cpp/bindings/module.cpp cpp/threads/pool.cpp cpp/threads/system.cpp)
+  cpp/bindings/module.cpp cpp/threads/loan.cpp cpp/threads/pool.cpp cpp/threads/system.cpp)
 target_compile_options(_core PRIVATE ${flags})
 set_source_files_properties(cpp/threads/system.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
 target_link_libraries(_core PRIVATE Threads::Threads)

@@ -24,6 +24,8 @@ class Case:
     zeros: float = 0.0
     """The share of a dense X that is 0."""
     rate: float = 0.001
+    bfloat16: bool = False
+    """Whether the products' operands are rounded to it. The weights and the optimizer are not."""
 
     @property
     def steps(self) -> int:

@@ -6,6 +6,8 @@ None if the library cannot run the case.
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -34,10 +36,14 @@ def estimator(library: Any, case: Case, **extra: Any) -> Any:
     )
 
 
-def deltaprop(case: Case) -> Fit:
+def deltaprop(case: Case) -> Fit | None:
     import deltaprop
+    from deltaprop.engines.precision import choose_bfloat16_layers
 
-    model = estimator(deltaprop, case, dropout=case.dropout, engine="native")
+    if case.bfloat16 and not choose_bfloat16_layers(case.sizes, case.batch, case.density < 1):
+        return None  # It would be the fit in float32 again.
+    precision = "bfloat16" if case.bfloat16 else None
+    model = estimator(deltaprop, case, dropout=case.dropout, precision=precision, engine="native")
     return lambda X, y: model.fit(X, y).loss_
 
 
@@ -45,7 +51,7 @@ def scikit_learn(case: Case) -> Fit | None:
     from sklearn import neural_network
 
     model = estimator(neural_network, case)
-    return None if case.dropout else lambda X, y: model.fit(X, y).loss_
+    return None if case.dropout or case.bfloat16 else lambda X, y: model.fit(X, y).loss_
 
 
 def first_weights(case: Case, random: np.random.RandomState) -> list[np.ndarray]:
@@ -63,6 +69,7 @@ def pytorch(case: Case) -> Fit:
     from torch.nn import functional
 
     torch.set_flush_denormal(True)
+    autocast = partial(torch.autocast, "cpu", torch.bfloat16) if case.bfloat16 else nullcontext
     h = {"relu": torch.relu_, "tanh": torch.tanh_, "logistic": torch.sigmoid_}[case.activation]
 
     def batch_loss(parameters: list[Any], x: Any, y: Any) -> Any:
@@ -98,7 +105,8 @@ def pytorch(case: Case) -> Fit:
             total = 0.0
             for inputs, targets in zip(batches(X, order), y[order].split(case.batch), strict=True):
                 optimizer.zero_grad()
-                loss = batch_loss(parameters, inputs, targets)
+                with autocast():
+                    loss = batch_loss(parameters, inputs, targets)
                 loss.backward()
                 optimizer.step()
                 total += loss.item()
@@ -127,6 +135,33 @@ def pytorch(case: Case) -> Fit:
     return fit
 
 
+def jax_bfloat16_product() -> Callable[[Any, Any], Any]:
+    """A matrix product with operands in bfloat16 and sums in float32, in both passes."""
+    import jax
+    from jax import numpy as jnp
+    import os
+    V = os.environ.get("V", "A")
+    h = lambda a: a.astype(jnp.bfloat16)
+    if V == "B":
+        return lambda x, w: (h(x) @ h(w)).astype(jnp.float32)
+    if V == "C":
+        return lambda x, w: jnp.matmul(h(x), h(w), preferred_element_type=jnp.float32)
+
+    def rounded_product(a: Any, b: Any) -> Any:
+        a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+        if V == "D":
+            a, b = jax.lax.optimization_barrier((a, b))
+        return jnp.matmul(a, b, preferred_element_type=jnp.float32)
+
+    def backward(operands: tuple[Any, Any], delta: Any) -> tuple[Any, Any]:
+        x, w = operands
+        return rounded_product(delta, w.T), rounded_product(x.T, delta)
+
+    product = jax.custom_vjp(rounded_product)
+    product.defvjp(lambda x, w: (rounded_product(x, w), (x, w)), backward)
+    return product
+
+
 def jax(case: Case) -> Fit | None:
     """An epoch is one jitted scan. The warm-up fit compiles it, so that time is left out."""
     import jax
@@ -137,6 +172,8 @@ def jax(case: Case) -> Fit | None:
     jax.config.update("jax_enable_x64", case.dtype == "float64")
     h = {"relu": jax.nn.relu, "tanh": jnp.tanh, "logistic": jax.nn.sigmoid}[case.activation]
 
+    product = jax_bfloat16_product() if case.bfloat16 else jnp.matmul
+
     def batch_loss(parameters: list[Any], x: Any, y: Any, step: Any) -> Any:
         for layer in range(0, len(parameters), 2):
             if layer:
@@ -144,7 +181,7 @@ def jax(case: Case) -> Fit | None:
             if layer and case.dropout:
                 key = jax.random.fold_in(jax.random.key(layer, impl="rbg"), step)
                 x = x * jax.random.bernoulli(key, 1 - case.dropout, x.shape) / (1 - case.dropout)
-            x = x @ parameters[layer] + parameters[layer + 1]
+            x = product(x, parameters[layer]) + parameters[layer + 1]
         if case.sizes[-1] == 1:
             return jnp.mean((x[:, 0] - y) ** 2) / 2
         return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(x), y[:, None], axis=1))

@@ -1,6 +1,7 @@
 // What the bindings hand to the kernels. Nothing here depends on the dtype or the instruction set.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -55,9 +56,14 @@ struct Architecture {
     double probability_floor; // The loss counts no probability as nearer than this to 0 or 1.
 
     std::optional<Embedding> embedding; // With one, the hidden units also have blends.
+    std::vector<Index> bfloat16_layers; // Those whose operands are rounded in training.
 
     Index depth() const { return Index(activations.size()); }
     Index inputs() const { return embedding ? embedding->inputs() : sizes[0]; }
+
+    bool in_bfloat16(Index layer) const {
+        return std::count(bfloat16_layers.begin(), bfloat16_layers.end(), layer) > 0;
+    }
 
     // The parameter arrays after the biases: each hidden layer's blends, then the embedding's four.
     std::vector<Shape> extras() const {

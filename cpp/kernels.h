@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interface.h"
+#include "threads/pool.h"
 #include "train/plan.h"
 
 namespace deltaprop {
@@ -34,7 +35,7 @@ struct Kernels {
                                         std::optional<Sharing> forced);
     // Returns false if an input is not finite.
     bool (*predict)(const Architecture&, const Arrays& parameters, const Inputs&, const Array& out,
-                    int threads);
+                    ThreadPool&, int threads);
 };
 
 } // namespace deltaprop

@@ -30,7 +30,8 @@ def pytest_sessionstart():
         pytest.exit(f"The tests need the native engine: {native.unavailable}", returncode=1)
 
 
-@pytest.fixture(params=native.instruction_sets())
+# One that only adds bfloat16 has nothing else to show. engines/test_bfloat16.py runs those.
+@pytest.fixture(params=[name for name in native.instruction_sets() if not name.endswith("-bf16")])
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("DELTAPROP_ISA", request.param)
     return request.param

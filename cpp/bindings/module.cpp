@@ -18,6 +18,7 @@
 #include "bindings/gil.h"
 #include "interface.h"
 #include "kernels.h"
+#include "threads/loan.h"
 #include "threads/system.h"
 #include "threads/tuner.h"
 #include "train/plan.h"
@@ -33,8 +34,7 @@ extern "C" NB_EXPORT const int deltaprop_engine = 1;
     namespace target##_64 {                                                                        \
         extern const Kernels kernels;                                                              \
     }
-#define TARGET(target)                                                                             \
-    Target { #target, &target##_32::kernels, &target##_64::kernels }
+#define BUILDS(target) &target##_32::kernels, &target##_64::kernels
 
 namespace deltaprop {
 
@@ -48,6 +48,7 @@ namespace {
 struct Target {
     std::string name;
     const Kernels *float32, *float64;
+    bool bfloat16 = false; // Layers may train in it.
     bool amx = false; // Wide float32 layers may train on it.
 };
 
@@ -55,16 +56,18 @@ struct Target {
 std::vector<Target> targets() {
     std::vector<Target> found;
 #if defined(HAS_avx2)
-    if (processor().avx512 && avx512_32::kernels.hardware().amx)
-        found.push_back({"amx", &avx512_32::kernels, &avx512_64::kernels, true});
-    if (processor().avx512) found.push_back(TARGET(avx512));
-    if (processor().avx2) found.push_back(TARGET(avx2));
+    const Processor& has = processor();
+    if (has.avx512 && avx512_32::kernels.hardware().amx)
+        found.push_back({"amx", BUILDS(avx512), has.avx512_bf16, true});
+    if (has.avx512_bf16) found.push_back({"avx512-bf16", BUILDS(avx512), true});
+    if (has.avx512) found.push_back({"avx512", BUILDS(avx512)});
+    if (has.avx2) found.push_back({"avx2", BUILDS(avx2)});
 #endif
-    found.push_back(TARGET(baseline));
+    found.push_back({"baseline", BUILDS(baseline)});
 #if defined(HAS_wide)
-    found.push_back(TARGET(wide));
-    if (wide_32::kernels.hardware().amx)
-        found.push_back({"wide-amx", &wide_32::kernels, &wide_64::kernels, true});
+    found.push_back({"wide", BUILDS(wide)});
+    found.push_back({"wide-bf16", BUILDS(wide), true});
+    if (wide_32::kernels.hardware().amx) found.push_back({"wide-amx", BUILDS(wide), true, true});
 #endif
     return found;
 }
@@ -79,13 +82,15 @@ struct Model {
     Model(const std::string& target, bool is_single, const std::vector<Index>& sizes,
           const std::vector<std::pair<Function, double>>& activations, Loss loss,
           double loss_parameter, double probability_floor,
-          const std::optional<Embedding>& embedding)
-        : architecture{sizes, {}, loss, loss_parameter, probability_floor, embedding},
+          const std::optional<Embedding>& embedding, const std::vector<Index>& bfloat16_layers)
+        : architecture{sizes, {}, loss, loss_parameter, probability_floor, embedding, bfloat16_layers},
           single(is_single) {
         for (const auto& [function, leak] : activations)
             architecture.activations.push_back({function, leak});
         require(sizes.size() >= 2 && sizes.size() == activations.size() + 1, "wrong layer count");
         for (const Index size : sizes) require(size > 0 && size < (1 << 28), "wrong layer size");
+        for (const Index layer : bfloat16_layers)
+            require(layer >= 0 && layer + 1 < architecture.depth(), "only a hidden layer can run in bfloat16");
         if (embedding) {
             require(embedding->direct >= 0 && embedding->outputs() == sizes[0],
                     "wrong embedding size");
@@ -98,19 +103,22 @@ struct Model {
             if (candidate.name != target) continue;
             kernels = single ? candidate.float32 : candidate.float64;
             amx = candidate.amx;
+            require(bfloat16_layers.empty() || (single && candidate.bfloat16), "bfloat16 needs float32 arrays and an instruction set that has it");
         }
         require(kernels, "this processor lacks that instruction set");
     }
 
-    bool predict(nb::handle parameters, nb::handle x, nb::handle out, int threads) const {
+    bool predict(nb::handle parameters, nb::handle x, nb::handle out, int from_sleep, int if_awake) const {
         Arguments arguments(architecture, single);
         const Arrays arrays = arguments.parameters(parameters, false);
         const Inputs inputs = arguments.inputs(x);
         const Array result = arguments.matrix(out, inputs.rows, architecture.sizes.back(), true);
+        const WantedThreads wanted{checked_threads(from_sleep), checked_threads(if_awake)};
+        require(from_sleep <= if_awake, "the number of threads is out of range");
         bool finite = false;
         without_gil({}, [&](const Poll&) {
-            finite =
-                kernels->predict(architecture, arrays, inputs, result, checked_threads(threads));
+            PoolLoan loan(wanted);
+            finite = kernels->predict(architecture, arrays, inputs, result, loan.pool(), loan.threads());
         });
         return finite;
     }
@@ -272,25 +280,27 @@ NB_MODULE(_core, module) {
         .value("amx", Kernel::amx);
     nb::class_<LayerPlan>(module, "LayerPlan")
         .def_ro("kernel", &LayerPlan::kernel)
+        .def_ro("bfloat16", &LayerPlan::bfloat16)
         .def_ro("skips_inputs", &LayerPlan::skips_inputs)
         .def_ro("skips_deltas", &LayerPlan::skips_deltas);
     nb::class_<Plan>(module, "Plan")
         .def_ro("sharing", &Plan::sharing)
         .def_ro("layers", &Plan::layers);
-    module.def("instruction_sets", [] {
+    module.def("instruction_sets", [](bool with_bfloat16) {
         std::vector<std::string> names;
-        for (const Target& target : targets()) names.push_back(target.name);
+        for (const Target& target : targets())
+            if (target.bfloat16 || !with_bfloat16) names.push_back(target.name);
         return names;
-    });
+    }, "with_bfloat16"_a = false);
     module.def("shuffle", checked_shuffle, "order"_a.noconvert(), "capsule"_a);
     nb::class_<Embedding>(module, "Embedding")
         .def(nb::init<Index, std::vector<Index>, std::vector<Index>>());
     nb::class_<Model>(module, "Model")
         .def(nb::init<const std::string&, bool, const std::vector<Index>&,
                       const std::vector<std::pair<Function, double>>&, Loss, double, double,
-                      const std::optional<Embedding>&>(),
+                      const std::optional<Embedding>&, const std::vector<Index>&>(),
              "target"_a, "single"_a, "sizes"_a, "activations"_a, "loss"_a, "loss_parameter"_a,
-             "floor"_a, "embedding"_a = nb::none())
+             "floor"_a, "embedding"_a = nb::none(), "bfloat16_layers"_a = std::vector<Index>())
         .def("predict", &Model::predict)
         .def("plan", &Model::plan, "batch"_a, "threads"_a = 1, "sparse"_a = false, "zeros"_a = 0.0,
              "dropout"_a = false);

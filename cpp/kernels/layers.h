@@ -4,12 +4,14 @@
 #pragma once
 
 #include <limits>
+#include <type_traits>
 
 #include "interface.h"
 #include "kernels/product.h"
 #include "kernels/row_prefetch.h"
 #include "kernels/single_output.h"
 #include "maths/optimizers.h"
+#include "simd/bfloat16.h"
 #include "simd/memory.h"
 #include "simd/target.h"
 #include "simd/vectors.h"
@@ -21,11 +23,16 @@ struct Dense : LayerPlan {
     Index weights, biases; // Offsets in the State.
 
     bool single_output() const { return kernel == Kernel::single_output; } // Then it has no panels.
+    bool sparse() const { return kernel == Kernel::sparse; }
     bool amx() const { return kernel == Kernel::amx; }
 
     // Both take the column at which a panel starts.
     Index panel_at(Index column) const { return weights + column * inputs; }
     Index width(Index column) const { return width_at(column, outputs, panel); }
+
+    Index panels_in(Span units) const {
+        return single_output() ? 0 : round_up(units.count(), panel) / panel;
+    }
 
     // The weights of the outputs from `column` to its panel's end, with a row for each input.
     Matrix from_output(Real* values, Index column) const {
@@ -37,8 +44,27 @@ struct Dense : LayerPlan {
 // ReLU is so cheap that it is applied as z is stored, as a floor of 0.
 inline Vec floor_of(bool relu) { return splat(relu ? 0 : -std::numeric_limits<Real>::infinity()); }
 
+// Rounds a matrix whose depth runs down its rows, so that two of them become one row of pairs.
+inline void pair_rows(const Window from, const MatrixOf<Pair> to) {
+    for (Index row = 0; row < from.rows; row += 2)
+        for (Index j = 0; j < from.columns; j += lanes)
+            store(to[row / 2] + j,
+                  load_down<Pair>(from.matrix[row] + j, from.matrix.stride, from.rows - row));
+}
+
+// A right operand of Real is read where it lies. One of pairs is rounded into the scratch memory.
+ALWAYS_INLINE inline Panel panel_of(Window right, Real*) {
+    return {right.matrix.data, right.rows, right.columns, right.matrix.stride};
+}
+
+inline PanelOf<Pair> panel_of(Window right, Pair* scratch) {
+    pair_rows(right, {scratch, right.columns});
+    return {scratch, elements_for<Pair>(right.rows), right.columns};
+}
+
 // (2) for one panel of z.
-inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases, bool relu,
+template <class Element>
+inline void forward_panel(MatrixOf<Element> x, Index rows, PanelOf<Element> panel, const Real* biases, bool relu,
                           Matrix z, RowPrefetch prefetch = {}) {
     const Vec floor = floor_of(relu);
     multiply(
@@ -51,52 +77,76 @@ inline void forward_panel(Matrix x, Index rows, Panel panel, const Real* biases,
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
-// Turns the first vector of some rows into `lanes` whole rows. Those from `count` on are zeros.
-ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index ahead, Matrix to) {
+// (2) over some of the inputs, for some of the outputs. The biases go with the first input.
+template <class Element>
+inline void forward_tiles(const Dense& layer, Span inputs, Span outputs, Real* values,
+                          MatrixOf<Element> x, Index rows, Element* scratch, bool relu, Matrix z,
+                          RowPrefetch& prefetch) {
+    static constexpr Real zeros[wide_panel] = {};
+    x = x.from_column(elements_for<Element>(inputs.first));
+    if constexpr (std::is_same_v<Element, Real>)
+        if (layer.single_output())
+            return forward_single(x, rows, values + layer.weights + inputs.first, inputs.count(),
+                                  inputs.first ? 0 : values[layer.biases], z);
+    for (Index column = outputs.first; column < outputs.end; column += layer.panel) {
+        const Index width = layer.width(column);
+        const Matrix weights{values + layer.panel_at(column), width};
+        forward_panel(x, rows, panel_of({weights.from(inputs.first), inputs.count(), width}, scratch),
+                      inputs.first ? zeros : values + layer.biases + column, relu,
+                      z.from_column(column), prefetch);
+        prefetch.advance();
+    }
+}
+
+// Turns the first vector of elements in some rows into `lanes` whole rows. The rows from `count` on
+// are zeros, and the others have so many `columns`.
+template <class Element>
+ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index columns, Index ahead,
+                                          MatrixOf<Element> to) {
+    const auto read = [=](Index row) ALWAYS_INLINE { return load_along<Element>(from[row], columns); };
     for (Index k = 0; k < to.stride; k += lanes) {
         Vec block[lanes];
         if (k + lanes <= count) {
 #pragma GCC unroll 16
-            for (Index i = 0; i < lanes; ++i) block[i] = load(from[k + i]);
-            if (ahead) {
+            for (Index i = 0; i < lanes; ++i) block[i] = Vec(read(k + i));
+            for (Index j = 0; j < depths_in<Element> && ahead; ++j) {
 #pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from[k + i] + ahead);
+                for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from[k + i] + ahead + j * lanes);
             }
         } else {
 #pragma GCC unroll 16
-            for (Index i = 0; i < lanes; ++i) block[i] = k + i < count ? load(from[k + i]) : Vec{};
+            for (Index i = 0; i < lanes; ++i) block[i] = k + i < count ? Vec(read(k + i)) : Vec{};
         }
         transpose(block);
 #pragma GCC unroll 16
-        for (Index i = 0; i < lanes; ++i) store(to[i] + k, block[i]);
+        for (Index i = 0; i < lanes; ++i) store(to[i] + k, decltype(read(0))(block[i]));
     }
 }
 
 // Some outputs' rows in the panel of the transposed weights that starts at input `first`. Making it
 // afresh costs less than keeping a second copy of the weights up to date.
-inline Panel transposed_panel(const Dense& layer, Real* values, Index first, Index width,
-                              Span outputs, Real* scratch) {
-    for (Index j = outputs.first; j < outputs.end; j += lanes) {
+template <class Element>
+inline PanelOf<Element> transposed_panel(const Dense& layer, Real* values, Index first, Index width,
+                              Span outputs, Element* scratch) {
+    for (Index j = outputs.first; j < outputs.end; j += depths_in<Element> * lanes) {
         const Matrix weights = layer.from_output(values, j);
         // The hardware does not foresee the jump from one panel to the next.
         const Index ahead =
             j + 6 * panel_width < layer.outputs ? 4 * panel_width * layer.inputs : 0;
-        Real* const to = scratch + (j - outputs.first) * width;
+        Element* const to = scratch + elements_for<Element>(j - outputs.first) * width;
         const Index count = layer.inputs - first;
         // With both strides known, the addresses of a block need no registers.
         if (weights.stride == wide_panel && width == wide_panel && count >= width)
-            transpose_strip({weights[first], wide_panel}, wide_panel, ahead, {to, wide_panel});
-        else transpose_strip(weights.from(first), count, ahead, {to, width});
+            transpose_strip<Element>({weights[first], wide_panel}, wide_panel, wide_panel, ahead, {to, wide_panel});
+        else transpose_strip<Element>(weights.from(first), count, outputs.end - j, ahead, {to, width});
     }
-    return {scratch, outputs.count(), width};
+    return {scratch, elements_for<Element>(outputs.count()), width};
 }
 
 // (4) without its last factor, which finish(row, column, sum) supplies.
-template <class Finish>
-inline void backward(const Dense& layer, Span inputs, Real* values, Matrix deltas, Index rows,
-                     Real* scratch, Finish finish) {
-    if (layer.single_output())
-        return backward_single(values + layer.weights, inputs, deltas, rows, finish);
+template <class Element, class Finish>
+inline void backward_tiles(const Dense& layer, Span inputs, Real* values, MatrixOf<Element> deltas, Index rows,
+                     Element* scratch, Finish finish) {
     for (Index first = inputs.first; first < inputs.end; first += wide_panel)
         multiply(
             {deltas.data, deltas.stride, 1}, rows,
@@ -136,8 +186,8 @@ ALWAYS_INLINE inline void sum_columns(Matrix panel, Index rows, Index width, con
 // (5) and (6) for `count` inputs of one panel; x starts at the first of them. With `resume`, sums
 // go on from the stored gradient. `distant` parameters are not in this core's caches. Returns the
 // sum of the squared weights before the update.
-template <class Update>
-__attribute__((noinline)) double descend_panel(Matrix x, Index count, Panel deltas, bool resume,
+template <class Element, class Update>
+__attribute__((noinline)) double descend_panel(MatrixOf<Element> x, Index count, PanelOf<Element> deltas, bool resume,
                                                bool distant, Descent<Update> descent) {
     const State state = descent.state;
     const auto start = [=](Index row, Index j) ALWAYS_INLINE {

@@ -12,7 +12,7 @@ BEGIN_KERNELS
 inline bool amx_offered() { return false; }
 inline bool amx_granted() { return false; }
 
-struct AmxLayers {
+template <int Digits> struct AmxLayers {
     explicit AmxLayers(const auto&...) {}
     void forget() {}
     void forward(const auto&...) {}

@@ -3,11 +3,14 @@
 // The right operand is a panel: a few vectors wide. The left one is read an element at a
 // time through two strides, so it may be transposed. Every sum runs in order of depth
 // whatever the tile's height, so the way threads share the rows changes no bit.
+//
+// The elements of both operands are either Real or pairs of bfloat16. The sums are always Real.
 #pragma once
 
 #include <algorithm>
 
 #include "interface.h"
+#include "simd/bfloat16.h"
 #include "simd/target.h"
 #include "simd/vectors.h"
 
@@ -30,26 +33,28 @@ ALWAYS_INLINE inline void with_vectors(Index width, Work work) {
     else if constexpr (Vectors > 1) with_vectors<Vectors - 1>(width, work);
 }
 
-struct Left {
-    const Real* data;
+template <class Element> struct LeftOf {
+    const Element* data;
     Index row_step, depth_step;
     bool transposed = false;
 };
 
-struct Panel {
-    const Real* data;
-    Index depth, width;
+template <class Element> struct PanelOf {
+    const Element* data;
+    Index depth, width; // The depth counts elements.
     Index stride = width; // It may differ only beside a transposed left operand.
 };
 
+using Panel = PanelOf<Real>;
+
 // Sums begin at start(row, column) and are handed to finish(row, column, sum): the epilogue.
-template <int Rows, int Vectors, class Start, class Finish>
-ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, Finish& finish) {
+template <int Rows, int Vectors, class Element, class Start, class Finish>
+ALWAYS_INLINE inline void tile(LeftOf<Element> left, Index row, PanelOf<Element> panel, Start& start, Finish& finish) {
     Vec sums[Rows][Vectors];
 #pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i)
         sums[i / Vectors][i % Vectors] = start(row + i / Vectors, i % Vectors * lanes);
-    const Real *a = left.data + row * left.row_step, *b = panel.data;
+    const Element *a = left.data + row * left.row_step, *b = panel.data;
     const Index b_step = left.transposed ? panel.stride : Vectors * lanes;
 #pragma GCC unroll 2
     for (Index k = 0; k < panel.depth; ++k, a += left.depth_step, b += b_step) {
@@ -70,8 +75,8 @@ ALWAYS_INLINE inline void tile(Left left, Index row, Panel panel, Start& start, 
 // 29 of 32. A narrower panel has room for more, and needs them to keep the units busy.
 constexpr Index tile_rows(Index width) { return width <= wide_panel / 2 ? 8 : 6; }
 
-template <int Vectors, class Start, class Finish>
-ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start, Finish& finish) {
+template <int Vectors, class Element, class Start, class Finish>
+ALWAYS_INLINE inline void tiles(LeftOf<Element> left, Index rows, PanelOf<Element> panel, Start& start, Finish& finish) {
     Index row = 0;
     // Two rows are too few to keep the processor busy: eight go as 4 + 4, and ten as 6 + 4.
     const auto fits = [&](Index height) {
@@ -86,8 +91,8 @@ ALWAYS_INLINE inline void tiles(Left left, Index rows, Panel panel, Start& start
 }
 
 // Returns `finish`, which may have gathered a total.
-template <class Start, class Finish>
-ALWAYS_INLINE inline Finish multiply(Left left, Index rows, Panel panel, Start start,
+template <class Element, class Start, class Finish>
+ALWAYS_INLINE inline Finish multiply(LeftOf<Element> left, Index rows, PanelOf<Element> panel, Start start,
                                      Finish finish) {
     with_vectors(panel.width, [&]<int Vectors>() ALWAYS_INLINE {
         tiles<Vectors>(left, rows, panel, start, finish);

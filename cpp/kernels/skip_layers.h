@@ -17,12 +17,12 @@
 BEGIN_KERNELS
 
 // (2) for one band of z, as `forward_panel`.
-template <class Fill>
-__attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index rows, Index inputs,
+template <class Element, class Fill>
+__attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element> x, Index rows, Index inputs,
                                             Fill weights, const Real* biases, bool relu, Matrix z,
                                             RowPrefetch prefetch = {}) {
     const Vec floor = floor_of(relu);
-    multiply_skipping(
+    multiply_skipping<Element>(
         {x.data, x.stride, 1}, nonzeros, rows, inputs, z, weights,
         [=, fetches = prefetch.active()](Index row, Index j) ALWAYS_INLINE {
             if (j == 0 && fetches) prefetch.fetch(row);
@@ -33,7 +33,7 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, Matrix x, Index 
 }
 
 // One thread's workspace. No operand has more than so many rows and columns.
-class alignas(page) SkippingLayers {
+class SkippingLayers {
 public:
     SkippingLayers(Arena& arena, Index rows, Index columns)
         : nonzeros_(arena, rows, columns),
@@ -44,7 +44,8 @@ public:
     void forget() { nonzeros_.forget(); }
 
     // (2). Returns the outputs that are left.
-    Span forward(const Dense& layer, Span outputs, Real* values, Matrix x, Index rows, bool relu,
+    template <class Element>
+    Span forward(const Dense& layer, Span outputs, Real* values, MatrixOf<Element> x, Index rows, bool relu,
                  Matrix z, RowPrefetch& prefetch) {
         const Index panels = band_width / layer.panel;
         for (; holds_band(outputs); outputs.first += band_width) {
@@ -52,7 +53,7 @@ public:
             const auto weights = [&](Index j) { return layer.from_output(values, column + j); };
             forward_band(
                 nonzeros_, x, rows, layer.inputs,
-                [&](Span inputs, Real* block) { copy_block(weights, inputs, block); },
+                [&](Span inputs, Element* block) { copy_block(weights, inputs, block); },
                 values + layer.biases + column, relu, z.from_column(column),
                 prefetch.times(panels));
             prefetch.advance(panels);
@@ -60,18 +61,18 @@ public:
         return outputs;
     }
 
-    // (4), as `backward`. Unfinished sums wait in `below`, which `finish` overwrites. Returns the
+    // (4), as `backward_tiles`. Unfinished sums wait in `below`, which `finish` overwrites. Returns the
     // inputs that are left.
-    template <class Finish>
+    template <class Element, class Finish>
     __attribute__((noinline)) Span backward(const Dense& layer, Span inputs, Real* values,
-                                            Matrix deltas, Index rows, Matrix below,
+                                            MatrixOf<Element> deltas, Index rows, Matrix below,
                                             Finish finish) {
         for (; holds_band(inputs); inputs.first += band_width) {
             const Index first = inputs.first;
-            multiply_skipping(
+            multiply_skipping<Element>(
                 {deltas.data, deltas.stride, 1}, nonzeros_, rows, layer.outputs,
                 below.from_column(first),
-                [&](Span outputs, Real* block) {
+                [&](Span outputs, Element* block) {
                     transposed_panel(layer, values, first, band_width, outputs, block);
                 },
                 [](Index, Index) ALWAYS_INLINE { return Vec{}; },
@@ -80,29 +81,30 @@ public:
         return inputs;
     }
 
-    // (5) and (6) for some inputs and a band of outputs, skipping the zeros of x. With `resume`,
+    // (5) and (6) for some inputs and a band of outputs, skipping the zeros of x, which starts at the first of them. With `resume`,
     // sums go on from the stored gradient. `descent` spans the whole State. Returns the sum of the
     // squared weights before the update.
-    template <class Update>
-    double descend(const Dense& layer, Span inputs, Span outputs, Matrix x, Matrix deltas,
+    template <class Element, class Update>
+    double descend(const Dense& layer, Span inputs, Span outputs, MatrixOf<Element> x, Matrix deltas,
                    Index rows, bool resume, Descent<Update> descent) {
         const auto earlier = [&](Index j) {
             return layer.from_output(descent.state.gradients, outputs.first + j);
         };
         if (resume) copy_block(earlier, inputs, sums_.data);
-        sum_gradient(x, inputs, deltas.from_column(outputs.first), rows, resume);
+        sum_gradient(x, inputs.count(), deltas.from_column(outputs.first), rows, resume);
         return update(layer, inputs, outputs, sums_, descent);
     }
 
 private:
     // Each row of `sums_` gets the product of one of the inputs with a band of the deltas.
-    __attribute__((noinline)) void sum_gradient(Matrix x, Span inputs, Matrix deltas, Index rows,
+    template <class Element>
+    __attribute__((noinline)) void sum_gradient(MatrixOf<Element> x, Index inputs, Matrix deltas, Index rows,
                                                 bool resume) {
         const Matrix sums = sums_;
         const auto columns = [=](Index j) { return deltas.from_column(j); };
-        multiply_skipping(
-            {x.data + inputs.first, 1, x.stride, true}, nonzeros_, inputs.count(), rows, sums,
-            [=](Span some, Real* block) { copy_block(columns, some, block); },
+        multiply_skipping<Element>(
+            {x.data, 1, x.stride, true}, nonzeros_, inputs, rows, sums,
+            [=](Span some, Element* block) { copy_block(columns, some, block); },
             [=](Index row, Index j) ALWAYS_INLINE { return resume ? load(sums[row] + j) : Vec{}; },
             [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(sums[row] + j, sum); });
     }

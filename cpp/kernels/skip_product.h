@@ -14,6 +14,7 @@
 
 #include "interface.h"
 #include "kernels/product.h"
+#include "simd/bfloat16.h"
 #include "simd/memory.h"
 #include "simd/target.h"
 #include "simd/vectors.h"
@@ -54,9 +55,13 @@ inline SkipTuning skip_tuning() {
     return VECTOR_BYTES == 64 ? SkipTuning{32, 0.25} : SkipTuning{64, 0.7};
 }
 
+// A multiply-add of pairs takes six cycles, not four, and a band has too few sums to hide that.
+constexpr double cost_of_a_pair = 1.5;
+
 // Judges a product with so many rows, depth and columns by the first rows of its left operand.
-// Skipping pays if this is positive, and saves time in proportion to it.
-inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns) {
+// Skipping pays if this is positive, and saves time in proportion to it. If the operands will be
+// `paired` as bfloat16, only two zeros together are skipped.
+inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns, bool paired = false) {
     if (rows < least_rows_to_skip || depth < least_depth_to_skip || !holds_band({0, columns}))
         return 0;
     // The sample must cost little beside the product.
@@ -64,9 +69,10 @@ inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index col
     Integers count{};
     for (Index row = 0; row < sampled; ++row)
         for (Index j = 0; j < whole; j += lanes) count -= load(left[row] + j) != 0;
-    const double nonzeros = sum_lanes(__builtin_convertvector(count, Vec))[0];
+    const double share = sum_lanes(__builtin_convertvector(count, Vec))[0] / double(sampled * whole);
+    const double nonzeros = paired ? cost_of_a_pair * share * (2 - share) : share;
     const double banded = double(in_bands(columns)) / double(round_up(columns, lanes));
-    return (skip_tuning().densest - nonzeros / double(sampled * whole)) * banded;
+    return (skip_tuning().densest - nonzeros) * banded;
 }
 
 // Finds the elements of a left operand that are not zero. Neighbouring bands have the same one, so
@@ -82,20 +88,22 @@ public:
     void forget() { known_ = {}; }
 
     // Marks for each row of the first block, then of the second, and so on.
-    __attribute__((noinline)) const Marks* find(Left left, Index rows, Index depth) {
+    template <class Element>
+    __attribute__((noinline)) const Marks* find(LeftOf<Element> left, Index rows, Index depth) {
         const Key key{left.data, left.transposed, rows, depth};
         if (std::exchange(known_, key) == key) return marks_;
         const Index block_depth = skip_tuning().block_depth;
         const Index stride = left.transposed ? left.depth_step : left.row_step;
         for (Index first = 0; first < depth; first += block_depth)
-            (left.transposed ? mark_columns : mark_rows)(
+            (left.transposed ? mark_columns<Element> : mark_rows<Element>)(
                 left.data + first * left.depth_step, stride, rows,
                 std::min(block_depth, depth - first), marks_ + first / block_depth * rows);
         return marks_;
     }
 
 private:
-    static void mark_rows(const Real* data, Index stride, Index rows, Index depth, Marks* marks) {
+    template <class Element>
+    static void mark_rows(const Element* data, Index stride, Index rows, Index depth, Marks* marks) {
         for (Index row = 0; row < rows; ++row, data += stride) {
             Marks bits = 0;
 #pragma GCC unroll 8
@@ -106,7 +114,8 @@ private:
     }
 
     // Here a vector holds an element of several rows, and each lane gathers its own row's bits.
-    static void mark_columns(const Real* data, Index stride, Index rows, Index depth,
+    template <class Element>
+    static void mark_columns(const Element* data, Index stride, Index rows, Index depth,
                              Marks* marks) {
         constexpr Index word = 32;
         std::fill_n(marks, rows, 0);
@@ -121,23 +130,24 @@ private:
             }
     }
 
-    using Key = std::tuple<const Real*, bool, Index, Index>;
+    using Key = std::tuple<const void*, bool, Index, Index>;
     Marks* marks_;
     Key known_;
 };
 
 // Rows of the right operand, whose vector j lies in columns(j).
-template <class Columns> inline void copy_block(Columns columns, Span depth, Real* block) {
+template <class Columns, class Element> inline void copy_block(Columns columns, Span depth, Element* block) {
     Matrix from[band_vectors];
     for (int j = 0; j < band_vectors; ++j) from[j] = columns(j * lanes);
-    for (Index k = depth.first; k < depth.end; ++k, block += band_width)
+    for (Index k = depth.first; k < depth.end; k += depths_in<Element>, block += band_width)
 #pragma GCC unroll 8
-        for (int j = 0; j < band_vectors; ++j) store(block + j * lanes, load(from[j][k]));
+        for (int j = 0; j < band_vectors; ++j) store(block + j * lanes, load_down<Element>(from[j][k], from[j].stride, depth.end - k));
 }
 
 // A row's work is short and ends in a branch that the processor cannot foresee, so it does not
 // reach the next rows' factors by itself.
-ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step, Index depth) {
+template <class Element>
+ALWAYS_INLINE inline void prefetch_factors(const Element* factors, Index row_step, Index depth) {
     constexpr Index rows_ahead = 4;
 #pragma GCC unroll 8
     for (Index k = 0; k < deepest_block; k += cache_line)
@@ -145,19 +155,19 @@ ALWAYS_INLINE inline void prefetch_factors(const Real* factors, Index row_step, 
 }
 
 // As `multiply`, for a band of columns. fill(depth, block) lays out some rows of the right operand,
-// and unfinished sums wait in `waiting`.
-template <class Fill, class Start, class Finish>
-ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index rows, Index depth,
+// and unfinished sums wait in `waiting`. The `whole` depth, like that of `fill`, counts numbers.
+template <class Element, class Fill, class Start, class Finish>
+ALWAYS_INLINE inline void multiply_skipping(LeftOf<Element> left, Nonzeros& nonzeros, Index rows, Index whole,
                                             Matrix waiting, Fill fill, Start start, Finish finish) {
-    alignas(64) Real block[deepest_block * band_width];
-    const Index block_depth = skip_tuning().block_depth;
+    alignas(64) Element block[deepest_block * band_width];
+    const Index depth = elements_for<Element>(whole), block_depth = skip_tuning().block_depth;
     const Marks* marks = nonzeros.find(left, rows, depth);
     // Operands that outgrow a second-level cache are gone from it by the next band.
     const bool distant = !left.transposed && (rows + band_width) * depth * sizeof(Real) > 1 << 19;
     for (Index first = 0; first < depth; first += block_depth) {
         const Index end = std::min(first + block_depth, depth);
-        fill(Span{first, end}, block);
-        const Real* factors = left.data + first * left.depth_step;
+        fill(Span{first * depths_in<Element>, std::min(end * depths_in<Element>, whole)}, block);
+        const Element* factors = left.data + first * left.depth_step;
         for (Index row = 0; row < rows; ++row, factors += left.row_step) {
             if (distant) prefetch_factors(factors, left.row_step, block_depth);
             Vec sums[band_vectors];
@@ -170,8 +180,8 @@ ALWAYS_INLINE inline void multiply_skipping(Left left, Nonzeros& nonzeros, Index
             else each([&](Index j, Vec& sum) ALWAYS_INLINE { sum = load(kept + j); });
             for (Marks bits = *marks++; bits; bits &= bits - 1) {
                 const Index k = unsigned(__builtin_ctzll(bits));
-                const Vec factor = splat(factors[k * left.depth_step]);
-                const Real* right = block + k * band_width;
+                const auto factor = splat(factors[k * left.depth_step]);
+                const Element* right = block + k * band_width;
                 asm("" : "+r"(right)); // Or each load adds its own index, which costs Intel a slot.
                 each([&](Index j, Vec& sum)
                          ALWAYS_INLINE { sum = fma(factor, load(right + j), sum); });

@@ -1,5 +1,5 @@
 // The forward pass alone, straight from the caller's arrays and a block of rows at a time. It
-// shares nothing between calls, so any number may run at once.
+// keeps nothing between calls, so any number may run at once.
 #pragma once
 
 #include <algorithm>
@@ -131,7 +131,7 @@ private:
     const Inputs& inputs_;
     ThreadPool& pool_;
     const int threads_;
-    Arena arena_;
+    Arena arena_{Arena::Contents::any}; // Clearing it would take a short call much of its time.
     Matrix x_, z_;
     Real* row_;                           // A layer's biases or blends, or a single unit's weights.
     std::vector<PackingProduct> packing_; // One for each thread, if any layer needs it.
@@ -150,11 +150,10 @@ inline bool wide_enough(const Architecture& architecture, int threads) {
 }
 
 inline bool predict(const Architecture& architecture, const Arrays& parameters,
-                    const Inputs& inputs, const Array& out, int threads) {
+                    const Inputs& inputs, const Array& out, ThreadPool& pool, int threads) {
     constexpr Index most_rows_a_block = 192;
     const FlushDenormals flush;
     const Index rows = inputs.rows;
-    ThreadPool pool(threads);
     // In a single block, threads share the units. By rows, each would have to read every weight.
     if (rows <= most_rows_a_block && (threads == 1 || wide_enough(architecture, threads)))
         return Predictor(architecture, parameters, inputs, rows, pool, threads)

@@ -19,14 +19,16 @@ BEGIN_KERNELS
 constexpr Index cache_line = 64 / sizeof(Real);
 
 // Rows that are padded to whole vectors.
-struct Matrix {
-    Real* data = nullptr;
+template <class Element> struct MatrixOf {
+    Element* data = nullptr;
     Index stride = 0;
 
-    Real* operator[](Index row) const { return data + row * stride; }
-    Matrix from(Index row) const { return {(*this)[row], stride}; }
-    Matrix from_column(Index column) const { return {data + column, stride}; }
+    Element* operator[](Index row) const { return data + row * stride; }
+    MatrixOf from(Index row) const { return {(*this)[row], stride}; }
+    MatrixOf from_column(Index column) const { return {data + column, stride}; }
 };
+
+using Matrix = MatrixOf<Real>;
 
 // A matrix that reads as zeros beyond its last row and its last vector.
 struct Window {
@@ -80,15 +82,21 @@ constexpr Index page = 64; // Slack would hide an overrun.
 constexpr Index page = 4096;
 #endif
 
-// Owns zeroed blocks. Each is aligned to a cache line, and shares no page with another.
+// Owns blocks of memory. Each is aligned to a cache line, and shares no page with another.
 class Arena {
 public:
+    enum class Contents { zeros, any };
+
+    Arena() = default;
+    explicit Arena(Contents contents) : contents_(contents) {}
+
     template <class Element = Real> Element* take(Index count) {
         // Blocks that all began a page would crowd into the same cache sets.
         const Index start = end_ % page;
         end_ = start + round_up(count * sizeof(Element), 64);
         // calloc leaves large blocks untouched, so pages that are never used cost nothing.
-        std::unique_ptr<void, Free> block(std::calloc(round_up(end_, page) + page, 1));
+        const Index bytes = round_up(end_, page) + page;
+        std::unique_ptr<void, Free> block(contents_ == Contents::zeros ? std::calloc(bytes, 1) : std::malloc(bytes));
         if (!block) throw std::bad_alloc();
         const auto address = round_up(reinterpret_cast<std::intptr_t>(block.get()), page);
         // As NumPy does. A wide layer otherwise waits on page faults and the TLB.
@@ -106,6 +114,7 @@ private:
         void operator()(void* block) const { std::free(block); }
     };
     std::vector<std::unique_ptr<void, Free>> blocks_;
+    Contents contents_ = Contents::zeros;
     Index end_ = 0; // Of the last block, in bytes from its first page.
 };
 

@@ -30,17 +30,18 @@
 #define VECTOR_BYTES 64
 #define INTRINSIC(name) X86(_mm512_, name)
 #define HAS_FMA
-#if defined(HAS_amx) // The compilers use AMX only where its intrinsics are called.
-#define FEATURES "amx-tile,amx-bf16,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi"
+// The compilers use AVX512-BF16 and AMX only where their intrinsics are called.
+#if defined(HAS_amx)
+#define FEATURES "amx-tile,amx-bf16,avx512bf16,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi"
 #else
-#define FEATURES "avx512f,avx512dq,avx512vl,avx2,fma,bmi"
+#define FEATURES "avx512bf16,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,bmi"
 #endif
 #elif defined(TARGET_avx2)
 #define VECTOR_BYTES 32
 #define INTRINSIC(name) X86(_mm256_, name)
 #define HAS_FMA
 #define FEATURES "avx2,fma,bmi"
-#elif defined(TARGET_wide) // Imitates AVX-512 and AMX, to test their shapes on any machine.
+#elif defined(TARGET_wide) // Imitates AVX-512, its bfloat16 and AMX, for tests on any machine.
 #define VECTOR_BYTES 64
 #else
 #define VECTOR_BYTES 16

@@ -16,8 +16,8 @@ namespace {
 
 // Long enough to bridge the wait within a step, short enough to waste little of a busy core.
 constexpr std::chrono::microseconds within_a_step{200};
-// Long enough to bridge the shuffle and the bookkeeping between two short epochs.
-constexpr std::chrono::microseconds between_jobs{600};
+// A helper that has slept this long ends, so that an idle process holds no threads of ours.
+constexpr std::chrono::seconds longest_sleep{1};
 
 // A counter that one thread waits on: it spins briefly, then sleeps.
 class alignas(128) Signal {
@@ -41,18 +41,27 @@ public:
         return true;
     }
 
-    void sleep_until(std::uint64_t least) {
+    // Whether it does so within the time for sleeping.
+    bool sleep_for(std::uint64_t least) {
         std::unique_lock lock(mutex_);
         asleep_ = true;
-        wake_.wait(lock, [&] { return count_ >= least; });
+        const bool reached = wake_.wait_for(lock, longest_sleep, [&] { return count_ >= least; });
         asleep_ = false;
+        return reached;
     }
 
-    // Returns the count, once it is at least `least`.
-    std::uint64_t wait_for(std::uint64_t least, Clock::duration spin_time = within_a_step) {
-        if (!spin_for(least, spin_time)) sleep_until(least);
-        return count_;
+    void sleep_until(std::uint64_t least) {
+        while (!sleep_for(least)) {}
     }
+
+    // Returns false if it had to sleep.
+    bool wait_for(std::uint64_t least) {
+        if (spin_for(least)) return true;
+        sleep_until(least);
+        return false;
+    }
+
+    std::uint64_t count() const { return count_; }
 
 private:
     std::atomic<std::uint64_t> count_{0};
@@ -69,6 +78,8 @@ struct ThreadPool::Workers {
         alignas(128) std::atomic<Index> next{0};
         Index end = 0;
         std::atomic<bool> offered{false};
+        std::thread helper;
+        std::atomic<bool> staffed{false};
 
         void offer() {
             offered.store(true, std::memory_order_release);
@@ -83,10 +94,24 @@ struct ThreadPool::Workers {
 
     ~Workers() {
         call = nullptr;
-        for (std::size_t helper = 0; helper < helpers.size(); ++helper) {
-            queues[helper + 1].offer();
-            helpers[helper].join();
+        for (Queue& queue : queues) {
+            if (!queue.helper.joinable()) continue;
+            queue.offer();
+            queue.helper.join();
         }
+    }
+
+    // Starts a helper that has not yet run, or has ended. One that is just ending misses its turn.
+    void staff(int thread) {
+        Queue& queue = queues[thread];
+        if (queue.helper.joinable() && queue.staffed) return;
+        if (queue.helper.joinable()) queue.helper.join();
+        queue.staffed = true;
+        queue.helper = std::thread([this, thread] {
+            help(thread);
+            queues[thread].staffed = false;
+        });
+        send_to_another_core(queue.helper);
     }
 
     void drain(int thread) {
@@ -101,8 +126,10 @@ struct ThreadPool::Workers {
 
     void help(int thread) {
         const FlushDenormals flush;
+        Signal& start = queues[thread].start;
         for (std::uint64_t seen = 0;;) {
-            seen = queues[thread].start.wait_for(seen + 1, between_jobs);
+            if (!start.spin_for(seen + 1, between_jobs) && !start.sleep_for(seen + 1)) return;
+            seen = start.count();
             if (!queues[thread].claim()) continue;
             if (!call) return;
             drain(thread);
@@ -112,7 +139,6 @@ struct ThreadPool::Workers {
 
     const long process = process_id();
     std::vector<Queue> queues;
-    std::vector<std::thread> helpers;
     const void* work = nullptr;
     Call call = nullptr;
     int threads = 0;
@@ -164,9 +190,7 @@ void ThreadPool::in_step(Index rounds, const std::function<void(Index, int)>& wo
 void ThreadPool::dispatch(int threads, Index tasks, const void* work, Call call) {
     if (!workers_) workers_ = std::make_unique<Workers>(most_);
     Workers& workers = *workers_;
-    for (int thread = int(workers.helpers.size()) + 1; thread < threads; ++thread)
-        send_to_another_core(
-            workers.helpers.emplace_back([&workers, thread] { workers.help(thread); }));
+    for (int thread = 1; thread < threads; ++thread) workers.staff(thread);
     workers.work = work;
     workers.call = call;
     workers.threads = threads;
@@ -177,9 +201,11 @@ void ThreadPool::dispatch(int threads, Index tasks, const void* work, Call call)
     for (int thread = 1; thread < threads; ++thread) workers.queues[thread].offer();
     workers.drain(0);
     // Waking can take milliseconds, so a helper that has not yet turned up is not waited for.
-    for (int thread = 1; thread < threads; ++thread)
-        workers.expected += !workers.queues[thread].offered || !workers.queues[thread].claim();
-    workers.done.wait_for(workers.expected);
+    for (int thread = 1; thread < threads; ++thread) {
+        if (workers.queues[thread].offered && workers.queues[thread].claim()) late_ = true;
+        else ++workers.expected;
+    }
+    if (!workers.done.wait_for(workers.expected)) late_ = true;
 }
 
 } // namespace deltaprop

@@ -1,10 +1,11 @@
-// The thread pool. One belongs to one trainer or one prediction, so nothing is global.
+// The thread pool. Each trainer has its own, and predictions borrow one through loan.h.
 #pragma once
 
 #include <algorithm>
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "interface.h"
 
@@ -12,10 +13,16 @@ namespace deltaprop {
 
 using Clock = std::chrono::steady_clock;
 
+// How long an idle helper spins before it sleeps. That bridges the shuffle and the bookkeeping
+// between two short epochs, or the caller's own work between two predictions.
+constexpr std::chrono::microseconds between_jobs{600};
+
 class ThreadPool {
 public:
     explicit ThreadPool(int most);
     ~ThreadPool();
+
+    int most() const { return most_; }
 
     // Calls work(task, thread) once for every task and returns when all are done. Each thread
     // starts on its own share, which keeps its cache warm, and then takes from slower threads.
@@ -47,12 +54,16 @@ public:
     // A forked child has none of the parent's threads. Call this before the first `share`.
     void notice_fork();
 
+    // Whether a helper has missed its turn or held up the caller, since this was last asked.
+    bool take_lateness() { return std::exchange(late_, false); }
+
 private:
     using Call = void (*)(const void*, Index, int);
     struct Workers;
     void dispatch(int threads, Index tasks, const void* work, Call);
 
     int most_;
+    bool late_ = false;
     std::unique_ptr<Workers> workers_; // Started when first needed.
 };
 

@@ -67,6 +67,9 @@ Processor identify() {
     found.avx2 = has(kept, 0x06) && has(b, bit_AVX2 | bit_BMI);
     found.avx512 = found.avx2 && has(kept, 0xe0) &&
                    has(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+    if (!found.avx512 || a < 1) return found;
+    __cpuid_count(7, 1, a, b, c, d);
+    found.avx512_bf16 = has(a, bit_AVX512BF16);
 #endif
     return found;
 }

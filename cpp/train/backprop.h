@@ -4,20 +4,18 @@
 #include <algorithm>
 
 #include "interface.h"
+#include "kernels/layer_products.h"
 #include "kernels/layers.h"
 #include "kernels/packing.h"
 #include "kernels/product.h"
-#include "kernels/single_output.h"
 #include "kernels/skip_product.h"
-#include "kernels/sparse.h"
-#include "maths/dropout.h"
 #include "maths/optimizers.h"
 #include "simd/memory.h"
 #include "simd/target.h"
 #include "simd/vectors.h"
 #include "train/passes.h"
-#include "train/plan.h"
 #include "train/slice.h"
+#include "train/sparse_passes.h"
 
 BEGIN_KERNELS
 
@@ -31,7 +29,7 @@ public:
         // Beyond 256 rows, a slice's size may depend on the threads.
         const double rows = double(std::min<Index>(slice.rows, 256));
         for (Index l = 0; l < depth_ && slice.first; ++l)
-            skipping_inputs_[l] = gain_on_inputs(l, {0, slice.rows}) * rows > skip_tuning().sweep;
+            skipping_inputs_[l] = gain_on_inputs(layers_[l], buffers.x[l], slice.rows) * rows > skip_tuning().sweep;
     }
 
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
@@ -52,35 +50,23 @@ private:
                                                      int thread, bool shared) {
         const Dense& layer = layers_[piece.layer];
         const Index width = piece.width, rows = slice.rows;
-        const Matrix deltas = deltas_[piece.layer];
         const bool distant = shared || extras_.back() > 1 << 16; // With moments, past an L2 cache.
-        // Deltas that are near are read where they lie.
-        Real* const copy = distant || layer.amx() ? scratch_[thread] : nullptr;
-        const Matrix own = deltas.from_column(piece.column);
-        const Matrix panel = copy ? Matrix{copy, width} : own;
+        // Deltas that are near are read where they lie, and so are those that will be rounded.
+        const bool copies = layer.amx() || (distant && !layer.bfloat16);
+        Real* const copy = copies ? products_[thread].spare_panel() : nullptr;
+        const Matrix own = buffers.deltas[piece.layer].from_column(piece.column);
+        const Matrix deltas = copy ? Matrix{copy, width} : own;
         if (copy || piece.first == 0) descend_biases<Update>(slice, piece, copy);
-        const Matrix x = x_[piece.layer].from_column(piece.first);
         const Descent<Update> descent = descent_of<Update>(
             slice, piece,
             layer.panel_at(piece.column) + piece.first * (layer.single_output() ? 1 : width));
-        if (layer.single_output())
-            return sum_lanes(
-                descend_single(x, piece.count, deltas, rows, !slice.first, descent))[0];
-        if (layer.amx()) {
-            const Index next = piece.column + width;
-            const Window coming{own.from_column(width), distant && next < layer.outputs ? rows : 0,
-                                layer.width(next)};
-            return amx_[thread].descend(Window{x, rows, piece.count}, Window{panel, rows, width},
-                                        coming, !slice.first, descent);
-        }
-        if (layer.kernel == Kernel::tiles)
-            return descend_panel(x, piece.count, {panel.data, rows, width, panel.stride},
-                                 !slice.first, distant, descent);
-        const Dropout dropout = slice.dropout(0);
-        for (Index row = 0; row < rows; ++row)
-            sparse_gradient(slice.samples.inputs, slice.sample(row), dropout, slice.place(row),
-                            panel[row], width, descent.state.gradients);
-        return slice.last ? descend_stored(piece.count * width, descent) : 0;
+        if (layer.sparse()) return descend_sparse(slice, piece, deltas, descent);
+        const Window x{buffers.x[piece.layer].from_column(piece.first), rows, piece.count};
+        const Index next = piece.column + width;
+        const Window coming{own.from_column(width), distant && next < layer.outputs ? rows : 0,
+                            layer.width(next)};
+        return products_[thread].descend(layer, x, {deltas, rows, width}, coming, !slice.first,
+                                         distant, descent);
     }
 
     // Each piece has its own biases, but a band's first one takes the weights of all.
@@ -91,8 +77,8 @@ private:
         if (piece.column % band_width) return 0;
         const Index l = piece.layer;
         const Span outputs{piece.column, std::min(piece.column + band_width, layers_[l].outputs)};
-        return skipping_[thread].descend(layers_[l], {piece.first, piece.first + piece.count},
-                                         outputs, x_[piece.layer], deltas_[piece.layer], slice.rows,
+        return products_[thread].descend_skipping(layers_[l], {piece.first, piece.first + piece.count},
+                                         outputs, buffers.x[l], buffers.deltas[l], slice.rows,
                                          !slice.first, descent_of<Update>(slice, piece, 0));
     }
 
@@ -110,7 +96,7 @@ private:
     ALWAYS_INLINE void descend_biases(const Slice& slice, const Piece& piece, Real* copy) {
         const Index width = piece.width, rows = slice.rows;
         const State biases = state_.from(layers_[piece.layer].biases + piece.column);
-        const Matrix own = deltas_[piece.layer].from_column(piece.column);
+        const Matrix own = buffers.deltas[piece.layer].from_column(piece.column);
         const Real* earlier = !slice.first && piece.first == 0 ? biases.gradients : nullptr;
         alignas(Vec) Real sums[wide_panel];
         sum_columns(own, rows, width, earlier, copy, sums);
@@ -118,7 +104,7 @@ private:
             const Update update(slice.controls, slice.step_sizes(depth_ + piece.layer, false));
             for (Index j = 0; j < width; j += lanes)
                 update(biases, j, load(biases.values + j), load(sums + j));
-            if (embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
+            if (buffers.embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
         }
     }
 
@@ -126,7 +112,7 @@ private:
     void descend_blends(const Slice& slice, const Piece& piece, Index width) {
         const Update update(slice.controls, slice.step_sizes(2 * depth_ + piece.layer, false));
         const State blends = state_.from(extras_[piece.layer] + piece.column);
-        const Matrix blend_slopes = blend_slopes_[piece.layer].from_column(piece.column);
+        const Matrix blend_slopes = buffers.blend_slopes[piece.layer].from_column(piece.column);
         alignas(Vec) Real sums[wide_panel];
         const Real* earlier = slice.first ? nullptr : blends.gradients;
         sum_columns(blend_slopes, slice.rows, width, earlier, nullptr, sums);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interface.h"
+#include "kernels/layer_products.h"
 #include "kernels/layers.h"
 #include "kernels/product.h"
 #include "kernels/row_prefetch.h"
@@ -14,6 +15,7 @@
 #include "simd/target.h"
 #include "threads/pool.h"
 #include "train/backprop.h"
+#include "train/buffers.h"
 #include "train/plan.h"
 #include "train/slice.h"
 
@@ -40,18 +42,18 @@ inline void passes_by_units(Backprop& backprop, const std::vector<Dense>& layers
         backprop.forward(slice, l, units, share, none);
     };
     const Index last = Index(layers.size()) - 1;
-    const Share all{0, slice.rows};
+    Buffers& buffers = backprop.buffers;
     const bool few_outputs = too_narrow_to_share(layers[last], threads, panel_width);
-    by_rows([&](Share share) { backprop.gather(slice, share); });
+    by_rows([&](Share share) { buffers.gather(slice, share, 1); });
     for (Index l = 0; l <= last - few_outputs; ++l)
-        by_units(l, backprop.gain_on_inputs(l, all) > 0,
+        by_units(l, gain_on_inputs(layers[l], buffers.x[l], slice.rows) > 0,
                  [&](Span units, Share share) { forward(l, units, share); });
     by_rows([&](Share share) {
         if (few_outputs) forward(last, {0, layers[last].outputs}, share);
         backprop.output_deltas(share);
     });
     for (Index l = last; l > 0; --l)
-        by_units(l - 1, backprop.gain_on_deltas(l, all) > 0,
+        by_units(l - 1, gain_on_deltas(layers[l], buffers.deltas[l], slice.rows) > 0,
                  [&](Span units, Share share) { backprop.pass_back(slice, l, units, share); });
 }
 

@@ -17,6 +17,7 @@
 #include "simd/vectors.h"
 #include "threads/pool.h"
 #include "train/backprop.h"
+#include "train/by_halves.h"
 #include "train/layout.h"
 #include "train/plan.h"
 #include "train/slice.h"
@@ -33,10 +34,11 @@ public:
           width_(round_up(layout_.layers[1].outputs, lanes)),
           states_{network.state, State::take(arena_, layout_.size())},
           mailboxes_{arena_.take(plan.slice_rows * width_), arena_.take(plan.slice_rows * width_)} {
-        const Span units[] = {{0, plan.boundary}, {plan.boundary, layout_.layers[0].outputs}};
+        halves_[0].units = {0, plan.boundary};
+        halves_[1].units = {plan.boundary, layout_.layers[0].outputs};
         for (const int half : {0, 1})
             halves_[half].backprop.emplace(Network{network.architecture, layout_, states_[half]},
-                                           plan.slice_rows, 1, plan.boundary, units[half]);
+                                           plan.slice_rows, 1);
     }
 
     // Of one call of `take`. Few enough that the tuner and Ctrl-C are heard in time.
@@ -69,7 +71,7 @@ public:
             if (round > 0) own.sums[round - 1] = finish<Update>(half, mailbox);
             if (round == steps) return;
             const Slice& slice = own.slice.emplace(round ? own.slice->next() : first);
-            const Matrix share = own.backprop->open(slice);
+            const Matrix share = open_half(*own.backprop, slice, own.units);
             each_vector(slice.rows, width_, [=](Index row, Index j) ALWAYS_INLINE {
                 store(mailbox[row] + j, load(share[row] + j));
             });
@@ -86,6 +88,7 @@ private:
     static constexpr Index most_sums = 64;
 
     struct alignas(page) Half {
+        Span units; // Those of the first hidden layer that it keeps.
         std::optional<Slice> slice;
         Sums sums[most_sums];
         std::optional<Backprop> backprop;
@@ -99,7 +102,7 @@ private:
     template <class Update> Sums finish(int half, Matrix mailbox) {
         const Slice& slice = *halves_[half].slice;
         Backprop& backprop = *halves_[half].backprop;
-        backprop.close(slice, mailbox);
+        join_halves(backprop, slice, halves_[half].units, {0, slice.rows}, mailbox);
         double squares = 0;
         for (const Piece& piece : pieces_) {
             if (piece.half == half) squares += backprop.descend<Update>(slice, piece);

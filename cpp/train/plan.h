@@ -42,6 +42,7 @@ struct LayerPlan {
     Index panel; // The width of its weights' panels: a power of two. The last may be narrower.
     // Whether its products may skip zeros. They do where a sample of the batch shows enough.
     bool skips_inputs = false, skips_deltas = false;
+    bool bfloat16 = false; // Whether the operands of its products are rounded.
 
     bool operator==(const LayerPlan&) const = default;
 };
@@ -58,6 +59,11 @@ struct Plan {
     bool uses_amx() const {
         const auto amx = [](const LayerPlan& layer) { return layer.kernel == Kernel::amx; };
         return std::any_of(layers.begin(), layers.end(), amx);
+    }
+
+    bool uses_bfloat16() const {
+        const auto rounds = [](const LayerPlan& layer) { return layer.bfloat16; };
+        return std::any_of(layers.begin(), layers.end(), rounds);
     }
 
     bool operator==(const Plan&) const = default;
@@ -79,11 +85,15 @@ class Planner {
 public:
     Planner(const Architecture& net, const Workload& work, const Hardware& hardware)
         : net_(net), work_(work), hardware_(hardware) {
-        for (Index l = 0; l < net.depth(); ++l)
+        for (Index l = 0; l < net.depth(); ++l) {
             plan_.layers.push_back({net.sizes[l], net.sizes[l + 1], kernel(l), hardware.panel});
+            plan_.layers[l].bfloat16 = net.in_bfloat16(l);
+        }
     }
 
     Plan plan(std::optional<Sharing> forced) {
+        if (work_.sparse && net_.in_bfloat16(0))
+            throw std::invalid_argument("a sparse layer cannot run in bfloat16");
         if (forced && !allows(*forced)) throw std::invalid_argument("that plan does not apply");
         const auto chosen = [&](Sharing sharing, bool pays) {
             return forced ? forced == sharing : pays && allows(sharing);
@@ -104,6 +114,7 @@ public:
 private:
     Kernel kernel(Index l) const {
         const Index inputs = net_.sizes[l], outputs = net_.sizes[l + 1];
+        if (net_.in_bfloat16(l)) return hardware_.amx ? Kernel::amx : Kernel::tiles;
         if (l == 0 && work_.sparse) return Kernel::sparse;
         if (l > 0 && l + 1 == net_.depth() && outputs == 1) return Kernel::single_output;
         // Anything smaller does not repay the splitting into digits, or the padding to whole
@@ -115,10 +126,11 @@ private:
     bool allows(Sharing sharing) const {
         const bool plain = !work_.sparse && !net_.embedding && !plan_.uses_amx();
         const bool drops = work_.input_dropout || work_.hidden_dropout;
+        const bool rounds = plan_.uses_bfloat16();
         switch (sharing) {
-        case Sharing::online: return plain && work_.batch == 1 && work_.updates && !drops;
+        case Sharing::online: return plain && !rounds && work_.batch == 1 && work_.updates && !drops;
         case Sharing::halves:
-            return plain && net_.depth() > 1 && work_.batch <= least_rows_a_slice &&
+            return plain && !rounds && net_.depth() > 1 && work_.batch <= least_rows_a_slice &&
                    net_.sizes[1] > hardware_.panel;
         case Sharing::parts: return plain;
         case Sharing::units: return !net_.embedding;

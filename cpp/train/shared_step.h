@@ -10,9 +10,11 @@
 #include "kernels/packing.h"
 #include "kernels/product.h"
 #include "maths/optimizers.h"
+#include "simd/memory.h"
 #include "simd/target.h"
 #include "threads/pool.h"
 #include "train/backprop.h"
+#include "train/by_halves.h"
 #include "train/by_units.h"
 #include "train/layout.h"
 #include "train/plan.h"
@@ -26,11 +28,13 @@ public:
                int threads)
         : layers_(network.layout.layers), pieces_(pieces), squares_(pieces.size()),
           by_units_(plan.sharing == Sharing::units), grain_(plan.uses_amx() ? panel_width : 2),
-          backprop_(network, plan.slice_rows, threads, plan.boundary) {}
+          boundary_(plan.boundary), backprop_(network, plan.slice_rows, threads) {
+        if (boundary_) second_half_ = arena_.matrix(plan.slice_rows, layers_[1].outputs);
+    }
 
     // The parameters have been packed anew.
     void refresh() {
-        if (backprop_.embedding) backprop_.embedding->refresh();
+        if (backprop_.buffers.embedding) backprop_.buffers.embedding->refresh();
     }
 
     template <class Update>
@@ -40,12 +44,14 @@ public:
         else
             pool.cover(threads, slice.rows, threads, grain_,
                        [&](Index begin, Index end, int thread) {
-                           backprop_.passes(slice, {begin, end - begin, thread});
+                           const Share share{begin, end - begin, thread};
+ if (boundary_) passes_by_halves(backprop_, slice, boundary_, share, second_half_);
+ else backprop_.passes(slice, share);
                        });
         backprop_.sample_zeros(slice);
-        const Index embeddings = backprop_.embedding ? 1 : 0;
+        const Index embeddings = backprop_.buffers.embedding ? 1 : 0;
         pool.share(threads, embeddings + Index(pieces_.size()), [&](Index task, int thread) {
-            if (task < embeddings) return backprop_.embedding->descend<Update>(slice);
+            if (task < embeddings) return backprop_.buffers.embedding->descend<Update>(slice);
             const Index piece = task - embeddings;
             squares_[piece] =
                 slice.last ? backprop_.descend<Update>(slice, pieces_[piece], thread, threads > 1)
@@ -63,6 +69,9 @@ private:
     std::vector<double> squares_;
     const bool by_units_;
     const Index grain_; // AMX takes whole blocks of rows.
+    const Index boundary_;
+    Arena arena_;
+    Matrix second_half_; // Its share of the second layer's z, in a plan of halves.
     Backprop backprop_;
 };
 

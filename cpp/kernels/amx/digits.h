@@ -5,6 +5,7 @@
 
 #include "interface.h"
 #include "kernels/amx/registers.h"
+#include "simd/bfloat16.h"
 #include "simd/memory.h"
 #include "simd/target.h"
 #include "simd/vectors.h"
@@ -13,7 +14,11 @@ BEGIN_KERNELS
 
 inline Index blocks_in(Index count) { return round_up(count, block_size) / block_size; }
 
-ALWAYS_INLINE inline void split_vectors(Vec near, Vec far, Block& to, Index half, Index row) {
+ALWAYS_INLINE inline void split_vectors(Vec near, Vec far, Block<1>& to, Index half, Index row) {
+    to.digits[0][half][row] = Integers(pair_lanes(near, far));
+}
+
+ALWAYS_INLINE inline void split_vectors(Vec near, Vec far, Block<3>& to, Index half, Index row) {
     // The first digit is rounded, so that the others' errors have no common sign.
     typedef std::make_unsigned_t<Integer> Bits __attribute__((vector_size(VECTOR_BYTES)));
     Integers a = Integers(Bits(near) + 0x8000), b = Integers(Bits(far) + 0x8000);
@@ -28,7 +33,7 @@ ALWAYS_INLINE inline void split_vectors(Vec near, Vec far, Block& to, Index half
 enum class Operand { left, right };
 
 // A left operand lies as (rows, depth) and a right one as (depth, columns), unless `Transposed`.
-template <Operand operand, bool Transposed = false> void split_block(const Window from, Block& to) {
+template <Operand operand, bool Transposed = false, int Digits> void split_block(const Window from, Block<Digits>& to) {
     constexpr bool depth_runs_across = (operand == Operand::left) != Transposed;
     for (Index half = 0; half < 2; ++half) {
         const auto read = [&](Index i, Index depth) ALWAYS_INLINE {

@@ -21,12 +21,13 @@
 
 BEGIN_KERNELS
 
-class alignas(page) AmxLayers {
+// A float32 layer has three digits, and a bfloat16 layer has one.
+template <int Digits> class AmxLayers {
 public:
     AmxLayers(Arena& arena, Index rows)
-        : left_(arena.take<Block>(
+        : left_(arena.take<Block<Digits>>(
               std::max(most_left_blocks, blocks_in(rows) * blocks_in(most_inputs_a_piece)))),
-          right_(arena.take<Block>(std::max(most_right_blocks, blocks_in(rows)))) {}
+          right_(arena.take<Block<Digits>>(std::max(most_right_blocks, blocks_in(rows)))) {}
 
     // Comes before each slice, which brings new values to the same addresses.
     void forget() { held_ = {}; }
@@ -53,12 +54,12 @@ public:
         });
     }
 
-    // (4), as `backward` in layers.h. Unfinished sums wait in `below`, which `finish` overwrites.
+    // (4), as `backward_tiles` in layers.h. Unfinished sums wait in `below`, which `finish` overwrites.
     template <class Finish>
     void backward(const Dense& layer, Span inputs, Real* values, Window deltas, Matrix below,
                   Finish finish) {
         for_panels(deltas, inputs, [&](Span depth, Index first) {
-            Block* to = right_;
+            Block<Digits>* to = right_;
             for (Index column = depth.first; column < depth.end; column += panel_width)
                 split_block<Operand::right, true>(
                     panel(layer, values, column, {first, layer.inputs}), *to++);
@@ -99,13 +100,13 @@ public:
         };
         const Window sums{{state.gradients, width}, x.columns, width};
         return sum_lanes(
-            multiply_blocks({left_, right_, depth, next}, sums, resume, expect, descent)
+            multiply_blocks<Digits>({left_, right_, depth, next}, sums, resume, expect, descent)
                 .squares)[0];
     }
 
 private:
     // Together about half of the second-level cache.
-    static constexpr Index most_left_blocks = 140, most_right_blocks = 32;
+    static constexpr Index most_left_blocks = 420 / Digits, most_right_blocks = 96 / Digits;
 
     // Within a slice, one address is always read with one shape.
     struct Source {
@@ -139,7 +140,7 @@ private:
         const Index length = round_up(left.columns, stretches * block_size) / stretches;
         for (Index first = 0; first < left.columns; first += length) {
             const Span depth{first, std::min(first + length, left.columns)};
-            Block* to = left_;
+            Block<Digits>* to = left_;
             if (turn_to({left.matrix.data + first, false}))
                 for (Index row = 0; row < left.rows; row += block_size)
                     for (Index k = depth.first; k < depth.end; k += block_size)
@@ -161,13 +162,13 @@ private:
             prefetch_to_write(start);
             prefetch_to_write(start + sums.columns - lanes);
         };
-        multiply_blocks({left_, right_, blocks_in(depth.count()), next}, sums, resume, expect,
+        multiply_blocks<Digits>({left_, right_, blocks_in(depth.count()), next}, sums, resume, expect,
                         [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
                             last ? finish(row, j, sum) : store(sums.matrix[row] + j, sum);
                         });
     }
 
-    Block *left_, *right_;
+    Block<Digits> *left_, *right_;
     Source held_{};
 };
 

@@ -2,6 +2,7 @@
 //
 // Of the nine products of two numbers' digits, the three smallest are left out. They come to about
 // one rounding of float32. The sums are float32, and run in order of depth, a block at a time.
+// With one digit there is just one product.
 #pragma once
 
 #include <algorithm>
@@ -19,8 +20,8 @@ BEGIN_KERNELS
 // The left and right digit of each product. One of the two stays in its registers for the next.
 constexpr int digit_pairs[6][2] = {{2, 0}, {1, 0}, {0, 0}, {0, 2}, {0, 1}, {1, 1}};
 
-struct Blocks {
-    const Block *left, *right; // The left ones go along the depth, and then down the rows.
+template <int Digits> struct Blocks {
+    const Block<Digits> *left, *right; // The left ones go along the depth, and then down the rows.
     Index depth;               // In blocks.
     PanelPrefetch next;
 };
@@ -28,8 +29,8 @@ struct Blocks {
 // `sums` gives the shape of the result and, with `resume`, the sums to go on from. They are handed
 // to finish(row, column, sum), and a block of rows earlier expect(row) may prefetch for that.
 // Returns `finish`, which may have gathered a total.
-template <class Expect, class Finish>
-ALWAYS_INLINE inline Finish multiply_blocks(Blocks blocks, const Window sums, bool resume,
+template <int Digits, class Expect, class Finish>
+ALWAYS_INLINE inline Finish multiply_blocks(Blocks<Digits> blocks, const Window sums, bool resume,
                                             Expect expect, Finish finish) {
     AmxRegisters registers;
     BlockSums before, after;
@@ -48,7 +49,8 @@ ALWAYS_INLINE inline Finish multiply_blocks(Blocks blocks, const Window sums, bo
             if (sums.columns > lanes) finish(finished, lanes, after[finished % block_size][1]);
         }
     };
-    const Index products = 6 * blocks.depth;
+    constexpr int terms = Digits == 1 ? 1 : 6;
+    const Index products = terms * blocks.depth;
     const Index rows_a_product = round_up(block_size, products) / products;
     const Index bursts = blocks.next.bursts_in_each(products * blocks_in(sums.rows));
     for (Index row = 0; row < block_size && resume; ++row) begin(row);
@@ -56,10 +58,10 @@ ALWAYS_INLINE inline Finish multiply_blocks(Blocks blocks, const Window sums, bo
         resume ? registers.take_sums(before) : registers.clear_sums();
         for (Index k = 0; k < blocks.depth; ++k, ++blocks.left) {
 #pragma GCC unroll 6
-            for (int i = 0; i < 6; ++i) {
-                const int a = digit_pairs[i][0], b = digit_pairs[i][1];
-                if (i == 0 || b != digit_pairs[i - 1][1]) registers.take_right(blocks.right[k], b);
-                if (i == 0 || a != digit_pairs[i - 1][0]) registers.take_left(*blocks.left, a);
+            for (int i = 0; i < terms; ++i) {
+                const int a = Digits == 1 ? 0 : digit_pairs[i][0], b = digit_pairs[i][1];
+                if (i == 0 || b != digit_pairs[i - 1][1]) registers.take_right(blocks.right[k].digits[b]);
+                if (i == 0 || a != digit_pairs[i - 1][0]) registers.take_left(blocks.left->digits[a]);
                 registers.multiply_add();
                 tend(rows_a_product);
                 for (Index burst = 0; burst < bursts; ++burst) blocks.next.fetch();

@@ -2,7 +2,7 @@
 //
 // A bfloat16 is the upper half of a float32: the same exponent, and 8 of its 24 bits. So a float32
 // is the sum of three of them, its digits. That is exact from 1e-30 to 3.39e38: below, the last
-// digits underflow, and above, the first rounds to infinity.
+// digits underflow, and above, the first rounds to infinity. A bfloat16 layer keeps only the first.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,10 @@ constexpr Index block_size = panel_width;
 
 // 32 rows of a left operand, or 32 columns of a right one, over a depth of 32. Each half of them
 // fills one register with each digit. A lane holds two depths, which lie 16 apart.
-struct Block {
-    Integers digits[3][2][lanes];
+using Digit = Integers[2][lanes];
+
+template <int Digits> struct Block {
+    Digit digits[Digits];
 };
 
 using BlockSums = Vec[block_size][2];
@@ -75,14 +77,14 @@ public:
     }
 
     // The left operand streams past the first-level cache, and leaves it to the right one.
-    ALWAYS_INLINE void take_left(const Block& block, int digit) {
-        _tile_stream_loadd(4, block.digits[digit][0], sizeof(Vec));
-        _tile_stream_loadd(5, block.digits[digit][1], sizeof(Vec));
+    ALWAYS_INLINE void take_left(const Digit& digit) {
+        _tile_stream_loadd(4, digit[0], sizeof(Vec));
+        _tile_stream_loadd(5, digit[1], sizeof(Vec));
     }
 
-    ALWAYS_INLINE void take_right(const Block& block, int digit) {
-        _tile_loadd(6, block.digits[digit][0], sizeof(Vec));
-        _tile_loadd(7, block.digits[digit][1], sizeof(Vec));
+    ALWAYS_INLINE void take_right(const Digit& digit) {
+        _tile_loadd(6, digit[0], sizeof(Vec));
+        _tile_loadd(7, digit[1], sizeof(Vec));
     }
 
     ALWAYS_INLINE void multiply_add() {
@@ -110,8 +112,8 @@ public:
     void clear_sums() { std::memset(sums_, 0, sizeof sums_); }
     void take_sums(const BlockSums& sums) { std::memcpy(sums_, sums, sizeof sums_); }
     void give_sums(BlockSums& sums) { std::memcpy(sums, sums_, sizeof sums_); }
-    void take_left(const Block& block, int digit) { left_ = block.digits[digit]; }
-    void take_right(const Block& block, int digit) { right_ = block.digits[digit]; }
+    void take_left(const Digit& digit) { left_ = digit; }
+    void take_right(const Digit& digit) { right_ = digit; }
 
     void multiply_add() {
         for (Index row = 0; row < block_size; ++row) {

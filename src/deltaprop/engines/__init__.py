@@ -26,6 +26,7 @@ def make_engine(
     engine: str = "auto",
     n_threads: int | None = None,
     training: bool = False,
+    bfloat16_layers: tuple[int, ...] = (),
 ) -> Engine:
     check_choice(engine, n_threads)
     built_in = all(isinstance(h, BuiltIn) for h in architecture.activations)
@@ -35,14 +36,14 @@ def make_engine(
             "engine='native' has only the built-in activations and losses. Use engine='auto'."
         )
     if engine == "numpy" or not built_in:
-        return NumpyEngine(architecture)
+        return NumpyEngine(architecture, bfloat16_layers)
     if not native.unavailable:
-        return native.NativeEngine(architecture, dtype, n_threads)
+        return native.NativeEngine(architecture, dtype, n_threads, bfloat16_layers=bfloat16_layers)
     if engine == "native":
         raise RuntimeError(f"engine='native' is not available: {native.unavailable}.")
     if training:
         _say_once_that_it_is_slower()
-    return NumpyEngine(architecture)
+    return NumpyEngine(architecture, bfloat16_layers)
 
 
 @cache

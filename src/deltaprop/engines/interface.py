@@ -85,12 +85,16 @@ class NonFiniteInputError(ValueError):
 
 
 class Engine(ABC):
-    """Keeps nothing between calls that affects a result."""
+    """Keeps nothing between calls that affects a result.
+
+    In training, the `bfloat16_layers` round both operands of their three products, as
+    maths/bfloat16.py does. They must be dense hidden layers of a float32 network.
+    """
 
     name: ClassVar[str]
 
-    def __init__(self, architecture: Architecture) -> None:
-        self.architecture = architecture
+    def __init__(self, architecture: Architecture, bfloat16_layers: tuple[int, ...] = ()) -> None:
+        self.architecture, self.bfloat16_layers = architecture, bfloat16_layers
 
     def shuffle(self, order: Array, random: np.random.RandomState) -> None:
         """Every engine leaves `order` and `random` exactly as this does."""

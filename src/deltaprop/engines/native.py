@@ -31,8 +31,9 @@ except ImportError as error:
 # In multiply-adds. A step's share must outweigh two barriers, and a call's a thread's start.
 WORK_PER_STEP_AND_THREAD = 250_000
 WORK_PER_CALL_AND_THREAD = 8_000_000
-# A prediction also has to end its threads.
+# A prediction's share must outweigh waking a thread or, if that is still awake, a few barriers.
 WORK_PER_PREDICTION_AND_THREAD = 16_000_000
+WORK_PER_PREDICTION_AND_AWAKE_THREAD = 400_000
 # Epochs share a call up to these, which bound what Ctrl-C can undo and the memory of the orders.
 EPOCHS_PER_CALL = 32
 WORK_PER_CALL = 4_000_000_000
@@ -47,6 +48,11 @@ def instruction_sets() -> list[str]:
 def instruction_set() -> str:
     known = instruction_sets()
     return checks.choice("DELTAPROP_ISA", os.environ.get("DELTAPROP_ISA") or known[0], known)
+
+
+def has_bfloat16() -> bool:
+    """Whether the instruction set in use can multiply in bfloat16."""
+    return not unavailable and instruction_set() in _core.instruction_sets(with_bfloat16=True)
 
 
 def _inputs(rows: Rows) -> Any:
@@ -83,8 +89,9 @@ class NativeEngine(Engine):
         dtype: np.dtype[Any],
         n_threads: int | None,
         sharing: str | None = None,
+        bfloat16_layers: tuple[int, ...] = (),
     ):
-        super().__init__(architecture)
+        super().__init__(architecture, bfloat16_layers)
         loss, embedding = architecture.loss, architecture.embedding
         self._model = _core.Model(
             instruction_set(),
@@ -99,6 +106,7 @@ class NativeEngine(Engine):
             loss.parameter,
             loss.floor,
             embedding and _core.Embedding(embedding.direct, embedding.curves, embedding.categories),
+            bfloat16_layers,
         )
         self._n_threads, self._sharing = n_threads, sharing and _core.Sharing[sharing]
         self._trainer: Any = None
@@ -132,10 +140,8 @@ class NativeEngine(Engine):
     def predict(self, parameters: Parameters, inputs: Rows) -> Array:
         rows = inputs.shape[0]
         outputs = np.empty((rows, self.architecture.sizes[-1]), inputs.dtype)
-        threads = self._n_threads or self._prediction_work(inputs) // WORK_PER_PREDICTION_AND_THREAD
-        if threads > 1 and not self._n_threads:
-            threads = min(threads, allowed_threads())
-        if not self._model.predict(parameters.arrays, _inputs(inputs), outputs, threads or 1):
+        threads = self._prediction_threads(inputs)
+        if not self._model.predict(parameters.arrays, _inputs(inputs), outputs, *threads):
             raise NonFiniteInputError
         return outputs
 
@@ -198,6 +204,16 @@ class NativeEngine(Engine):
             done,
         )
         return losses if done else None
+
+    def _prediction_threads(self, inputs: Rows) -> tuple[int, int]:
+        """How many are worth using if they are asleep, and how many if they are awake."""
+        if self._n_threads:
+            return self._n_threads, self._n_threads
+        work = self._prediction_work(inputs)
+        if work < 2 * WORK_PER_PREDICTION_AND_AWAKE_THREAD:
+            return 1, 1
+        if_awake = min(work // WORK_PER_PREDICTION_AND_AWAKE_THREAD, allowed_threads())
+        return min(work // WORK_PER_PREDICTION_AND_THREAD, if_awake) or 1, if_awake
 
     def _prediction_work(self, inputs: Rows) -> int:
         """Reading the weights costs about as much as four rows. A sparse row reads its own."""

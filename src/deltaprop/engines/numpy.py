@@ -1,6 +1,7 @@
 """The reference engine: it runs maths/ as written."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import final
 
 import numpy as np
@@ -10,6 +11,7 @@ from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Controls, Engine, NonFiniteInputError, Samples, carry_on
 from deltaprop.interrupts import in_full
 from deltaprop.maths import backprop
+from deltaprop.maths.bfloat16 import MixedPrecision
 from deltaprop.maths.blends import blend_gradient
 from deltaprop.maths.dropout import Dropout, Masks, no_dropout
 from deltaprop.maths.layers import Parameters
@@ -45,18 +47,21 @@ class NumpyEngine(Engine):
         shares = (weights / total).astype(parameters.dtype)
         y = samples.dense_targets(net.sizes[-1])
 
-        z, x = self._forward(parameters, samples.inputs, drop)
+        rounded = MixedPrecision(self.bfloat16_layers)
+        operands = replace(parameters, weights=[rounded(*w) for w in enumerate(parameters.weights)])
+        z, x = self._forward(operands, samples.inputs, lambda l, x: rounded(l, drop(l, x)))
         # A row of weight 0 does not count, even if its loss overflows.
         z[-1], y = (np.where(shares[:, None] > 0, each, 0) for each in (z[-1], y))
-        last = net.loss.delta(net.output, z[-1], y)
-        delta, upstream = backprop.backward(net, parameters, z, last, drop)
-        gradient = backprop.gradients(x, delta, shares)
+        # Each row's share goes into its δ from the start, and so is rounded with it.
+        last, ones = net.loss.delta(net.output, z[-1], y) * shares[:, None], np.ones_like(shares)
+        delta, upstream = backprop.backward(net, operands, z, last, drop, rounded)
+        gradient = backprop.gradients(x, delta, ones, rounded)
         gradient.blends = [
-            blend_gradient(net.activations[l], z[l], upstream[l + 1], shares)
+            blend_gradient(net.activations[l], z[l], upstream[l + 1], ones)
             for l in range(len(parameters.blends))
         ]
         if net.embedding:
-            at_inputs = drop(0, delta[0] @ parameters.weights[0]) * shares[:, None]
+            at_inputs = drop(0, rounded(0, delta[0]) @ operands.weights[0])
             gradient.embedding = net.embedding.gradients(
                 parameters.embedding, samples.inputs, at_inputs
             )

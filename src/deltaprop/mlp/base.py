@@ -64,6 +64,7 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
     input_dropout: float = 0.0
     weight_decay: float = 0.0
     scoring: Any = None
+    precision: str | None = None
     engine: str = "auto"
     n_threads: int | None = None
 
@@ -72,6 +73,7 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
         def __post_init__(self) -> None:
             self.coefs_: list[Array]
             self.intercepts_: list[Array]
+            self.precisions_: list[str]
             self._architecture: Architecture
             self._memory: Memory
 

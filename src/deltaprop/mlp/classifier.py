@@ -38,6 +38,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         A dict from label to weight, or "balanced".
     scoring
         The scorer for the validation set, in place of accuracy.
+    precision
+        By default that of X. "float32" converts X to it. "bfloat16" does too, and trains the large
+        hidden layers faster, where the processor can, by rounding the operands of their products.
     engine
         "auto", "native" or "numpy".
     n_threads
@@ -47,6 +50,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ----------
     engine_
         "native" or "numpy": the engine that ran.
+    precisions_
+        For each layer, "bfloat16", "float32" or "float64": what its products last trained in.
     network_
         A copy of the fitted model as a `Network`.
     validation_loss_curve_

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing, indexable
@@ -13,6 +14,7 @@ from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Engine, Samples
+from deltaprop.engines.precision import choose_bfloat16_layers
 from deltaprop.errors import DivergenceError, ScaleWarning, warn
 from deltaprop.maths.optimizers import SGD
 from deltaprop.mlp import continuation, diagnosis, settings, start, validation
@@ -123,8 +125,12 @@ def _loop(
         loss_scale(model),
     )
     dtype = state.parameters.dtype
-    engine = make_engine(model._architecture, dtype, model.engine, model.n_threads, training=True)
-    model.engine_ = engine.name
+    bfloat16_layers: tuple[int, ...] = ()
+    if model.precision == "bfloat16":
+        bfloat16_layers = choose_bfloat16_layers(
+            model._architecture.sizes, loop_settings.batch_size, sparse.issparse(samples.inputs)
+        )
+    engine = _training_engine(model, dtype, bfloat16_layers)
     scoring = None
     if held:
         extra, _ = start.read(model, held, "validation", dtype)
@@ -138,6 +144,21 @@ def _loop(
     if (model.dropout or model.input_dropout) and not model.early_stopping:
         patience.steady_score = lambda: -_loss_under_fixed_masks(loop)
     return loop
+
+
+def _training_engine(
+    model: "BaseMLP", dtype: np.dtype[Any], bfloat16_layers: tuple[int, ...] = ()
+) -> Engine:
+    """Makes the engine, and records in the model what will run."""
+    engine = make_engine(
+        model._architecture, dtype, model.engine, model.n_threads, training=True, bfloat16_layers=bfloat16_layers
+    )
+    model.engine_ = engine.name
+    unrounded = dtype.type.__name__  # `dtype.name` would add a few percent to a short partial_fit.
+    model.precisions_ = [
+        "bfloat16" if layer in bfloat16_layers else unrounded for layer in range(len(model.coefs_))
+    ]
+    return engine
 
 
 def _loss_under_fixed_masks(loop: Loop) -> float:
@@ -270,13 +291,6 @@ def _minimise(model: "BaseMLP", samples: Samples, reporter: Reporter) -> None:
     state.moments, earlier = [], state.steps
     watcher = reporter.watcher(lambda: None)
 
-    def engine_for(dtype: np.dtype[Any]) -> Engine:
-        engine = make_engine(
-            model._architecture, dtype, model.engine, model.n_threads, training=True
-        )
-        model.engine_ = engine.name
-        return engine
-
     def record(iteration: int, loss: float) -> None:
         model.n_iter_, model.loss_, state.steps = iteration, loss, earlier + iteration
 
@@ -284,7 +298,7 @@ def _minimise(model: "BaseMLP", samples: Samples, reporter: Reporter) -> None:
         return watcher is not None and watcher.call(model.n_iter_ - 1, loss, True)
 
     model.loss_, ending = lbfgs.minimise(
-        engine_for,
+        lambda dtype: _training_engine(model, dtype),
         state.parameters,
         samples,
         l2=float(model.alpha),

@@ -16,7 +16,7 @@ from deltaprop.maths.activations import OUTPUT_NAMES, named
 from deltaprop.maths.layers import Architecture, Parameters
 from deltaprop.maths.losses import MATCHING, Loss
 from deltaprop.mlp.inputs import read_rows
-from deltaprop.mlp.settings import hidden_layers
+from deltaprop.mlp.settings import hidden_layers, required_dtype
 
 if TYPE_CHECKING:
     from deltaprop.mlp.base import BaseMLP
@@ -121,7 +121,7 @@ def predict(
     if output is not None:
         return output
     check_is_fitted(model)
-    rows = read_rows(model, X, reset=False, order=None)
+    rows = read_rows(model, X, reset=False, dtype=required_dtype(model), order=None)
     architecture, parameters = predicting_network(model, rows.dtype)
     if rows.shape[1] != architecture.sizes[0]:
         raise ValueError(

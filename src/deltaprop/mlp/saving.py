@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _ATTRIBUTES: dict[str, Any] = {
     "out_activation_": str,
     "engine_": str,
+    "precisions_": list[str],
     "n_iter_": int,
     "t_": int,
     "loss_": float,

@@ -54,10 +54,22 @@ def check(model: "BaseMLP") -> None:
         checks.integer("random_state", model.random_state, 0, 2**32 - 1)
     if not (isinstance(model.scoring, str | None) or callable(model.scoring)):
         checks.refuse("scoring", "None, a scorer's name, or a scorer", model.scoring)
+    if model.precision is not None:
+        checks.choice("precision", model.precision, ("float32", "bfloat16"))
     if model.solver == "lbfgs":
+        if model.precision == "bfloat16":
+            raise ValueError(
+                "precision='bfloat16' needs solver='sgd' or 'adam'. The line search of 'lbfgs' "
+                "compares losses more finely than bfloat16 gives them."
+            )
         for name in ("dropout", "input_dropout", "weight_decay"):
             if getattr(model, name):
                 checks.refuse(name, "0 with solver='lbfgs'", getattr(model, name))
+
+
+def required_dtype(model: "BaseMLP") -> np.dtype[Any] | None:
+    """The dtype to which `precision` converts the rows and the weights, if it is given."""
+    return None if model.precision is None else np.dtype(np.float32)
 
 
 def hidden_layers(

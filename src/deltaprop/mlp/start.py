@@ -17,7 +17,7 @@ from deltaprop.memory import require_room
 from deltaprop.mlp import continuation
 from deltaprop.mlp.inputs import read_rows
 from deltaprop.mlp.prediction import current_network
-from deltaprop.mlp.settings import hidden_layers
+from deltaprop.mlp.settings import hidden_layers, required_dtype
 from deltaprop.training.initialisation import like_scikit_learn
 
 if TYPE_CHECKING:
@@ -50,7 +50,10 @@ def begin(model: "BaseMLP", given: Given, role: str) -> Samples:
     widths, hidden = hidden_layers(model, model.hidden_layer_sizes, model.activation)
     structure = continuation.structure_of(widths, hidden)
     old = None if role == "new" else current_network(model)
-    samples, outputs = read(model, given, role, old[1].dtype if old else None)
+    required = required_dtype(model)
+    if old and required is not None and old[1].dtype != required:
+        old = old[0], old[1].copy(required)
+    samples, outputs = read(model, given, role, old[1].dtype if old else required)
     dtype = samples.inputs.dtype
     # L-BFGS may move to float64, and must go on with the same loss there.
     output, loss = model._loss(outputs, np.dtype(np.float64) if model.solver == "lbfgs" else dtype)
