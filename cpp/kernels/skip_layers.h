@@ -17,10 +17,10 @@
 BEGIN_KERNELS
 
 // (2) for one band of z, as `forward_panel`.
-template <class Element, class Fill>
+template <class Element, class Fill, class Meanwhile = Idle>
 __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element> x, Index rows, Index inputs,
                                             Fill weights, const Real* biases, bool relu, Matrix z,
-                                            RowPrefetch prefetch = {}) {
+                                            RowPrefetch prefetch, Meanwhile meanwhile = {}) {
     const Vec floor = floor_of(relu);
     multiply_skipping<Element>(
         {x.data, x.stride, 1}, nonzeros, rows, inputs, z, weights,
@@ -29,7 +29,7 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element
             return load(biases + j);
         },
         [=](Index row, Index j, Vec sum)
-            ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
+            ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); }, meanwhile);
 }
 
 // One thread's workspace. No operand has more than so many rows and columns.

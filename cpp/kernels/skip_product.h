@@ -154,11 +154,16 @@ ALWAYS_INLINE inline void prefetch_factors(const Element* factors, Index row_ste
         if (k < depth) __builtin_prefetch(factors + rows_ahead * row_step + k);
 }
 
+struct Idle {
+    ALWAYS_INLINE void operator()(Index, Index) const {}
+};
+
 // As `multiply`, for a band of columns. fill(depth, block) lays out some rows of the right operand,
 // and unfinished sums wait in `waiting`. The `whole` depth, like that of `fill`, counts numbers.
-template <class Element, class Fill, class Start, class Finish>
+// meanwhile(depth, row) may fetch a part of the block that starts at that depth, which comes next.
+template <class Element, class Fill, class Start, class Finish, class Meanwhile = Idle>
 ALWAYS_INLINE inline void multiply_skipping(LeftOf<Element> left, Nonzeros& nonzeros, Index rows, Index whole,
-                                            Matrix waiting, Fill fill, Start start, Finish finish) {
+                                            Matrix waiting, Fill fill, Start start, Finish finish, Meanwhile meanwhile = {}) {
     alignas(64) Element block[deepest_block * band_width];
     const Index depth = elements_for<Element>(whole), block_depth = skip_tuning().block_depth;
     const Marks* marks = nonzeros.find(left, rows, depth);
@@ -170,6 +175,7 @@ ALWAYS_INLINE inline void multiply_skipping(LeftOf<Element> left, Nonzeros& nonz
         const Element* factors = left.data + first * left.depth_step;
         for (Index row = 0; row < rows; ++row, factors += left.row_step) {
             if (distant) prefetch_factors(factors, left.row_step, block_depth);
+            meanwhile(end * depths_in<Element>, row);
             Vec sums[band_vectors];
             Real* const kept = waiting[row];
             const auto each = [&](auto work) ALWAYS_INLINE {

@@ -2,6 +2,8 @@
 // or a block at a time, so the scratch memory stays small.
 #pragma once
 
+#include <algorithm>
+
 #include "interface.h"
 #include "kernels/layers.h"
 #include "kernels/packing.h"
@@ -13,6 +15,28 @@
 #include "simd/vectors.h"
 
 BEGIN_KERNELS
+
+// A block is short runs of weights that lie far apart, which the hardware does not foresee. So each
+// row fetches a few runs of the next block.
+class BlockPrefetch {
+public:
+    BlockPrefetch(const Array& weights, Index column, Index rows)
+        : band_(element(weights, column, 0)), step_(weights.column_step),
+          inputs_(weights.row_step == 1 ? weights.columns : 0), depth_(skip_tuning().block_depth),
+          runs_(round_up(depth_, rows) / rows) {}
+
+    ALWAYS_INLINE void operator()(Index first, Index row) const {
+        const Index end = std::min({first + (row + 1) * runs_, first + depth_, inputs_});
+        for (Index k = first + row * runs_; k < end; ++k) {
+#pragma GCC unroll 9
+            for (Index j = 0; j <= band_width; j += cache_line) prefetch_far(band_ + k * step_ + j);
+        }
+    }
+
+private:
+    const Real* band_;
+    Index step_, inputs_, depth_, runs_;
+};
 
 // One thread's workspace. No operand has more than so many rows and inputs.
 class alignas(128) PackingProduct {
@@ -32,7 +56,7 @@ public:
                 forward_band(
                     nonzeros_, x, rows, inputs,
                     [&](Span depth, Real* block) { pack(depth, band_width, block); },
-                    biases + column, relu, z.from_column(column));
+                    biases + column, relu, z.from_column(column), {}, BlockPrefetch(weights, column, rows));
         for (; column < outputs.end; column += wide_panel) {
             const Panel panel{panel_, inputs, width_at(column, outputs.end, wide_panel)};
             pack({0, inputs}, panel.width, panel_);

@@ -20,6 +20,7 @@
 #include "simd/vectors.h"
 #include "threads/pool.h"
 #include "threads/system.h"
+#include "train/plan.h"
 
 BEGIN_KERNELS
 
@@ -36,7 +37,7 @@ public:
         row_ = arena_.take((2 * rows + 1) * stride);
         x_ = {row_ + stride, stride};
         z_ = x_.from(rows);
-        bool packs = false;
+        bool packs = rows >= least_rows_to_skip;
         for (Index l = 0; l < architecture.depth(); ++l) packs |= way(l, rows) == Way::packed;
         for (int thread = 0; thread < threads && packs; ++thread)
             packing_.emplace_back(arena_, rows, widest);
@@ -106,23 +107,31 @@ private:
 
     void layer(Index l, const Activation& activation, Index start, Index rows) {
         const Array &weights = parameters_[l], &biases = parameters_[architecture_.depth() + l];
-        const Way chosen = way(l, rows);
+        Way chosen = way(l, rows);
+        // Packing lets each row skip its own zeros.
+        if (chosen == Way::streamed && !packing_.empty() && gain_from_skipping(x_, rows, weights.columns, weights.rows) > 0)
+            chosen = Way::packed;
         const bool relu = chosen == Way::packed && activation.function == Function::relu;
         read_padded(chosen == Way::single_output ? weights : biases);
         const auto product = [&](Index first, Index end, int thread) {
             if (chosen == Way::packed)
                 return packing_[thread].forward(weights, {first, end}, x_, rows, row_, relu, z_);
+            if (chosen == Way::streamed)
+                return forward_streamed(weights, {first, end}, x_, rows, row_, z_);
             each_vector(rows, end - first,
                         [z = z_.from_column(first), from = row_ + first](Index row, Index j)
                             ALWAYS_INLINE { store(z[row] + j, load(from + j)); });
-            if (chosen == Way::streamed) return add_streamed(weights, {first, end}, x_, rows, z_);
             for (Index row = 0; row < rows; ++row)
                 add_streamed(weights, {first, end}, inputs_, start + row, z_[row]);
         };
         if (chosen == Way::single_output) {
             clear_padding(rows, weights.columns);
             forward_single(x_, rows, row_, weights.columns, *element(biases, 0, 0), z_);
-        } else pool_.cover(threads_, weights.rows, 2 * threads_, band_width, product);
+        } else {
+            // Streaming reads fastest in long runs.
+            const Index parts = chosen == Way::streamed ? threads_ : 2 * threads_;
+            pool_.cover(threads_, weights.rows, parts, band_width, product);
+        }
         if (!relu) activate(activation, z_, rows, weights.rows);
     }
 
@@ -138,15 +147,16 @@ private:
     Tables tables_{};
 };
 
-// Whether most weights are in layers that have a band of units for each thread.
-inline bool wide_enough(const Architecture& architecture, int threads) {
-    Index all = 0, shared = 0;
+// Whether threads should share a block's units, and not its rows. By units they send each other
+// every layer's values, and by rows each reads every weight.
+inline bool units_pay(const Architecture& architecture, Index rows, int threads) {
+    Index all = 0, shared = 0; // The second counts layers that have a band for each thread.
     for (Index l = 0; l < architecture.depth(); ++l) {
         const Index outputs = architecture.sizes[l + 1], weights = architecture.sizes[l] * outputs;
         all += weights;
         if (outputs >= threads * band_width) shared += weights;
     }
-    return 4 * shared >= 3 * all;
+    return 4 * shared >= 3 * all && (rows < 2 * threads || all > 2 * cached_parameters);
 }
 
 inline bool predict(const Architecture& architecture, const Arrays& parameters,
@@ -154,13 +164,13 @@ inline bool predict(const Architecture& architecture, const Arrays& parameters,
     constexpr Index most_rows_a_block = 192;
     const FlushDenormals flush;
     const Index rows = inputs.rows;
-    // In a single block, threads share the units. By rows, each would have to read every weight.
-    if (rows <= most_rows_a_block && (threads == 1 || wide_enough(architecture, threads)))
+    if (rows <= most_rows_a_block && (threads == 1 || units_pay(architecture, rows, threads)))
         return Predictor(architecture, parameters, inputs, rows, pool, threads)
             .predict(0, rows, out);
     // Blocks of one size, and as many for each thread.
     const Index parts = round_up(round_up(rows, most_rows_a_block) / most_rows_a_block, threads);
-    const Index block = round_up(round_up(rows, parts) / parts, tile_rows(wide_panel));
+    const Index even = round_up(rows, parts) / parts;
+    const Index block = even <= most_rows_to_stream ? even : round_up(even, tile_rows(wide_panel));
     const Index blocks = round_up(rows, block) / block;
     threads = int(std::min<Index>(threads, blocks));
     std::vector<Predictor> predictors;

@@ -88,7 +88,29 @@ inline void add_streamed(const Array& weights, Span outputs, Matrix x, Index row
     for (Index i = 0; i < count; ++i) sweep_rows<1>(weights, inputs + i, outputs, x, rows, z);
 }
 
-// The same for one of the compressed sparse rows.
+// Writes some outputs of z. Sweeps go over the sums again and again, so those wait in a strip that
+// fits the first-level cache, and that no other thread's prefetcher reaches.
+inline void forward_streamed(const Array& weights, Span outputs, Matrix x, Index rows,
+                             const Real* biases, Matrix z) {
+    constexpr Index strip_size = 16384 / sizeof(Real);
+    alignas(64) Real strip[strip_size + most_rows_to_stream * cache_line];
+    const Index width = strip_size / rows / band_width * band_width;
+    for (Index first = outputs.first; first < outputs.end; first += width) {
+        const Index count = std::min(width, outputs.end - first);
+        const Matrix sums{strip, stride_for(count)};
+        Array some = weights;
+        some.data = element(weights, first, 0);
+        each_vector(rows, count, [=](Index row, Index j) ALWAYS_INLINE {
+            store(sums[row] + j, load(biases + first + j));
+        });
+        add_streamed(some, {0, count}, x, rows, sums);
+        each_vector(rows, count, [=](Index row, Index j) ALWAYS_INLINE {
+            store(z[row] + first + j, load(sums[row] + j));
+        });
+    }
+}
+
+// Adds the product of one of the compressed sparse rows and the weights to z.
 inline void add_streamed(const Array& weights, Span outputs, const Inputs& x, Index row, Real* z) {
     Index entry = x.starts[row];
     const auto take = [&]<int Count>() ALWAYS_INLINE {
