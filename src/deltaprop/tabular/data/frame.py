@@ -15,7 +15,7 @@ from deltaprop.columns.kinds import TableStatistics
 from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.piece import Piece
 from deltaprop.errors import InputError
-from deltaprop.readers.frames import as_column, as_table
+from deltaprop.readers.frames import as_batch, as_column, as_table
 from deltaprop.readers.options import Origin
 from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, Roles
 from deltaprop.tabular.data.source import TargetReader, TrainingData, TrainingPiece
@@ -84,6 +84,7 @@ def matched_columns(X: Any, name: str, encoder: Encoder, by_name: bool, reader: 
     Columns are matched by name if both sides have names, and otherwise by position.
     """
     columns = [column.name for column in encoder.columns]
+    X = as_batch(X, [column.name for column in encoder.columns if column.kind == "vector"])
     table, named = as_table(X, name, {each.casefold() for each in columns} if by_name else None)
     if named and by_name:
         table = table.rename_columns(encoder.own_names(table.column_names))
