@@ -92,3 +92,12 @@ SWEEP = [
     Case("L-BFGS, width 1500, 64 rows", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs"),
     Case("the same in float64", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs", "float64"),
 ]
+
+# These are also run in bfloat16, like the five workloads.
+WIDE = [
+    "width 1023",
+    "width 2048",
+    "2000-2000-10, batch 32",
+    "1,000 classes",
+    "mnist, 80% of the inputs 0",
+]

@@ -139,18 +139,10 @@ def jax_bfloat16_product() -> Callable[[Any, Any], Any]:
     """A matrix product with operands in bfloat16 and sums in float32, in both passes."""
     import jax
     from jax import numpy as jnp
-    import os
-    V = os.environ.get("V", "A")
-    h = lambda a: a.astype(jnp.bfloat16)
-    if V == "B":
-        return lambda x, w: (h(x) @ h(w)).astype(jnp.float32)
-    if V == "C":
-        return lambda x, w: jnp.matmul(h(x), h(w), preferred_element_type=jnp.float32)
 
     def rounded_product(a: Any, b: Any) -> Any:
-        a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-        if V == "D":
-            a, b = jax.lax.optimization_barrier((a, b))
+        # Of the ways that we tried, rounding first and on its own is the fastest.
+        a, b = jax.lax.optimization_barrier((a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)))
         return jnp.matmul(a, b, preferred_element_type=jnp.float32)
 
     def backward(operands: tuple[Any, Any], delta: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,7 @@ def other_shapes(workers: dict[str, Worker]) -> None:
     print(
         "\n| layers | rows | our µs | over scikit-learn | over ONNX Runtime |\n" + "|---" * 5 + "|"
     )
+    leads = []
     for sizes in OTHER_SIZES:
         case = replace(CASE, sizes=sizes, rows=max(OTHER_ROWS))
         for name, worker in workers.items():
@@ -73,12 +75,14 @@ def other_shapes(workers: dict[str, Worker]) -> None:
         for rows in OTHER_ROWS:
             calls = int(np.clip(0.05 / workers["deltaprop"](seconds, rows, 3), 2, 1000))
             ours, *peers = medians(workers, rows, calls)
+            leads.append(peers[-1] / ours)
             print(
                 f"| {'-'.join(map(str, sizes))} | {rows:,} | {ours * 1e6:,.1f} | "
                 + " | ".join(f"{peer / ours:.2f}×" for peer in peers)
                 + " |",
                 flush=True,
             )
+    print(f"\nOver ONNX Runtime: {geometric_mean(leads):.2f}× in geometric mean.")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from cases import SWEEP, WORKLOADS, Case
+from cases import SWEEP, WIDE, WORKLOADS, Case
 from libraries import LIBRARIES
 from workers import Worker, cores, prepare, timed_fit, use_instruction_set
 
@@ -18,6 +18,7 @@ OURS = "deltaprop"
 ALONE = "deltaprop, one core"
 # The peak bounds neither AMX nor a product that skips zeros. Leaky ReLU leaves none to skip.
 PLAIN = "deltaprop, one core, leaky ReLU, no AMX"
+ROUNDED = ", bfloat16"  # After a library's name.
 
 
 @dataclass
@@ -36,9 +37,19 @@ def start_workers(libraries: list[str]) -> dict[str, list[Worker]]:
     """A peer gets one core or all of them, whichever suits it. We always get all."""
     counts = sorted({1, len(cores())})
     return {
-        name: [Worker(count) for count in (counts[-1:] if name == OURS else counts)]
+        name: [Worker(count) for count in (counts[-1:] if name.startswith(OURS) else counts)]
         for name in libraries
     }
+
+
+def in_both_precisions(libraries: list[str]) -> list[str]:
+    return libraries + [name + ROUNDED for name in libraries if name != "scikit-learn"]
+
+
+def variant(case: Case, name: str) -> Case:
+    if name == PLAIN:
+        return replace(case, activation="leaky_relu")
+    return replace(case, bfloat16=name.endswith(ROUNDED))
 
 
 def measure(case: Case, workers: dict[str, list[Worker]], rounds: int) -> dict[str, Result]:
@@ -47,11 +58,7 @@ def measure(case: Case, workers: dict[str, list[Worker]], rounds: int) -> dict[s
         (name, worker)
         for name, candidates in workers.items()
         for worker in candidates
-        if worker(
-            prepare,
-            name.split(",")[0],
-            replace(case, activation="leaky_relu") if name == PLAIN else case,
-        )
+        if worker(prepare, name.split(",")[0], variant(case, name))
     ]
     runs = np.array([[worker(timed_fit) for _, worker in able] for _ in range(rounds)])
     best: dict[str, Result] = {}
@@ -84,6 +91,28 @@ def fastest_peer(results: dict[str, Result]) -> str:
     )
 
 
+def in_float32(results: dict[str, Result]) -> dict[str, Result]:
+    return {name: result for name, result in results.items() if not name.endswith(ROUNDED)}
+
+
+def print_bfloat16(cases: list[Case], table: dict[str, dict[str, Result]]) -> None:
+    """Our time with precision="bfloat16", beside the peers' at whichever precision suits them."""
+    print(
+        "\n| case | our µs a step | over our float32 | over the fastest peer | its µs a step "
+        "| our loss | in float32 |\n" + "|---" * 7 + "|"
+    )
+    for case in cases:
+        results = table[case.name]
+        ours, rival = results.get(OURS + ROUNDED, results[OURS]), fastest_peer(results)
+        print(
+            f"| {case.name} | {ours.median / case.steps * 1e6:,.1f} "
+            f"| {results[OURS].median / ours.median:.2f}× "
+            f"| {results[rival].median / ours.median:.2f}× ({rival}) "
+            f"| {results[rival].median / case.steps * 1e6:,.1f} "
+            f"| {ours.loss:.3g} | {results[OURS].loss:.3g} |"
+        )
+
+
 def single_core_workers() -> dict[str, list[Worker]]:
     workers = {ALONE: [Worker(1)], PLAIN: [Worker(1)]}
     if instruction_set() == "amx":
@@ -91,16 +120,17 @@ def single_core_workers() -> dict[str, list[Worker]]:
     return workers
 
 
-def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]:
+def workloads(cases: list[Case], libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]:
     peak, table = 0.0, {}
     print(
         "| workload | library | cores | µs a step | range | final loss | peak MB |\n"
         + "|---" * 7
         + "|"
     )
-    for case in WORKLOADS:
+    for case in cases:
         peak = max(peak, fma_peak())  # One taken in a busy moment would flatter every share.
-        workers = start_workers(libraries) | single_core_workers()  # New, for their peak memory.
+        # The workers are new, for the sake of their peak memory.
+        workers = start_workers(in_both_precisions(libraries)) | single_core_workers()
         table[case.name] = measure(case, workers, rounds)
         close(workers)
         for name, result in table[case.name].items():
@@ -119,8 +149,8 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
         f"| workload | over the fastest peer | over scikit-learn | {' | '.join(headings.values())} "
         f"|\n{'|---' * (3 + len(headings))}|"
     )
-    for case in WORKLOADS:
-        results = table[case.name]
+    for case in cases:
+        results = in_float32(table[case.name])
         ours, rival = results[OURS], fastest_peer(results)
         shares = (
             case.flops / results[name].median / results[name].cores / peak / 1e9
@@ -134,18 +164,21 @@ def workloads(libraries: list[str], rounds: int) -> dict[str, dict[str, Result]]
             + " | ".join(f"{share:.0%}" for share in shares)
             + " |"
         )
+    print_bfloat16(cases, table)
     return table
 
 
-def sweep(libraries: list[str], rounds: int) -> None:
-    workers = start_workers(libraries)
+def sweep(cases: list[Case], libraries: list[str], rounds: int) -> None:
+    workers, table = start_workers(in_both_precisions(libraries)), {}
     print(
         "| case | our µs a step | over the fastest peer | our loss | its loss |\n"
         + "|---" * 5
         + "|"
     )
-    for case in SWEEP:
-        results = measure(case, workers, rounds)
+    for case in cases:
+        entrants = workers if case.name in WIDE else {name: workers[name] for name in libraries}
+        table[case.name] = measure(case, entrants, rounds)
+        results = in_float32(table[case.name])
         ours, rival = results[OURS], fastest_peer(results)
         print(
             f"| {case.name} | {ours.median / case.steps * 1e6:,.1f} | "
@@ -154,27 +187,44 @@ def sweep(libraries: list[str], rounds: int) -> None:
             flush=True,
         )
     close(workers)
+    print_bfloat16([case for case in cases if case.name in WIDE], table)
 
 
 def draw(table: dict[str, dict[str, Result]], path: Path) -> None:
+    """A bar for each library in float32, and a paler one for what bfloat16 adds to it."""
     from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
 
-    figure = Figure(figsize=(10, 2.3), layout="constrained")
+    figure = Figure(figsize=(10, 2.7), layout="constrained")
     names = [name for name in next(iter(table.values())) if name in LIBRARIES]
-    for ax, case in zip(figure.subplots(1, len(WORKLOADS), sharey=True), WORKLOADS, strict=True):
+    colours = ["#0072B2" if name == OURS else "#8A939D" for name in names]
+    cases = [case for case in WORKLOADS if case.name in table]
+    for ax, case in zip(
+        figure.subplots(1, len(cases), sharey=True, squeeze=False)[0], cases, strict=True
+    ):
         results = table[case.name]
-        speeds = [results["scikit-learn"].median / results[name].median for name in names]
-        bars = ax.barh(
-            names, speeds, color=["#0072B2" if name == OURS else "#B0B7BF" for name in names]
-        )
-        ax.bar_label(bars, [f"{speed:.{0 if speed > 20 else 1}f}×" for speed in speeds], padding=3)
+        speeds = {name: results["scikit-learn"].median / results[name].median for name in results}
+        plain = [speeds[name] for name in names]
+        best = [max(speeds[name], speeds.get(name + ROUNDED, 0)) for name in names]
+        bars = ax.barh(names, best, color=colours, alpha=0.4)
+        ax.barh(names, plain, color=colours)
+        labels = [
+            " → ".join(dict.fromkeys(f"{speed:.{0 if speed > 20 else 1}f}×" for speed in both))
+            for both in zip(plain, best, strict=True)
+        ]
+        ax.bar_label(bars, labels, padding=3, fontsize=9)
         ax.set_title(f"{'-'.join(map(str, case.sizes))}\nbatch {case.batch}", fontsize=10)
-        ax.set(xlim=(0, 1.35 * max(speeds)), ylim=(len(names) - 0.4, -0.6), xticks=[])
+        room = 1.35 if plain == best else 2.1
+        ax.set(xlim=(0, room * max(best)), ylim=(len(names) - 0.4, -0.6), xticks=[])
         ax.tick_params(length=0)
         ax.spines[["top", "right", "bottom"]].set_visible(False)
+    key = [
+        Patch(color="#0072B2", label="float32"),
+        Patch(color="#0072B2", alpha=0.4, label="bfloat16, where it is faster"),
+    ]
+    figure.legend(handles=key, loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(
-        "Training speed, as a multiple of scikit-learn's (whole fits, float32, "
-        f"{len(cores())} cores)"
+        f"Training speed, as a multiple of scikit-learn's (whole fits, {len(cores())} cores)"
     )
     figure.savefig(path, dpi=110)
 
@@ -190,12 +240,17 @@ def main() -> None:
         default=["PyTorch", "JAX"],
         help="besides scikit-learn",
     )
+    parser.add_argument("--cases", nargs="+", metavar="NAME", help="only these")
     parser.add_argument("--chart", type=Path, help="where to draw the five workloads")
     options = parser.parse_args()
     libraries = [name for name in LIBRARIES if name in (OURS, "scikit-learn", *options.peers)]
+    known = {case.name: case for case in (SWEEP if options.sweep else WORKLOADS)}
+    if unknown := set(options.cases or ()) - known.keys():
+        parser.error(f"there is no case {min(unknown)!r} among {list(known)}")
+    cases = [known[name] for name in options.cases or known]
     if options.sweep:
-        return sweep(libraries, options.rounds or 5)
-    table = workloads(libraries, options.rounds or 11)
+        return sweep(cases, libraries, options.rounds or 5)
+    table = workloads(cases, libraries, options.rounds or 11)
     if options.chart:
         draw(table, options.chart)
 

@@ -49,7 +49,7 @@ struct Target {
     std::string name;
     const Kernels *float32, *float64;
     bool bfloat16 = false; // Layers may train in it.
-    bool amx = false; // Wide float32 layers may train on it.
+    bool amx = false;      // Wide float32 layers may train on it.
 };
 
 // The builds that this processor can run, fastest first.
@@ -83,14 +83,16 @@ struct Model {
           const std::vector<std::pair<Function, double>>& activations, Loss loss,
           double loss_parameter, double probability_floor,
           const std::optional<Embedding>& embedding, const std::vector<Index>& bfloat16_layers)
-        : architecture{sizes, {}, loss, loss_parameter, probability_floor, embedding, bfloat16_layers},
+        : architecture{sizes,          {}, loss, loss_parameter, probability_floor, embedding,
+                       bfloat16_layers},
           single(is_single) {
         for (const auto& [function, leak] : activations)
             architecture.activations.push_back({function, leak});
         require(sizes.size() >= 2 && sizes.size() == activations.size() + 1, "wrong layer count");
         for (const Index size : sizes) require(size > 0 && size < (1 << 28), "wrong layer size");
         for (const Index layer : bfloat16_layers)
-            require(layer >= 0 && layer + 1 < architecture.depth(), "only a hidden layer can run in bfloat16");
+            require(layer >= 0 && layer + 1 < architecture.depth(),
+                    "only a hidden layer can run in bfloat16");
         if (embedding) {
             require(embedding->direct >= 0 && embedding->outputs() == sizes[0],
                     "wrong embedding size");
@@ -103,12 +105,14 @@ struct Model {
             if (candidate.name != target) continue;
             kernels = single ? candidate.float32 : candidate.float64;
             amx = candidate.amx;
-            require(bfloat16_layers.empty() || (single && candidate.bfloat16), "bfloat16 needs float32 arrays and an instruction set that has it");
+            require(bfloat16_layers.empty() || (single && candidate.bfloat16),
+                    "bfloat16 needs float32 arrays and an instruction set that has it");
         }
         require(kernels, "this processor lacks that instruction set");
     }
 
-    bool predict(nb::handle parameters, nb::handle x, nb::handle out, int from_sleep, int if_awake) const {
+    bool predict(nb::handle parameters, nb::handle x, nb::handle out, int from_sleep,
+                 int if_awake) const {
         Arguments arguments(architecture, single);
         const Arrays arrays = arguments.parameters(parameters, false);
         const Inputs inputs = arguments.inputs(x);
@@ -118,7 +122,8 @@ struct Model {
         bool finite = false;
         without_gil({}, [&](const Poll&) {
             PoolLoan loan(wanted);
-            finite = kernels->predict(architecture, arrays, inputs, result, loan.pool(), loan.threads());
+            finite =
+                kernels->predict(architecture, arrays, inputs, result, loan.pool(), loan.threads());
         });
         return finite;
     }
@@ -286,12 +291,15 @@ NB_MODULE(_core, module) {
     nb::class_<Plan>(module, "Plan")
         .def_ro("sharing", &Plan::sharing)
         .def_ro("layers", &Plan::layers);
-    module.def("instruction_sets", [](bool with_bfloat16) {
-        std::vector<std::string> names;
-        for (const Target& target : targets())
-            if (target.bfloat16 || !with_bfloat16) names.push_back(target.name);
-        return names;
-    }, "with_bfloat16"_a = false);
+    module.def(
+        "instruction_sets",
+        [](bool with_bfloat16) {
+            std::vector<std::string> names;
+            for (const Target& target : targets())
+                if (target.bfloat16 || !with_bfloat16) names.push_back(target.name);
+            return names;
+        },
+        "with_bfloat16"_a = false);
     module.def("shuffle", checked_shuffle, "order"_a.noconvert(), "capsule"_a);
     nb::class_<Embedding>(module, "Embedding")
         .def(nb::init<Index, std::vector<Index>, std::vector<Index>>());

@@ -50,7 +50,8 @@ public:
             if (layer.amx() && layer.bfloat16 && !rounding_amx_) rounding_amx_.emplace(arena, rows);
             if (!layer.amx() && layer.bfloat16 && !left_) {
                 left_.emplace(arena, rows, units);
-                pairs_ = arena.take<Pair>(round_up(std::max(rows, units), 2 * lanes) / 2 * wide_panel);
+                pairs_ =
+                    arena.take<Pair>(round_up(std::max(rows, units), 2 * lanes) / 2 * wide_panel);
             }
             if ((layer.skips_inputs || layer.skips_deltas) && !skipping_)
                 skipping_.emplace(arena, rows, units);
@@ -82,6 +83,17 @@ public:
                 outputs = skipping_->forward(layer, outputs, values, left, rows, relu, z, prefetch);
             forward_tiles(layer, {0, layer.inputs}, outputs, values, left, rows, scratch, relu, z,
                           prefetch);
+        });
+    }
+
+    // The share of z that comes from some of the inputs. It never skips zeros, or runs on AMX.
+    void forward_share(const Dense& layer, Span inputs, Real* values, Matrix x, Index rows,
+                       Matrix z) {
+        const Window some{x.from_column(inputs.first), rows, inputs.count()};
+        with_operands(layer, some, false, [&](auto left, auto* scratch) {
+            RowPrefetch none;
+            forward_tiles(layer, inputs, {0, layer.outputs}, values, left, rows, scratch, false, z,
+                          none);
         });
     }
 

@@ -64,8 +64,8 @@ inline PanelOf<Pair> panel_of(Window right, Pair* scratch) {
 
 // (2) for one panel of z.
 template <class Element>
-inline void forward_panel(MatrixOf<Element> x, Index rows, PanelOf<Element> panel, const Real* biases, bool relu,
-                          Matrix z, RowPrefetch prefetch = {}) {
+inline void forward_panel(MatrixOf<Element> x, Index rows, PanelOf<Element> panel,
+                          const Real* biases, bool relu, Matrix z, RowPrefetch prefetch = {}) {
     const Vec floor = floor_of(relu);
     multiply(
         {x.data, x.stride, 1}, rows, panel,
@@ -77,13 +77,13 @@ inline void forward_panel(MatrixOf<Element> x, Index rows, PanelOf<Element> pane
             ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); });
 }
 
-// (2) over some of the inputs, for some of the outputs. The biases go with the first input.
+// (2) over some of the inputs, for some of the outputs. x starts at the first of those inputs, and
+// the biases go with input 0.
 template <class Element>
 inline void forward_tiles(const Dense& layer, Span inputs, Span outputs, Real* values,
                           MatrixOf<Element> x, Index rows, Element* scratch, bool relu, Matrix z,
                           RowPrefetch& prefetch) {
     static constexpr Real zeros[wide_panel] = {};
-    x = x.from_column(elements_for<Element>(inputs.first));
     if constexpr (std::is_same_v<Element, Real>)
         if (layer.single_output())
             return forward_single(x, rows, values + layer.weights + inputs.first, inputs.count(),
@@ -91,7 +91,8 @@ inline void forward_tiles(const Dense& layer, Span inputs, Span outputs, Real* v
     for (Index column = outputs.first; column < outputs.end; column += layer.panel) {
         const Index width = layer.width(column);
         const Matrix weights{values + layer.panel_at(column), width};
-        forward_panel(x, rows, panel_of({weights.from(inputs.first), inputs.count(), width}, scratch),
+        forward_panel(x, rows,
+                      panel_of({weights.from(inputs.first), inputs.count(), width}, scratch),
                       inputs.first ? zeros : values + layer.biases + column, relu,
                       z.from_column(column), prefetch);
         prefetch.advance();
@@ -103,7 +104,8 @@ inline void forward_tiles(const Dense& layer, Span inputs, Span outputs, Real* v
 template <class Element>
 ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index columns, Index ahead,
                                           MatrixOf<Element> to) {
-    const auto read = [=](Index row) ALWAYS_INLINE { return load_along<Element>(from[row], columns); };
+    const auto read = [=](Index row)
+                          ALWAYS_INLINE { return load_along<Element>(from[row], columns); };
     for (Index k = 0; k < to.stride; k += lanes) {
         Vec block[lanes];
         if (k + lanes <= count) {
@@ -111,7 +113,8 @@ ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index column
             for (Index i = 0; i < lanes; ++i) block[i] = Vec(read(k + i));
             for (Index j = 0; j < depths_in<Element> && ahead; ++j) {
 #pragma GCC unroll 16
-                for (Index i = 0; i < lanes; ++i) __builtin_prefetch(from[k + i] + ahead + j * lanes);
+                for (Index i = 0; i < lanes; ++i)
+                    __builtin_prefetch(from[k + i] + ahead + j * lanes);
             }
         } else {
 #pragma GCC unroll 16
@@ -127,7 +130,7 @@ ALWAYS_INLINE inline void transpose_strip(Matrix from, Index count, Index column
 // afresh costs less than keeping a second copy of the weights up to date.
 template <class Element>
 inline PanelOf<Element> transposed_panel(const Dense& layer, Real* values, Index first, Index width,
-                              Span outputs, Element* scratch) {
+                                         Span outputs, Element* scratch) {
     for (Index j = outputs.first; j < outputs.end; j += depths_in<Element> * lanes) {
         const Matrix weights = layer.from_output(values, j);
         // The hardware does not foresee the jump from one panel to the next.
@@ -137,16 +140,19 @@ inline PanelOf<Element> transposed_panel(const Dense& layer, Real* values, Index
         const Index count = layer.inputs - first;
         // With both strides known, the addresses of a block need no registers.
         if (weights.stride == wide_panel && width == wide_panel && count >= width)
-            transpose_strip<Element>({weights[first], wide_panel}, wide_panel, wide_panel, ahead, {to, wide_panel});
-        else transpose_strip<Element>(weights.from(first), count, outputs.end - j, ahead, {to, width});
+            transpose_strip<Element>({weights[first], wide_panel}, wide_panel, wide_panel, ahead,
+                                     {to, wide_panel});
+        else
+            transpose_strip<Element>(weights.from(first), count, outputs.end - j, ahead,
+                                     {to, width});
     }
     return {scratch, elements_for<Element>(outputs.count()), width};
 }
 
 // (4) without its last factor, which finish(row, column, sum) supplies.
 template <class Element, class Finish>
-inline void backward_tiles(const Dense& layer, Span inputs, Real* values, MatrixOf<Element> deltas, Index rows,
-                     Element* scratch, Finish finish) {
+inline void backward_tiles(const Dense& layer, Span inputs, Real* values, MatrixOf<Element> deltas,
+                           Index rows, Element* scratch, Finish finish) {
     for (Index first = inputs.first; first < inputs.end; first += wide_panel)
         multiply(
             {deltas.data, deltas.stride, 1}, rows,
@@ -187,8 +193,9 @@ ALWAYS_INLINE inline void sum_columns(Matrix panel, Index rows, Index width, con
 // go on from the stored gradient. `distant` parameters are not in this core's caches. Returns the
 // sum of the squared weights before the update.
 template <class Element, class Update>
-__attribute__((noinline)) double descend_panel(MatrixOf<Element> x, Index count, PanelOf<Element> deltas, bool resume,
-                                               bool distant, Descent<Update> descent) {
+__attribute__((noinline)) double descend_panel(MatrixOf<Element> x, Index count,
+                                               PanelOf<Element> deltas, bool resume, bool distant,
+                                               Descent<Update> descent) {
     const State state = descent.state;
     const auto start = [=](Index row, Index j) ALWAYS_INLINE {
         const Index at = row * deltas.width + j;

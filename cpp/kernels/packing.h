@@ -31,8 +31,8 @@ inline void pack_piece(const Array& weights, const Piece& piece, Real* panel) {
         }
     } else if (weights.column_step == 1) {
         for (; k + lanes <= end; k += lanes, panel += lanes * width)
-            transpose_strip<Real>({element(weights, piece.column, k), weights.row_step}, outputs, lanes,
-                            2 * cache_line, {panel, width});
+            transpose_strip<Real>({element(weights, piece.column, k), weights.row_step}, outputs,
+                                  lanes, 2 * cache_line, {panel, width});
     }
     for (; k < end; ++k)
         for (Index j = piece.column; j < piece.column + width; j += lanes, panel += lanes)

@@ -41,7 +41,7 @@ template <class Element> struct LeftOf {
 
 template <class Element> struct PanelOf {
     const Element* data;
-    Index depth, width; // The depth counts elements.
+    Index depth, width;   // The depth counts elements.
     Index stride = width; // It may differ only beside a transposed left operand.
 };
 
@@ -49,7 +49,8 @@ using Panel = PanelOf<Real>;
 
 // Sums begin at start(row, column) and are handed to finish(row, column, sum): the epilogue.
 template <int Rows, int Vectors, class Element, class Start, class Finish>
-ALWAYS_INLINE inline void tile(LeftOf<Element> left, Index row, PanelOf<Element> panel, Start& start, Finish& finish) {
+ALWAYS_INLINE inline void tile(LeftOf<Element> left, Index row, PanelOf<Element> panel,
+                               Start& start, Finish& finish) {
     Vec sums[Rows][Vectors];
 #pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i)
@@ -76,7 +77,8 @@ ALWAYS_INLINE inline void tile(LeftOf<Element> left, Index row, PanelOf<Element>
 constexpr Index tile_rows(Index width) { return width <= wide_panel / 2 ? 8 : 6; }
 
 template <int Vectors, class Element, class Start, class Finish>
-ALWAYS_INLINE inline void tiles(LeftOf<Element> left, Index rows, PanelOf<Element> panel, Start& start, Finish& finish) {
+ALWAYS_INLINE inline void tiles(LeftOf<Element> left, Index rows, PanelOf<Element> panel,
+                                Start& start, Finish& finish) {
     Index row = 0;
     // Two rows are too few to keep the processor busy: eight go as 4 + 4, and ten as 6 + 4.
     const auto fits = [&](Index height) {
@@ -92,8 +94,8 @@ ALWAYS_INLINE inline void tiles(LeftOf<Element> left, Index rows, PanelOf<Elemen
 
 // Returns `finish`, which may have gathered a total.
 template <class Element, class Start, class Finish>
-ALWAYS_INLINE inline Finish multiply(LeftOf<Element> left, Index rows, PanelOf<Element> panel, Start start,
-                                     Finish finish) {
+ALWAYS_INLINE inline Finish multiply(LeftOf<Element> left, Index rows, PanelOf<Element> panel,
+                                     Start start, Finish finish) {
     with_vectors(panel.width, [&]<int Vectors>() ALWAYS_INLINE {
         tiles<Vectors>(left, rows, panel, start, finish);
     });

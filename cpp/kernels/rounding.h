@@ -41,7 +41,8 @@ public:
         else
             for (Index row = 0; row < from.rows; ++row)
                 for (Index k = 0; k < from.columns; k += 2 * lanes)
-                    store(to[row] + k / 2, load_along<Pair>(from.matrix[row] + k, from.columns - k));
+                    store(to[row] + k / 2,
+                          load_along<Pair>(from.matrix[row] + k, from.columns - k));
         return true;
     }
 

@@ -18,9 +18,10 @@ BEGIN_KERNELS
 
 // (2) for one band of z, as `forward_panel`.
 template <class Element, class Fill, class Meanwhile = Idle>
-__attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element> x, Index rows, Index inputs,
-                                            Fill weights, const Real* biases, bool relu, Matrix z,
-                                            RowPrefetch prefetch, Meanwhile meanwhile = {}) {
+__attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element> x, Index rows,
+                                            Index inputs, Fill weights, const Real* biases,
+                                            bool relu, Matrix z, RowPrefetch prefetch,
+                                            Meanwhile meanwhile = {}) {
     const Vec floor = floor_of(relu);
     multiply_skipping<Element>(
         {x.data, x.stride, 1}, nonzeros, rows, inputs, z, weights,
@@ -28,8 +29,8 @@ __attribute__((noinline)) void forward_band(Nonzeros& nonzeros, MatrixOf<Element
             if (j == 0 && fetches) prefetch.fetch(row);
             return load(biases + j);
         },
-        [=](Index row, Index j, Vec sum)
-            ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); }, meanwhile);
+        [=](Index row, Index j, Vec sum) ALWAYS_INLINE { store(z[row] + j, at_least(sum, floor)); },
+        meanwhile);
 }
 
 // One thread's workspace. No operand has more than so many rows and columns.
@@ -45,8 +46,8 @@ public:
 
     // (2). Returns the outputs that are left.
     template <class Element>
-    Span forward(const Dense& layer, Span outputs, Real* values, MatrixOf<Element> x, Index rows, bool relu,
-                 Matrix z, RowPrefetch& prefetch) {
+    Span forward(const Dense& layer, Span outputs, Real* values, MatrixOf<Element> x, Index rows,
+                 bool relu, Matrix z, RowPrefetch& prefetch) {
         const Index panels = band_width / layer.panel;
         for (; holds_band(outputs); outputs.first += band_width) {
             const Index column = outputs.first;
@@ -61,8 +62,8 @@ public:
         return outputs;
     }
 
-    // (4), as `backward_tiles`. Unfinished sums wait in `below`, which `finish` overwrites. Returns the
-    // inputs that are left.
+    // (4), as `backward_tiles`. Unfinished sums wait in `below`, which `finish` overwrites. Returns
+    // the inputs that are left.
     template <class Element, class Finish>
     __attribute__((noinline)) Span backward(const Dense& layer, Span inputs, Real* values,
                                             MatrixOf<Element> deltas, Index rows, Matrix below,
@@ -81,12 +82,12 @@ public:
         return inputs;
     }
 
-    // (5) and (6) for some inputs and a band of outputs, skipping the zeros of x, which starts at the first of them. With `resume`,
-    // sums go on from the stored gradient. `descent` spans the whole State. Returns the sum of the
-    // squared weights before the update.
+    // (5) and (6) for some inputs and a band of outputs, skipping the zeros of x, which starts at
+    // the first of them. With `resume`, sums go on from the stored gradient. `descent` spans the
+    // whole State. Returns the sum of the squared weights before the update.
     template <class Element, class Update>
-    double descend(const Dense& layer, Span inputs, Span outputs, MatrixOf<Element> x, Matrix deltas,
-                   Index rows, bool resume, Descent<Update> descent) {
+    double descend(const Dense& layer, Span inputs, Span outputs, MatrixOf<Element> x,
+                   Matrix deltas, Index rows, bool resume, Descent<Update> descent) {
         const auto earlier = [&](Index j) {
             return layer.from_output(descent.state.gradients, outputs.first + j);
         };
@@ -98,8 +99,8 @@ public:
 private:
     // Each row of `sums_` gets the product of one of the inputs with a band of the deltas.
     template <class Element>
-    __attribute__((noinline)) void sum_gradient(MatrixOf<Element> x, Index inputs, Matrix deltas, Index rows,
-                                                bool resume) {
+    __attribute__((noinline)) void sum_gradient(MatrixOf<Element> x, Index inputs, Matrix deltas,
+                                                Index rows, bool resume) {
         const Matrix sums = sums_;
         const auto columns = [=](Index j) { return deltas.from_column(j); };
         multiply_skipping<Element>(

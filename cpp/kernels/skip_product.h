@@ -61,7 +61,8 @@ constexpr double cost_of_a_pair = 1.5;
 // Judges a product with so many rows, depth and columns by the first rows of its left operand.
 // Skipping pays if this is positive, and saves time in proportion to it. If the operands will be
 // `paired` as bfloat16, only two zeros together are skipped.
-inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns, bool paired = false) {
+inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns,
+                                 bool paired = false) {
     if (rows < least_rows_to_skip || depth < least_depth_to_skip || !holds_band({0, columns}))
         return 0;
     // The sample must cost little beside the product.
@@ -69,7 +70,8 @@ inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index col
     Integers count{};
     for (Index row = 0; row < sampled; ++row)
         for (Index j = 0; j < whole; j += lanes) count -= load(left[row] + j) != 0;
-    const double share = sum_lanes(__builtin_convertvector(count, Vec))[0] / double(sampled * whole);
+    const double share =
+        sum_lanes(__builtin_convertvector(count, Vec))[0] / double(sampled * whole);
     const double nonzeros = paired ? cost_of_a_pair * share * (2 - share) : share;
     const double banded = double(in_bands(columns)) / double(round_up(columns, lanes));
     return (skip_tuning().densest - nonzeros) * banded;
@@ -95,15 +97,17 @@ public:
         const Index block_depth = skip_tuning().block_depth;
         const Index stride = left.transposed ? left.depth_step : left.row_step;
         for (Index first = 0; first < depth; first += block_depth)
-            (left.transposed ? mark_columns<Element> : mark_rows<Element>)(
-                left.data + first * left.depth_step, stride, rows,
-                std::min(block_depth, depth - first), marks_ + first / block_depth * rows);
+            (left.transposed ? mark_columns<Element>
+                             : mark_rows<Element>)(left.data + first * left.depth_step, stride,
+                                                   rows, std::min(block_depth, depth - first),
+                                                   marks_ + first / block_depth * rows);
         return marks_;
     }
 
 private:
     template <class Element>
-    static void mark_rows(const Element* data, Index stride, Index rows, Index depth, Marks* marks) {
+    static void mark_rows(const Element* data, Index stride, Index rows, Index depth,
+                          Marks* marks) {
         for (Index row = 0; row < rows; ++row, data += stride) {
             Marks bits = 0;
 #pragma GCC unroll 8
@@ -136,12 +140,14 @@ private:
 };
 
 // Rows of the right operand, whose vector j lies in columns(j).
-template <class Columns, class Element> inline void copy_block(Columns columns, Span depth, Element* block) {
+template <class Columns, class Element>
+inline void copy_block(Columns columns, Span depth, Element* block) {
     Matrix from[band_vectors];
     for (int j = 0; j < band_vectors; ++j) from[j] = columns(j * lanes);
     for (Index k = depth.first; k < depth.end; k += depths_in<Element>, block += band_width)
 #pragma GCC unroll 8
-        for (int j = 0; j < band_vectors; ++j) store(block + j * lanes, load_down<Element>(from[j][k], from[j].stride, depth.end - k));
+        for (int j = 0; j < band_vectors; ++j)
+            store(block + j * lanes, load_down<Element>(from[j][k], from[j].stride, depth.end - k));
 }
 
 // A row's work is short and ends in a branch that the processor cannot foresee, so it does not
@@ -162,8 +168,9 @@ struct Idle {
 // and unfinished sums wait in `waiting`. The `whole` depth, like that of `fill`, counts numbers.
 // meanwhile(depth, row) may fetch a part of the block that starts at that depth, which comes next.
 template <class Element, class Fill, class Start, class Finish, class Meanwhile = Idle>
-ALWAYS_INLINE inline void multiply_skipping(LeftOf<Element> left, Nonzeros& nonzeros, Index rows, Index whole,
-                                            Matrix waiting, Fill fill, Start start, Finish finish, Meanwhile meanwhile = {}) {
+ALWAYS_INLINE inline void multiply_skipping(LeftOf<Element> left, Nonzeros& nonzeros, Index rows,
+                                            Index whole, Matrix waiting, Fill fill, Start start,
+                                            Finish finish, Meanwhile meanwhile = {}) {
     alignas(64) Element block[deepest_block * band_width];
     const Index depth = elements_for<Element>(whole), block_depth = skip_tuning().block_depth;
     const Marks* marks = nonzeros.find(left, rows, depth);

@@ -56,7 +56,8 @@ public:
                 forward_band(
                     nonzeros_, x, rows, inputs,
                     [&](Span depth, Real* block) { pack(depth, band_width, block); },
-                    biases + column, relu, z.from_column(column), {}, BlockPrefetch(weights, column, rows));
+                    biases + column, relu, z.from_column(column), {},
+                    BlockPrefetch(weights, column, rows));
         for (; column < outputs.end; column += wide_panel) {
             const Panel panel{panel_, inputs, width_at(column, outputs.end, wide_panel)};
             pack({0, inputs}, panel.width, panel_);

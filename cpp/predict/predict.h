@@ -109,7 +109,8 @@ private:
         const Array &weights = parameters_[l], &biases = parameters_[architecture_.depth() + l];
         Way chosen = way(l, rows);
         // Packing lets each row skip its own zeros.
-        if (chosen == Way::streamed && !packing_.empty() && gain_from_skipping(x_, rows, weights.columns, weights.rows) > 0)
+        if (chosen == Way::streamed && !packing_.empty() &&
+            gain_from_skipping(x_, rows, weights.columns, weights.rows) > 0)
             chosen = Way::packed;
         const bool relu = chosen == Way::packed && activation.function == Function::relu;
         read_padded(chosen == Way::single_output ? weights : biases);

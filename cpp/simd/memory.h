@@ -96,7 +96,8 @@ public:
         end_ = start + round_up(count * sizeof(Element), 64);
         // calloc leaves large blocks untouched, so pages that are never used cost nothing.
         const Index bytes = round_up(end_, page) + page;
-        std::unique_ptr<void, Free> block(contents_ == Contents::zeros ? std::calloc(bytes, 1) : std::malloc(bytes));
+        std::unique_ptr<void, Free> block(contents_ == Contents::zeros ? std::calloc(bytes, 1)
+                                                                       : std::malloc(bytes));
         if (!block) throw std::bad_alloc();
         const auto address = round_up(reinterpret_cast<std::intptr_t>(block.get()), page);
         // As NumPy does. A wide layer otherwise waits on page faults and the TLB.

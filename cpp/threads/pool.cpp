@@ -51,7 +51,8 @@ public:
     }
 
     void sleep_until(std::uint64_t least) {
-        while (!sleep_for(least)) {}
+        while (!sleep_for(least)) {
+        }
     }
 
     // Returns false if it had to sleep.

@@ -12,7 +12,7 @@ namespace deltaprop {
 struct Processor {
     bool avx2 = false, avx512 = false; // With the companions that simd/target.h lists.
     bool avx512_bf16 = false;
-    int amd_family = 0;                // Zero for another maker.
+    int amd_family = 0; // Zero for another maker.
 };
 
 const Processor& processor();

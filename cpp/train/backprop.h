@@ -29,7 +29,8 @@ public:
         // Beyond 256 rows, a slice's size may depend on the threads.
         const double rows = double(std::min<Index>(slice.rows, 256));
         for (Index l = 0; l < depth_ && slice.first; ++l)
-            skipping_inputs_[l] = gain_on_inputs(layers_[l], buffers.x[l], slice.rows) * rows > skip_tuning().sweep;
+            skipping_inputs_[l] =
+                gain_on_inputs(layers_[l], buffers.x[l], slice.rows) * rows > skip_tuning().sweep;
     }
 
     void keep_gradients_in(Real* gradients) { state_.gradients = gradients; }
@@ -77,9 +78,9 @@ private:
         if (piece.column % band_width) return 0;
         const Index l = piece.layer;
         const Span outputs{piece.column, std::min(piece.column + band_width, layers_[l].outputs)};
-        return products_[thread].descend_skipping(layers_[l], {piece.first, piece.first + piece.count},
-                                         outputs, buffers.x[l], buffers.deltas[l], slice.rows,
-                                         !slice.first, descent_of<Update>(slice, piece, 0));
+        return products_[thread].descend_skipping(
+            layers_[l], {piece.first, piece.first + piece.count}, outputs, buffers.x[l],
+            buffers.deltas[l], slice.rows, !slice.first, descent_of<Update>(slice, piece, 0));
     }
 
     // For the parameters from `at` on.
@@ -104,7 +105,8 @@ private:
             const Update update(slice.controls, slice.step_sizes(depth_ + piece.layer, false));
             for (Index j = 0; j < width; j += lanes)
                 update(biases, j, load(biases.values + j), load(sums + j));
-            if (buffers.embedding && piece.layer + 1 < depth_) descend_blends<Update>(slice, piece, width);
+            if (buffers.embedding && piece.layer + 1 < depth_)
+                descend_blends<Update>(slice, piece, width);
         }
     }
 

@@ -1,4 +1,5 @@
-// What the passes leave for the update, with a row for each of a slice's, and how the rows get here.
+// What the passes leave for the update, with a row for each of a slice's, and how the rows get
+// here.
 #pragma once
 
 #include <optional>

@@ -19,14 +19,6 @@ inline void forward_first_layer(Passes& passes, const Slice& slice, Span units, 
     passes.forward(slice, 0, units, share, prefetch);
 }
 
-// Writes the share of the second layer's z that comes from one half's units.
-inline void forward_half(Passes& passes, Span half, Share share, Matrix z) {
-    const Dense& layer = passes.layer(1);
-    RowPrefetch none;
-    forward_tiles<Real>(layer, half, {0, layer.outputs}, passes.values(),
-                        passes.buffers.x[1].from(share.begin), share.rows, nullptr, false, z, none);
-}
-
 // Adds the `other` half's share to the second layer's z, and takes the rest of both passes. Of the
 // first layer's deltas, it finds only those of its `own` units.
 inline void join_halves(Passes& passes, const Slice& slice, Span own, Share share, Matrix other) {
@@ -46,7 +38,7 @@ inline Matrix open_half(Passes& passes, const Slice& slice, Span own) {
     const Share all{0, slice.rows};
     passes.begin_slice();
     forward_first_layer(passes, slice, own, all);
-    forward_half(passes, own, all, passes.buffers.x[2]);
+    passes.forward_share(1, own, all, passes.buffers.x[2]);
     return passes.buffers.x[2];
 }
 
@@ -55,8 +47,8 @@ inline void passes_by_halves(Passes& passes, const Slice& slice, Index boundary,
                              Matrix spare) {
     const Span all{0, passes.layer(0).outputs};
     forward_first_layer(passes, slice, all, share);
-    forward_half(passes, {0, boundary}, share, passes.buffers.x[2].from(share.begin));
-    forward_half(passes, {boundary, all.end}, share, spare.from(share.begin));
+    passes.forward_share(1, {0, boundary}, share, passes.buffers.x[2].from(share.begin));
+    passes.forward_share(1, {boundary, all.end}, share, spare.from(share.begin));
     join_halves(passes, slice, all, share, spare.from(share.begin));
 }
 

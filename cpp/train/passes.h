@@ -1,7 +1,8 @@
 // The forward and backward passes, equations (1) to (4), for one slice of a batch. They leave the
 // values and deltas from which backprop.h updates the parameters.
 //
-// `passes` takes them from end to end. by_units.h and by_halves.h put its stages together otherwise.
+// `passes` takes them from end to end. by_units.h and by_halves.h put its stages together
+// otherwise.
 #pragma once
 
 #include <numeric>
@@ -40,7 +41,6 @@ public:
     Buffers buffers;
 
     const Dense& layer(Index l) const { return layers_[l]; }
-    Real* values() const { return state_.values; }
 
     // Comes before the passes of every slice.
     void begin_slice() {
@@ -57,8 +57,8 @@ public:
         passes_from(0, slice, units(0), share, prefetch);
     }
 
-    // The forward pass from layer `first` on, and the backward one down to the `wanted` units of the
-    // first hidden layer.
+    // The forward pass from layer `first` on, and the backward one down to the `wanted` units of
+    // the first hidden layer.
     void passes_from(Index first, const Slice& slice, Span wanted, Share share,
                      RowPrefetch& prefetch) {
         for (Index l = first; l < depth_; ++l) forward(slice, l, units(l), share, prefetch);
@@ -71,16 +71,23 @@ public:
     // Equations (1) and (2), for some of layer l's outputs.
     void forward(const Slice& slice, Index l, Span outputs, Share share, RowPrefetch& prefetch) {
         const Matrix z = buffers.x[l + 1].from(share.begin);
-        if (layers_[l].sparse()) forward_sparse(slice, share, layers_[l], outputs, values(), z);
+        if (layers_[l].sparse())
+            forward_sparse(slice, share, layers_[l], outputs, state_.values, z);
         else
-            products_[share.thread].forward(layers_[l], outputs, values(),
+            products_[share.thread].forward(layers_[l], outputs, state_.values,
                                             buffers.x[l].from(share.begin), share.rows,
                                             plain_relu(slice, l), z, prefetch);
         activate_layer(slice, l, outputs, share);
     }
 
-    // Whether layer l has a ReLU whose slope can be read off its value, and need not be stored. Such
-    // a ReLU is applied as z is stored.
+    // Writes the share of layer l's z that comes from some of its inputs.
+    void forward_share(Index l, Span inputs, Share share, Matrix z) {
+        products_[share.thread].forward_share(layers_[l], inputs, state_.values,
+                                              buffers.x[l].from(share.begin), share.rows, z);
+    }
+
+    // Whether layer l has a ReLU whose slope can be read off its value, and need not be stored.
+    // Such a ReLU is applied as z is stored.
     bool plain_relu(const Slice& slice, Index l) const {
         return architecture_.activations[l].function == Function::relu && l + 1 < depth_ &&
                !buffers.embedding && slice.controls.hidden_dropout[slice.step] == 0 &&
@@ -94,7 +101,7 @@ public:
         const Matrix z = buffers.x[l + 1].from(begin), slopes = buffers.slopes[l].from(begin);
         const Activation& h = architecture_.activations[l];
         if (buffers.embedding)
-            blend(h, values() + extras_[l], z, rows, own.end, slopes,
+            blend(h, state_.values + extras_[l], z, rows, own.end, slopes,
                   buffers.blend_slopes[l].from(begin));
         else
             activate(h, z.from_column(own.first), slopes.from_column(own.first), rows, own.count());
@@ -160,7 +167,7 @@ private:
     // The product in (4). `finish` writes its results to `below`.
     template <class Finish>
     void backward_product(Index l, Span inputs, Share share, Matrix below, Finish finish) {
-        products_[share.thread].backward(layers_[l], inputs, values(),
+        products_[share.thread].backward(layers_[l], inputs, state_.values,
                                          buffers.deltas[l].from(share.begin), share.rows, below,
                                          finish);
     }

@@ -61,11 +61,6 @@ struct Plan {
         return std::any_of(layers.begin(), layers.end(), amx);
     }
 
-    bool uses_bfloat16() const {
-        const auto rounds = [](const LayerPlan& layer) { return layer.bfloat16; };
-        return std::any_of(layers.begin(), layers.end(), rounds);
-    }
-
     bool operator==(const Plan&) const = default;
 };
 
@@ -126,11 +121,12 @@ private:
     bool allows(Sharing sharing) const {
         const bool plain = !work_.sparse && !net_.embedding && !plan_.uses_amx();
         const bool drops = work_.input_dropout || work_.hidden_dropout;
-        const bool rounds = plan_.uses_bfloat16();
         switch (sharing) {
-        case Sharing::online: return plain && !rounds && work_.batch == 1 && work_.updates && !drops;
+        case Sharing::online:
+            return plain && work_.batch == 1 && work_.updates && !drops &&
+                   net_.bfloat16_layers.empty();
         case Sharing::halves:
-            return plain && !rounds && net_.depth() > 1 && work_.batch <= least_rows_a_slice &&
+            return plain && net_.depth() > 1 && work_.batch <= least_rows_a_slice &&
                    net_.sizes[1] > hardware_.panel;
         case Sharing::parts: return plain;
         case Sharing::units: return !net_.embedding;

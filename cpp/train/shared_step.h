@@ -45,8 +45,9 @@ public:
             pool.cover(threads, slice.rows, threads, grain_,
                        [&](Index begin, Index end, int thread) {
                            const Share share{begin, end - begin, thread};
- if (boundary_) passes_by_halves(backprop_, slice, boundary_, share, second_half_);
- else backprop_.passes(slice, share);
+                           if (boundary_)
+                               passes_by_halves(backprop_, slice, boundary_, share, second_half_);
+                           else backprop_.passes(slice, share);
                        });
         backprop_.sample_zeros(slice);
         const Index embeddings = backprop_.buffers.embedding ? 1 : 0;

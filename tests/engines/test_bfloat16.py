@@ -96,8 +96,8 @@ def assert_follows_the_oracle(net, layers, start, *run, sharing=None):
         ([3300, 33, 3200, 5], 33, SGD(0.8), 0.0, "rows"),  # On AMX, depths of two stretches.
         ([9, 140, 131, 3], 1301, SGD(0.8), 0.9, "units"),  # Several slices, and mostly zeros.
         ([40, 33, 18, 3], 259, SGD(0.8), 0.0, None),  # In parts, but for on AMX.
-        ([16, 64, 64, 1], 32, SGD(0.8), 0.0, None),  # In float32, this would go by halves.
-        ([30, 40, 50, 2], 1, SGD(0.8), 0.0, None),  # And this would go online.
+        ([16, 75, 64, 1], 32, SGD(0.8), 0.0, None),  # By halves, likewise.
+        ([30, 40, 50, 2], 1, SGD(0.8), 0.0, None),  # In float32, this would go online.
     ],
 )
 def test_training_follows_the_oracle_on_any_number_of_threads(
@@ -108,7 +108,9 @@ def test_training_follows_the_oracle_on_any_number_of_threads(
     net, *case = problem(sizes, hidden, *output, 99, np.float32, 2, weighted=True)
     plan = assert_follows_the_oracle(net, (0, 1), *case, batch, optimizer, dropout, sharing=sharing)
     kernel = "amx" if "amx" in bfloat16_set else "tiles"
-    assert [(layer.kernel.name, layer.bfloat16) for layer in plan.layers[:2]] == [(kernel, True)] * 2
+    assert [(layer.kernel.name, layer.bfloat16) for layer in plan.layers[:2]] == [
+        (kernel, True)
+    ] * 2
     assert not plan.layers[2].bfloat16
 
 

@@ -1,5 +1,9 @@
 """Prediction takes its products in several ways, which must all give one answer."""
 
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from systems import posix_only
 from test_engines import problem
+from threadpoolctl import threadpool_limits
 
 from deltaprop import MLPClassifier, MLPRegressor
 from deltaprop.engines.interface import NonFiniteInputError
 from deltaprop.engines.native import NativeEngine
 from deltaprop.engines.numpy import NumpyEngine
+from deltaprop.engines.threads import allowed_threads
 from deltaprop.maths.embedding import Embedding
 
 LAYOUTS = [
@@ -108,3 +115,79 @@ def test_an_array_of_many_rows_is_predicted_and_refused_as_a_list_is(kind, rows)
     X[-1, 2] = np.nan
     with pytest.raises(ValueError, match=f"row {rows - 1}, column 2"):
         model.predict(X)
+
+
+@pytest.fixture
+def short_call():
+    """A prediction that is too short to wake a thread for, but that shares its work in a loop."""
+    net, parameters, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 99, np.float32)
+    expected = NativeEngine(net, parameters.dtype, 1).predict(parameters, samples.inputs)
+
+    def repeat(threads=None, times=200):
+        engine = NativeEngine(net, parameters.dtype, threads)
+        results = [engine.predict(parameters, samples.inputs) for _ in range(times)]
+        return all(np.array_equal(result, expected) for result in results)
+
+    return repeat
+
+
+def test_callers_on_many_threads_take_turns_with_the_kept_pool(short_call):
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(short_call, [None, 2, None, 3, None, 4, 1, None]))
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_predicts_without_its_parents_threads(short_call):
+    assert short_call(2)
+    if (child := os.fork()) == 0:
+        os._exit(0 if short_call(2) and short_call(9, 1) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_kept_threads_serve_later_calls_and_end_when_idle(short_call):
+    def running():
+        return set(os.listdir("/proc/self/task"))
+
+    before = running()
+    assert short_call(12, 1)  # No other test asks for so many, so these helpers are new.
+    helpers = running() - before
+    assert len(helpers) == 11
+    assert short_call(12, 5)
+    assert running() - before == helpers
+    for _ in range(600):
+        if helpers & running():
+            time.sleep(0.1)
+    assert not helpers & running()
+    assert short_call(12, 1)
+    assert len(running() - before) == 11
+
+
+def test_a_short_call_keeps_within_the_limit_on_threads():
+    net, _, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 99, np.float32)
+    engine = NativeEngine(net, samples.inputs.dtype, None)
+    assert engine._prediction_threads(samples.inputs) == (1, min(4, allowed_threads()))
+    assert engine._prediction_threads(samples.inputs[:1]) == (1, 1)
+    with threadpool_limits(1):
+        assert engine._prediction_threads(samples.inputs) == (1, 1)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_edit_to_the_weights_counts_in_the_very_next_call():
+    X = np.random.RandomState(0).normal(size=(16, 300))
+    model = MLPRegressor(hidden_layer_sizes=300, max_iter=1, random_state=0).fit(X, X[:, 0])
+    for unit in range(20):
+        model.coefs_[0][:, unit] *= -1
+        hidden = np.maximum(X @ model.coefs_[0] + model.intercepts_[0], 0)
+        assert_allclose(model.predict(X), hidden @ model.coefs_[1][:, 0] + model.intercepts_[1])
+
+
+def test_what_an_earlier_call_left_in_memory_does_not_reach_a_result(instruction_set):
+    net, good, samples = problem([19, 131, 35, 1], ["relu"] * 2, "linear", "huber", 50, np.float32)
+    broken = good.like([np.full_like(array, np.nan) for array in good.arrays])
+    engine = NativeEngine(net, good.dtype, 1)
+    for rows in (1, 16, 50):
+        x = samples.inputs[:rows]
+        assert np.isnan(engine.predict(broken, x)).all()
+        assert_allclose(engine.predict(good, x), NumpyEngine(net).predict(good, x), atol=1e-5)

@@ -44,9 +44,13 @@ def test_rounding_is_that_of_ml_dtypes():
         ((256, 256), 64, sparse.csr_array, [FULL, HALF, FULL]),
     ],
 )
-def test_only_large_dense_hidden_layers_are_rounded(on_any_processor, hidden, batch, form, expected):
+def test_only_large_dense_hidden_layers_are_rounded(
+    on_any_processor, hidden, batch, form, expected
+):
     model = MLPRegressor(hidden_layer_sizes=hidden, batch_size=batch, max_iter=1)
-    model.set_params(**on_any_processor).fit(form(X[:64]), np.random.RandomState(0).normal(size=(64, 256)))
+    model.set_params(**on_any_processor).fit(
+        form(X[:64]), np.random.RandomState(0).normal(size=(64, 256))
+    )
     assert model.precisions_ == expected
 
 

@@ -33,7 +33,8 @@ ALWAYS_INLINE inline void split_vectors(Vec near, Vec far, Block<3>& to, Index h
 enum class Operand { left, right };
 
 // A left operand lies as (rows, depth) and a right one as (depth, columns), unless `Transposed`.
-template <Operand operand, bool Transposed = false, int Digits> void split_block(const Window from, Block<Digits>& to) {
+template <Operand operand, bool Transposed = false, int Digits>
+void split_block(const Window from, Block<Digits>& to) {
     constexpr bool depth_runs_across = (operand == Operand::left) != Transposed;
     for (Index half = 0; half < 2; ++half) {
         const auto read = [&](Index i, Index depth) ALWAYS_INLINE {

@@ -54,7 +54,8 @@ public:
         });
     }
 
-    // (4), as `backward_tiles` in layers.h. Unfinished sums wait in `below`, which `finish` overwrites.
+    // (4), as `backward_tiles` in layers.h. Unfinished sums wait in `below`, which `finish`
+    // overwrites.
     template <class Finish>
     void backward(const Dense& layer, Span inputs, Real* values, Window deltas, Matrix below,
                   Finish finish) {
@@ -162,13 +163,13 @@ private:
             prefetch_to_write(start);
             prefetch_to_write(start + sums.columns - lanes);
         };
-        multiply_blocks<Digits>({left_, right_, blocks_in(depth.count()), next}, sums, resume, expect,
-                        [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
-                            last ? finish(row, j, sum) : store(sums.matrix[row] + j, sum);
-                        });
+        multiply_blocks<Digits>({left_, right_, blocks_in(depth.count()), next}, sums, resume,
+                                expect, [=](Index row, Index j, Vec sum) ALWAYS_INLINE {
+                                    last ? finish(row, j, sum) : store(sums.matrix[row] + j, sum);
+                                });
     }
 
-    Block<Digits> *left_, *right_;
+    Block<Digits>*left_, *right_;
     Source held_{};
 };
 

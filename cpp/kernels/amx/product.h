@@ -21,8 +21,8 @@ BEGIN_KERNELS
 constexpr int digit_pairs[6][2] = {{2, 0}, {1, 0}, {0, 0}, {0, 2}, {0, 1}, {1, 1}};
 
 template <int Digits> struct Blocks {
-    const Block<Digits> *left, *right; // The left ones go along the depth, and then down the rows.
-    Index depth;               // In blocks.
+    const Block<Digits>*left, *right; // The left ones go along the depth, and then down the rows.
+    Index depth;                      // In blocks.
     PanelPrefetch next;
 };
 
@@ -60,8 +60,10 @@ ALWAYS_INLINE inline Finish multiply_blocks(Blocks<Digits> blocks, const Window 
 #pragma GCC unroll 6
             for (int i = 0; i < terms; ++i) {
                 const int a = Digits == 1 ? 0 : digit_pairs[i][0], b = digit_pairs[i][1];
-                if (i == 0 || b != digit_pairs[i - 1][1]) registers.take_right(blocks.right[k].digits[b]);
-                if (i == 0 || a != digit_pairs[i - 1][0]) registers.take_left(blocks.left->digits[a]);
+                if (i == 0 || b != digit_pairs[i - 1][1])
+                    registers.take_right(blocks.right[k].digits[b]);
+                if (i == 0 || a != digit_pairs[i - 1][0])
+                    registers.take_left(blocks.left->digits[a]);
                 registers.multiply_add();
                 tend(rows_a_product);
                 for (Index burst = 0; burst < bursts; ++burst) blocks.next.fetch();

@@ -8,7 +8,7 @@ LEAST_BFLOAT16_BATCH = 16
 """Each step rounds every weight afresh, which a smaller batch does not repay."""
 LEAST_BFLOAT16_WIDTH = 32
 """With fewer inputs or outputs, rounding one operand takes as long as the faster products save."""
-LEAST_BFLOAT16_WEIGHTS = 10_000
+LEAST_BFLOAT16_WEIGHTS = 8_000
 """A smaller layer gains too little time to be worth any of its accuracy."""
 
 

@@ -24,7 +24,12 @@ def forward(
 
 
 def backward(
-    net: Architecture, parameters: Parameters, z: list[Array], last: Array, drop: Masks = no_dropout, rounded: Rounding = no_rounding
+    net: Architecture,
+    parameters: Parameters,
+    z: list[Array],
+    last: Array,
+    drop: Masks = no_dropout,
+    rounded: Rounding = no_rounding,
 ) -> tuple[list[Array], dict[int, Array]]:
     """Every δ, and the gradient that reached each hidden layer. The `last` δ is (4a) or (4b)."""
     h, delta, upstream = net.functions(parameters), [last], {}
@@ -34,7 +39,9 @@ def backward(
     return delta, upstream
 
 
-def gradients(x: list[Rows], delta: list[Array], shares: Array, rounded: Rounding = no_rounding) -> Parameters:
+def gradients(
+    x: list[Rows], delta: list[Array], shares: Array, rounded: Rounding = no_rounding
+) -> Parameters:
     """The gradient of Σ shares · L. For the mean loss, each sample's share is 1 / samples."""
     weighted = [d * shares[:, None] for d in delta]
     return Parameters(

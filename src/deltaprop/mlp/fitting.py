@@ -151,7 +151,12 @@ def _training_engine(
 ) -> Engine:
     """Makes the engine, and records in the model what will run."""
     engine = make_engine(
-        model._architecture, dtype, model.engine, model.n_threads, training=True, bfloat16_layers=bfloat16_layers
+        model._architecture,
+        dtype,
+        model.engine,
+        model.n_threads,
+        training=True,
+        bfloat16_layers=bfloat16_layers,
     )
     model.engine_ = engine.name
     unrounded = dtype.type.__name__  # `dtype.name` would add a few percent to a short partial_fit.
