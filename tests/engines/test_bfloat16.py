@@ -77,7 +77,7 @@ def test_both_engines_round_the_same_operands(
 
 def assert_follows_the_oracle(net, layers, start, *run, sharing=None):
     """The engines add in different orders, so a few operands round the other way. The native one
-    must still be far nearer to the oracle than float32 is, and the same on any number of threads."""
+    must still be far nearer to the oracle than float32 is, and the same on any threads."""
     engines = [NativeEngine(net, FLOAT32, threads, sharing, layers) for threads in (1, 2, 5)]
     engines += [NumpyEngine(net, layers), NumpyEngine(net)]
     runs = [trajectory(engine, start, *run, steps=2) for engine in engines]

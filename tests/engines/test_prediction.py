@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,7 +149,7 @@ def test_a_forked_child_predicts_without_its_parents_threads(short_call):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_kept_threads_serve_later_calls_and_end_when_idle(short_call):
     def running():
-        return set(os.listdir("/proc/self/task"))
+        return set(Path("/proc/self/task").iterdir())
 
     before = running()
     assert short_call(12, 1)  # No other test asks for so many, so these helpers are new.
