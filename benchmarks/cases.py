@@ -97,7 +97,5 @@ SWEEP = [
 WIDE = [
     "width 1023",
     "width 2048",
-    "2000-2000-10, batch 32",
-    "1,000 classes",
-    "mnist, 80% of the inputs 0",
+    "1,000 classes"
 ]

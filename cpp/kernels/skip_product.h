@@ -55,16 +55,20 @@ inline SkipTuning skip_tuning() {
     return VECTOR_BYTES == 64 ? SkipTuning{32, 0.25} : SkipTuning{64, 0.7};
 }
 
-// A multiply-add of pairs takes six cycles, not four, and a band has too few sums to hide that.
+// Whether a product with so many rows, depth and columns is large enough to gain by skipping.
+inline bool may_skip(Index rows, Index depth, Index columns) {
+    return rows >= least_rows_to_skip && depth >= least_depth_to_skip && holds_band({0, columns});
+}
+
+// A multiply-add of pairs takes longer than one of Real, and a band has too few sums to hide that.
 constexpr double cost_of_a_pair = 1.5;
 
-// Judges a product with so many rows, depth and columns by the first rows of its left operand.
+// Judges such a product by the first rows of its left operand.
 // Skipping pays if this is positive, and saves time in proportion to it. If the operands will be
 // `paired` as bfloat16, only two zeros together are skipped.
 inline double gain_from_skipping(Matrix left, Index rows, Index depth, Index columns,
                                  bool paired = false) {
-    if (rows < least_rows_to_skip || depth < least_depth_to_skip || !holds_band({0, columns}))
-        return 0;
+    if (!may_skip(rows, depth, columns)) return 0;
     // The sample must cost little beside the product.
     const Index sampled = std::min<Index>(rows / 8, 8), whole = depth / lanes * lanes;
     Integers count{};

@@ -37,8 +37,9 @@ public:
         row_ = arena_.take((2 * rows + 1) * stride);
         x_ = {row_ + stride, stride};
         z_ = x_.from(rows);
-        bool packs = rows >= least_rows_to_skip;
-        for (Index l = 0; l < architecture.depth(); ++l) packs |= way(l, rows) == Way::packed;
+        bool packs = false;
+        for (Index l = 0; l < architecture.depth(); ++l)
+            packs |= way(l, rows) == Way::packed || may_skip(rows, sizes[l], sizes[l + 1]);
         for (int thread = 0; thread < threads && packs; ++thread)
             packing_.emplace_back(arena_, rows, widest);
         if (!architecture.embedding) return;
@@ -108,8 +109,9 @@ private:
     void layer(Index l, const Activation& activation, Index start, Index rows) {
         const Array &weights = parameters_[l], &biases = parameters_[architecture_.depth() + l];
         Way chosen = way(l, rows);
-        // Packing lets each row skip its own zeros.
-        if (chosen == Way::streamed && !packing_.empty() &&
+        // Streaming leaves out an input only if it is zero in every row. Packed rows skip their
+        // own.
+        if (chosen == Way::streamed &&
             gain_from_skipping(x_, rows, weights.columns, weights.rows) > 0)
             chosen = Way::packed;
         const bool relu = chosen == Way::packed && activation.function == Function::relu;

@@ -121,7 +121,7 @@ def test_an_array_of_many_rows_is_predicted_and_refused_as_a_list_is(kind, rows)
 @pytest.fixture
 def short_call():
     """A prediction that is too short to wake a thread for, but that shares its work in a loop."""
-    net, parameters, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 99, np.float32)
+    net, parameters, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 96, np.float32)
     expected = NativeEngine(net, parameters.dtype, 1).predict(parameters, samples.inputs)
 
     def repeat(threads=None, times=200):
@@ -166,7 +166,7 @@ def test_kept_threads_serve_later_calls_and_end_when_idle(short_call):
 
 
 def test_a_short_call_keeps_within_the_limit_on_threads():
-    net, _, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 99, np.float32)
+    net, _, samples = problem([54, 300, 3], ["relu"], "linear", "huber", 96, np.float32)
     engine = NativeEngine(net, samples.inputs.dtype, None)
     assert engine._prediction_threads(samples.inputs) == (1, min(4, allowed_threads()))
     assert engine._prediction_threads(samples.inputs[:1]) == (1, 1)

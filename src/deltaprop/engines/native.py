@@ -10,7 +10,7 @@ import numpy as np
 from deltaprop import checks
 from deltaprop.arrays import Array, Rows
 from deltaprop.engines.interface import Controls, Engine, NonFiniteInputError, Samples, carry_on
-from deltaprop.engines.threads import allowed_threads
+from deltaprop.engines.threads import allowed_threads, recently_allowed_threads
 from deltaprop.maths.activations import BuiltIn
 from deltaprop.maths.curvature import Secant
 from deltaprop.maths.layers import Architecture, Parameters
@@ -212,8 +212,9 @@ class NativeEngine(Engine):
         work = self._prediction_work(inputs)
         if work < 2 * WORK_PER_PREDICTION_AND_AWAKE_THREAD:
             return 1, 1
-        if_awake = min(work // WORK_PER_PREDICTION_AND_AWAKE_THREAD, allowed_threads())
-        return min(work // WORK_PER_PREDICTION_AND_THREAD, if_awake) or 1, if_awake
+        from_sleep = work // WORK_PER_PREDICTION_AND_THREAD or 1
+        allowed = allowed_threads() if from_sleep > 1 else recently_allowed_threads()
+        return min(from_sleep, allowed), min(work // WORK_PER_PREDICTION_AND_AWAKE_THREAD, allowed)
 
     def _prediction_work(self, inputs: Rows) -> int:
         """Reading the weights costs about as much as four rows. A sparse row reads its own."""

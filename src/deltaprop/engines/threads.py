@@ -2,9 +2,10 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import joblib
@@ -38,6 +39,19 @@ threadpoolctl.register(_Controller)
 
 def allowed_threads() -> int:
     return _Controller.limit or _available_threads()
+
+
+def recently_allowed_threads() -> int:
+    """The same for a call of a few microseconds, to which asking the system would add a tenth.
+
+    It sees a change in the affinity or the environment within a hundredth of a second.
+    """
+    return _Controller.limit or _available_threads_at(time.monotonic() // 0.01)
+
+
+@lru_cache(maxsize=1)
+def _available_threads_at(moment: float) -> int:
+    return _available_threads()
 
 
 def _available_threads() -> int:
