@@ -94,8 +94,4 @@ SWEEP = [
 ]
 
 # These are also run in bfloat16, like the five workloads.
-WIDE = [
-    "width 1023",
-    "width 2048",
-    "1,000 classes"
-]
+WIDE = ["width 1023", "width 2048", "1,000 classes"]

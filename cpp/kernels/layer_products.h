@@ -44,14 +44,14 @@ public:
         Index units = 0;
         for (const Dense& layer : layers)
             units = std::max({units, layer.outputs, layer.sparse() ? 0 : layer.inputs});
-        panel_ = arena.take(std::max(rows, round_up(units, lanes)) * wide_panel);
+        const Index depth = std::max(rows, round_up(units, 2 * lanes)); // Of any panel.
+        panel_ = arena.take(depth * wide_panel);
         for (const Dense& layer : layers) {
             if (layer.amx() && !layer.bfloat16 && !amx_) amx_.emplace(arena, rows);
-            if (layer.amx() && layer.bfloat16 && !rounding_amx_) rounding_amx_.emplace(arena, rows);
+            if (layer.amx() && layer.bfloat16 && !bfloat16_amx_) bfloat16_amx_.emplace(arena, rows);
             if (!layer.amx() && layer.bfloat16 && !left_) {
                 left_.emplace(arena, rows, units);
-                pairs_ =
-                    arena.take<Pair>(round_up(std::max(rows, units), 2 * lanes) / 2 * wide_panel);
+                pairs_ = arena.take<Pair>(elements_for<Pair>(depth) * wide_panel);
             }
             if ((layer.skips_inputs || layer.skips_deltas) && !skipping_)
                 skipping_.emplace(arena, rows, units);
@@ -61,7 +61,7 @@ public:
     // Comes before each slice, which brings new values to the same addresses.
     void forget() {
         if (amx_) amx_->forget();
-        if (rounding_amx_) rounding_amx_->forget();
+        if (bfloat16_amx_) bfloat16_amx_->forget();
         if (left_) left_->forget();
         if (skipping_) skipping_->forget();
     }
@@ -160,7 +160,7 @@ private:
 
     template <class Work>
     ALWAYS_INLINE std::invoke_result_t<Work, AmxLayers<3>&> on_amx(const Dense& layer, Work work) {
-        return layer.bfloat16 ? work(*rounding_amx_) : work(*amx_);
+        return layer.bfloat16 ? work(*bfloat16_amx_) : work(*amx_);
     }
 
     Real* panel_;
@@ -169,7 +169,7 @@ private:
     std::optional<RoundedLeft> left_;
     std::optional<SkippingLayers> skipping_;
     std::optional<AmxLayers<3>> amx_;
-    std::optional<AmxLayers<1>> rounding_amx_;
+    std::optional<AmxLayers<1>> bfloat16_amx_;
 };
 
 END_KERNELS

@@ -51,7 +51,7 @@ inline Words pair_lanes(Vec a, Vec b) {
 
 inline Vec fma(Words a, Words b, Vec c) { return _mm512_dpbf16_ps(c, __m512bh(a), __m512bh(b)); }
 
-#else // The same in portable code, for the `wide` build.
+#else // The same in portable code. Only the `wide` build runs it.
 
 inline Words pair_lanes(Vec a, Vec b) {
     const auto rounded = [](Vec value) {

@@ -1,8 +1,7 @@
 // The forward and backward passes, equations (1) to (4), for one slice of a batch. They leave the
 // values and deltas from which backprop.h updates the parameters.
 //
-// `passes` takes them from end to end. by_units.h and by_halves.h put its stages together
-// otherwise.
+// `passes` takes them from end to end. by_units.h and by_halves.h share out the same stages.
 #pragma once
 
 #include <numeric>

@@ -169,7 +169,8 @@ private:
                                 });
     }
 
-    Block<Digits>*left_, *right_;
+    Block<Digits>* left_;
+    Block<Digits>* right_;
     Source held_{};
 };
 

@@ -21,8 +21,9 @@ BEGIN_KERNELS
 constexpr int digit_pairs[6][2] = {{2, 0}, {1, 0}, {0, 0}, {0, 2}, {0, 1}, {1, 1}};
 
 template <int Digits> struct Blocks {
-    const Block<Digits>*left, *right; // The left ones go along the depth, and then down the rows.
-    Index depth;                      // In blocks.
+    const Block<Digits>* left; // They go along the depth, and then down the rows.
+    const Block<Digits>* right;
+    Index depth; // In blocks.
     PanelPrefetch next;
 };
 
