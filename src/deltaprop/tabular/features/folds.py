@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
+from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
 from deltaprop.errors import InputError
@@ -26,8 +27,6 @@ class Fold(NamedTuple):
     """This is the number of training rows, where duplicates count once."""
     rest: Array = np.arange(0)
     """These held-out rows are not scored, since there was no room for their outputs."""
-    shift: Array | None = None
-    """This is added to the targets of every row."""
     encodings: tuple[list[int], Array] | None = None
     """These are the indices of the target encodings, and the fold's own values for every row."""
 
@@ -36,8 +35,6 @@ class Fold(NamedTuple):
         some = samples.take(rows)
         if self.encodings:
             some.inputs[:, self.encodings[0]] = self.encodings[1][rows]
-        if self.shift is not None:
-            some.targets[:] += self.shift[rows]
         return some
 
 
@@ -63,8 +60,9 @@ def by_splitter(cv: Any, X: Any, samples: Samples, groups: Array | None) -> Spli
 
 
 def by_groups(groups: Array, count: int) -> Splits:
-    count = max(2, min(count, len(set(groups.tolist()))))
-    return list(GroupKFold(count).split(groups, None, groups))
+    if (distinct := len(set(groups.tolist()))) < 2:
+        raise InputError(f"{argument('groups')} has only one group, so no rows can be held out.")
+    return list(GroupKFold(min(count, distinct)).split(groups, None, groups))
 
 
 def folds_from(
