@@ -38,6 +38,14 @@ def train(
     text: Annotated[
         list[str] | None, Option(metavar="A,B", help="Columns to read as text.")
     ] = None,
+    increasing: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns with which the prediction must never fall."),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns with which the prediction must never rise."),
+    ] = None,
     loss: Annotated[
         Literal["squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"]
         | None,
@@ -161,10 +169,11 @@ def train(
         )
     roles = {"target": target, "weight": weight, "groups": groups, "time": time, "drop": drop}
     kinds = {"kinds": _kinds(kind or []), "categorical": categorical, "text": text}
+    directions = {"increasing": increasing, "decreasing": decreasing}
     job = operations.Training(
         data=data,
         output=output,
-        roles=roles | kinds | {"exposure": exposure},
+        roles=roles | kinds | directions | {"exposure": exposure},
         settings=settings,
         task=task,
         of_task={name: value for name, value in given.items() if value is not None},

@@ -36,6 +36,8 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
     delimiter: str = ""
     """The training file had this delimiter. A file with another may have another decimal mark."""
     target_encodings: tuple[TargetEncoding, ...] = ()
+    monotone: dict[str, int] = {}
+    """Predictions never fall as a column with 1 rises, and never rise as one with −1 does."""
 
     def __post_init__(self) -> None:
         if not 0 < len({column.name for column in self.columns}) == len(self.columns):
@@ -43,6 +45,9 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
         for each in self.target_encodings:
             if each.table.ndim != 2 or each.table.dtype != np.float32 or not each.check(self):
                 raise ValueError("a target statistic does not fit its columns")
+        columns = (self._by_name.get(name) for name in self.monotone)
+        if not all(isinstance(column, Numeric) and column.keeps_order for column in columns):
+            raise ValueError("a monotone column has features that do not follow its order")
 
     @classmethod
     def learn(cls, statistics: TableStatistics, context: Context) -> "Encoder":
@@ -61,7 +66,23 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             return column.relearned(first, rows)
 
         columns = tuple(relearned(column) if column.used else column for column in self.columns)
-        return msgspec.structs.replace(self, columns=columns)
+        return msgspec.structs.replace(self, columns=columns, monotone={}).constrained(self.monotone)
+
+    def constrained(self, monotone: dict[str, int]) -> "Encoder":
+        """Returns the encoder with these directions, for columns that are then only curves."""
+        columns = tuple(
+            c.as_curve() if isinstance(c, Numeric) and c.name in monotone else c
+            for c in self.columns
+        )
+        return msgspec.structs.replace(self, columns=columns, monotone=monotone)
+
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """Returns each feature's direction. The mark of a missing value has no order, and is free."""
+        directions = [0] * self.width
+        for name in self.monotone.keys() & self.feature_indices.keys():
+            directions[self.feature_indices[name][0]] = self.monotone[name]
+        return tuple(directions)
 
     def adapted(
         self,
@@ -90,7 +111,9 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             c.adapted(found[c.name], context) if c.name in found else c for c in columns
         )
         same = new == self.columns and missing == self.missing
-        return self if same else Encoder(new, missing, delimiter, self.target_encodings)
+        if same:
+            return self
+        return msgspec.structs.replace(self, columns=new, missing=missing, delimiter=delimiter)
 
     def encode(self, piece: Piece) -> Array:
         rows = np.zeros((len(piece.lines), self.width), np.float32)

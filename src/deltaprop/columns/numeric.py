@@ -19,6 +19,7 @@ from deltaprop.columns.column import (
     Column,
     Empty,
     Feature,
+    FeatureType,
     Statistics,
     Unseen,
 )
@@ -312,6 +313,20 @@ class Numeric(Column, frozen=True):
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return self._learned(self.name, statistics.parts[self._number_form], rows, self.style)
+
+    def as_curve(self) -> Self:
+        """Returns the column without the common values and cycles, which ignore its order."""
+        scales = tuple(msgspec.structs.replace(s, common=s.common[:0]) for s in self.scales[:1])
+        note = self.note
+        for cycle in self.scales[1:]:
+            note = note.replace(f", {cycle.part}", "")
+        return msgspec.structs.replace(self, note=note, scales=scales)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Returns whether no feature can fall as the value rises."""
+        has_codes = any(feature.type >= FeatureType.CODE for feature in self.features)
+        return len(self.scales) <= 1 and not has_codes
 
     @property
     def proven_form(self) -> str | None:

@@ -128,6 +128,17 @@ class Scale(msgspec.Struct, frozen=True, eq=False, dict=True):
         keys, codes = (each.tolist() for each in self._rounded)
         return self.edges.tolist(), exact, dict(zip(keys, codes, strict=True))
 
+    def slopes(self, values: Array) -> list[Array]:
+        """Returns the slope of the scaled value in the value, and that of any position."""
+        with np.errstate(over="ignore"):
+            u = (values - self.median) / self.spread
+            slopes = [(1 + u * u / 9) ** -1.5 / self.spread]
+        if len(edges := self.edges) > 2:
+            knots = np.searchsorted(edges[1:-1], values, side="right")
+            is_within = (values >= edges[0]) & (values <= edges[-1])
+            slopes.append(is_within / self._widths.take(knots) / (len(edges) - 1))
+        return slopes
+
     def _positions(self, values: Array) -> Array:
         edges = self.edges
         within = values.clip(edges[0], edges[-1])

@@ -44,6 +44,13 @@ class Embedding:
         rows = len(self.curves), sum(self.curves), sum(self.categories)
         return [(self.outputs,), *((count, WIDTH) for count in rows)]
 
+    @property
+    def sources(self) -> Array:
+        """The cell of a row that each output comes from. For a curve, that is its u."""
+        direct, curves = self.direct, len(self.curves)
+        wide = np.r_[direct : direct + curves, direct + 2 * curves : self.inputs]
+        return np.append(np.arange(direct), np.repeat(wide, WIDTH))
+
     def forward(self, parameters: list[Array], cells: Array) -> Array:
         return np.asarray(parameters[0] * self._unscaled(parameters, cells))
 
@@ -63,6 +70,17 @@ class Embedding:
         np.add.at(by_level, level, of_tables)
         by_scale = (upstream * self._unscaled(parameters, cells)).sum(axis=0)
         return [by_scale, (of_curves * u).sum(axis=0), by_rise, by_level]
+
+    def cell_gradients(self, parameters: list[Array], cells: Array, upstream: Array) -> Array:
+        """Carry `upstream` back to the direct cells, u and p. Codes have no slope."""
+        scales, slopes, rises, _ = parameters
+        knot, curves = self._read(cells)[2], len(self.curves)
+        direct, looked_up, _ = np.split(
+            upstream * scales, [self.direct, self.direct + WIDTH * curves], axis=1
+        )
+        of_curves = looked_up.reshape(len(cells), curves, WIDTH)
+        by_p = (of_curves * rises[knot + 1]).sum(axis=2) * (np.array(self.curves) - 1)
+        return np.hstack([direct, (of_curves * slopes).sum(axis=2), by_p])
 
     def heights(self, rises: Array) -> Array:
         heights = rises.copy()

@@ -24,6 +24,8 @@ class Architecture:
     loss: Loss = field(default=Loss("squared_error"))
     embedding: Embedding | None = None
     """Makes it a network for tables, with blends.py's units. Its outputs are then `sizes[0]`."""
+    directions: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    """Those of a row's cells and of the outputs, if training must keep monotone.py's bounds."""
 
     def __hash__(self) -> int:
         return hash(self.sizes)  # Quick, for the cache that one-row predictions go through.

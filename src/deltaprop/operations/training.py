@@ -112,7 +112,7 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
 
 
 def _kind_parameters(data: TrainingFile) -> dict[str, Any]:
-    """Return the declared kinds as an estimator's parameters, under the columns' own names."""
+    """Return the kinds and constraints as an estimator's parameters, by the columns' own names."""
     kinds = {
         name: kind for name, kind in data.roles.declared.items() if name in data.roles.features
     }
@@ -121,7 +121,7 @@ def _kind_parameters(data: TrainingFile) -> dict[str, Any]:
         for parameter, kind in (("categorical", "category"), ("text", "text"))
     }
     others = {name: kind for name, kind in kinds.items() if kind not in ("category", "text")}
-    return parameters | {"kinds": others or None}
+    return parameters | {"kinds": others or None, "monotonic_cst": data.roles.monotone or None}
 
 
 def _chosen_task(

@@ -31,6 +31,9 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         "identifier", "vector" or "ignore".
     categorical, text
         Columns of the kind "category", or "text", by name, position or mask.
+    monotonic_cst
+        A dict that gives 1 to columns with which the prediction must never fall, and -1 to those
+        with which it must never rise. For classes, it is the probability of the positive one.
     decimal, dates, missing
         For text that could be read in two ways: the decimal mark, "." or ","; the order of a
         date, "dmy", "mdy" or "ymd"; and your own words or numbers for a missing value.

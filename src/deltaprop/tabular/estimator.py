@@ -48,6 +48,7 @@ class BaseTabular(BaseEstimator, ABC):
     kinds: dict[Any, str] | None = None
     categorical: Any = None
     text: Any = None
+    monotonic_cst: Any = None
     decimal: str | None = None
     dates: str | None = None
     missing: Any = None
@@ -166,9 +167,8 @@ class BaseTabular(BaseEstimator, ABC):
     # Fitting.
 
     def _role_arguments(self, **roles: Any) -> RoleArguments:
-        return RoleArguments(
-            categorical=self.categorical, text=self.text, kinds=self.kinds, **roles
-        )
+        kinds = {"categorical": self.categorical, "text": self.text, "kinds": self.kinds}
+        return RoleArguments(monotonic_cst=self.monotonic_cst, **kinds, **roles)
 
     def _run(
         self,

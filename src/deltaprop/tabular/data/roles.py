@@ -76,6 +76,9 @@ class RoleArguments(NamedTuple):
     categorical: Any = None
     text: Any = None
     kinds: Any = None
+    monotonic_cst: Any = None
+    increasing: Any = None
+    decreasing: Any = None
 
 
 @final
@@ -93,6 +96,8 @@ class Roles:
     """The model reads these columns. The time and the exposure are among them."""
     declared: dict[str, str]
     """These columns are read as the kinds that the user named, whatever their cells look like."""
+    monotone: dict[str, int]
+    """Predictions must rise with the columns that have 1, and fall with those that have −1."""
 
     @classmethod
     def resolve(cls, given: RoleArguments, finder: ColumnFinder) -> "Roles":
@@ -119,7 +124,8 @@ class Roles:
         ):
             if (kind := declared.get(name or "", allowed)) != allowed:
                 raise InputError(f"The {role} {quoted(name)} cannot be of the kind {kind}.")
-        return cls(target, weight, groups, time, exposure, dropped, features, declared)
+        monotone = _directions(given, finder)
+        return cls(target, weight, groups, time, exposure, dropped, features, declared, monotone)
 
     def with_exposure(self, name: str) -> "Roles":
         """Return the roles with one more column, the last, which holds the exposure."""
@@ -152,6 +158,26 @@ def _declared_kinds(given: RoleArguments, finder: ColumnFinder) -> dict[str, str
     return kinds
 
 
+def _directions(given: RoleArguments, finder: ColumnFinder) -> dict[str, int]:
+    """As in scikit-learn, `monotonic_cst` is a dict, or a list with an entry for each column."""
+    constraints = given.monotonic_cst
+    if not isinstance(constraints, Mapping | None):
+        if len(entries := listed(constraints)) != len(finder.names):
+            expected = f"a dict, or a list with an entry for each of {len(finder.names):,} columns"
+            checks.refuse("monotonic_cst", expected, constraints)
+        constraints = dict(zip(finder.names, entries, strict=True))
+    pairs = [(finder.column(n, argument("monotonic_cst")), d) for n, d in (constraints or {}).items()]
+    for flag, direction in (("increasing", 1), ("decreasing", -1)):
+        pairs += [(n, direction) for n in finder.columns(listed(getattr(given, flag)), argument(flag))]
+    directions: dict[str, int] = {}
+    for name, direction in pairs:
+        if not np.isscalar(direction) or direction not in (-1, 0, 1):
+            checks.refuse("monotonic_cst", f"1, -1 or 0 for column {quoted(name)}", direction)
+        if directions.setdefault(name, int(direction)) != direction:
+            raise InputError(f"Column {quoted(name)} cannot be both increasing and decreasing.")
+    return {name: direction for name, direction in directions.items() if direction}
+
+
 def weights_in(piece: Piece, name: str, conventions: Conventions, delimiter: str = "") -> Array:
     cells = Cells(piece, name, conventions.missing)
     weights = cells.numbers(number_form(cells, Style(), conventions, delimiter))
@@ -174,7 +200,8 @@ def groups_in(piece: Piece, name: str) -> Array:
 def find_time(encoder: Encoder, named: str | None) -> tuple[str | None, list[str]]:
     """Return the column that orders the rows, and any notes for the summary.
 
-    Unless the user has named one, it is the only date column that has no missing values.
+    Unless the user has named one, it is the only date column that has no missing values, and no
+    monotone constraint.
     """
     if named is not None:
         if not isinstance(column := encoder[named], Numeric) or not column.used:
@@ -183,7 +210,7 @@ def find_time(encoder: Encoder, named: str | None) -> tuple[str | None, list[str
                 f"is of the kind {column.kind} ({column.note})."
             )
         return named, []
-    dates = [column for column in encoder.used if isinstance(column, Date)]
+    dates = [c for c in encoder.used if isinstance(c, Date) and c.name not in encoder.monotone]
     complete = [column.name for column in dates if not column.scales[0].has_missing]
     if len(complete) == 1 or not dates:
         return next(iter(complete), None), []

@@ -18,6 +18,7 @@ from deltaprop.columns.kinds import TableStatistics
 from deltaprop.columns.number import rounding_warning
 from deltaprop.errors import InputError
 from deltaprop.readers.options import Origin
+from deltaprop.tabular.data.constraints import constrained
 from deltaprop.tabular.data.counters import without_row_keys
 from deltaprop.tabular.data.exposure import Exposure
 from deltaprop.tabular.data.outliers import check_outliers, weights_without_outliers
@@ -160,7 +161,8 @@ def read_schema(data: TrainingData, as_labels: bool = False) -> Schema:
         encoder.adapted([piece.features for piece in data.loaded], data.conventions, Messages())
     sample, roles = found.sample.pieces if found.sample else (), data.roles
     pieces = [piece.features for piece in data.loaded or sample]
-    encoder, counter = without_row_keys(encoder, pieces, target.rows, {roles.time, *roles.kinds})
+    fixed = {roles.time, *roles.kinds, *roles.monotone}
+    encoder, counter = without_row_keys(constrained(encoder, roles), pieces, target.rows, fixed)
     time, notes = find_time(encoder, roles.time) if data.times is None else (None, [])
     if time_is_counter := bool(counter and time is None and data.times is None):
         time, number = counter, argument("kinds", {str(counter): "number"})

@@ -38,12 +38,14 @@ def candidate_features(
 ) -> list[EncodedTable]:
     """Return the table with ever more features, starting from the plainest.
 
-    Text has its encoding in all of them. Neither the time nor a declared number is an identifier.
+    Text has its encoding in all of them. The time, a declared number and a monotone one are never
+    identifiers.
     """
     if not splits:
         return [table]
     encoder, data = table.encoder, _targets(table, splits, MAX_LEVEL_TARGETS)
-    identifiers, continuous = numbers_with_levels(table, data, {schema.time, *schema.roles.kinds})
+    only_numbers = {schema.time, *schema.roles.kinds, *encoder.monotone}
+    identifiers, continuous = numbers_with_levels(table, data, only_numbers)
     table = table.without_common_values(continuous)
     terms: list[Fitter] = []
     for name in (column.name for column in encoder.used if isinstance(column, Text)):

@@ -73,7 +73,8 @@ def _spread(
     logs = np.log(errors + ERROR_FLOOR)
     objective, networks, outputs = Regression(Moments.of(logs)), [], np.empty(logs.shape)
     data = Data(objective.samples(inputs, logs), [], objective)
-    net = SPREAD_NETWORK.architecture(runner.table.encoder, objective)
+    # The size of the errors is free, whatever constraints the predictions have.
+    net = SPREAD_NETWORK.architecture(runner.table.encoder.constrained({}), objective)
     for side, (own, other) in enumerate((halves, halves[::-1])):
         train, deadline = own[:MAX_SPREAD_ROWS], runner.settings.deadline
         fold = Fold(train, other[:MAX_SPREAD_HELD_OUT_ROWS], len(train))

@@ -45,7 +45,8 @@ class Hyperparameters:
         embedding = encoder.embedding(self.bins, self.common)
         sizes = (embedding.outputs, *self.hidden, objective.outputs)
         activations = (*[named(self.activation)] * len(self.hidden), named(objective.output))
-        return Architecture(sizes, activations, objective.loss, embedding)
+        directions = (encoder.directions, objective.directions) if encoder.monotone else None
+        return Architecture(sizes, activations, objective.loss, embedding, directions)
 
     def batch_size(self, rows: int) -> int:
         return min(rows, next(size for limit, size in BATCH_SIZES if rows < limit))

@@ -9,6 +9,7 @@ from deltaprop.engines import make_engine
 from deltaprop.maths.activations import named
 from deltaprop.maths.embedding import WIDTH, Embedding
 from deltaprop.maths.layers import Architecture, Parameters
+from deltaprop.maths.monotone import Bounds
 
 FLOAT = np.dtype(np.float32)
 INITIALISATION_ROWS = 1024
@@ -21,10 +22,13 @@ def initial_parameters(
     """Each hidden unit starts with a standard deviation of 1, and changes sign among the rows."""
     assert net.embedding
     parameters = Parameters([], [], [], _embedding(net.embedding, waves, random))
+    bounds = net.directions and Bounds(net)
     for layer, units in enumerate(net.sizes[1:], 1):
         weights = random.normal(size=(units, net.sizes[layer - 1])).astype(FLOAT)
         parameters.weights.append(weights)
         parameters.biases.append(np.zeros(units, FLOAT))
+        if bounds:
+            bounds.project(parameters)
         # The engine computes z, since a BLAS product's last bits can depend on its threads.
         activations = (*net.activations[: layer - 1], named("linear"))
         so_far = replace(net, sizes=net.sizes[: layer + 1], activations=activations)

@@ -10,16 +10,19 @@ from deltaprop.engines import make_engine
 from deltaprop.engines.interface import Rates, Samples, carry_on
 from deltaprop.errors import DivergenceError
 from deltaprop.maths.layers import Architecture
+from deltaprop.maths.monotone import Bounds
 from deltaprop.maths.optimizers import Adam
 from deltaprop.tabular.members.hyperparameters import Hyperparameters
 from deltaprop.tabular.members.initialisation import FLOAT
 from deltaprop.tabular.members.learner import Span
 from deltaprop.tabular.objectives.objective import Objective
-from deltaprop.training.loop import Loop, LoopSettings, Outcome, State
+from deltaprop.training.loop import Loop, LoopSettings, Outcome, State, Watcher
 from deltaprop.training.schedules import Schedule
 
 BYTES_PER_PARAMETER = 4 * 12
 """Training holds about twelve float32 copies: the weights, their moments and their checkpoints."""
+STEPS_PER_PROJECTION = 4
+"""In so few steps, the parameters cannot stray far beyond their bounds, or come to rely on it."""
 
 
 @final
@@ -56,6 +59,7 @@ class Trainer:
     ) -> None:
         self.engine = make_engine(net, FLOAT, engine, n_threads, training=True)
         self._hyperparameters, self._batch_size = hyperparameters, batch_size
+        self._bounds = net.directions and Bounds(net)
         self._peak = hyperparameters.rate * objective.peak_rate
         # A rate of 1 / √inputs on W is, under Adam, a rate of 1 on W √inputs.
         weights, depth = [inputs**-0.5 for inputs in net.sizes[:-1]], len(net.activations)
@@ -85,5 +89,17 @@ class Trainer:
             decay_factors=self._decays,
         )
         state.order = np.arange(len(samples.targets))
-        if Loop(self.engine, state, samples, settings, poll=poll).train() is Outcome.DIVERGED:
+        watcher = self._bounds and _within(self._bounds, state)
+        loop = Loop(self.engine, state, samples, settings, watcher=watcher, poll=poll)
+        if loop.train() is Outcome.DIVERGED:
             raise DivergenceError("Training diverged. Try another activation, or fewer layers.")
+
+
+def _within(bounds: Bounds, state: State) -> Watcher:
+    """Return a watcher that keeps the bounds. The loop also calls it after its last step."""
+
+    def project(epoch: int, loss: float, is_over: bool) -> bool:
+        bounds.project(state.parameters)
+        return False
+
+    return Watcher(project, lambda: STEPS_PER_PROJECTION)

@@ -16,7 +16,6 @@ from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.engines.threads import one_blas_thread
 from deltaprop.maths import backprop
-from deltaprop.maths.embedding import WIDTH
 from deltaprop.modelfile.network import StoredNetwork
 from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.members.held_out import HeldOut
@@ -99,11 +98,8 @@ class Explainer:
 
     def owners(self, network: StoredNetwork) -> sparse.csr_array:
         """Return the share that each used column has in each of the embedding's outputs."""
-        embedding = network.embedding
-        assert embedding
-        direct, curves = embedding.direct, len(embedding.curves)
-        wide = [*range(direct, direct + curves), *range(direct + 2 * curves, embedding.inputs)]
-        return self._by_index[np.append(np.arange(direct), np.repeat(wide, WIDTH)).astype(int)]
+        assert network.embedding
+        return self._by_index[network.embedding.sources]
 
     def contributions(
         self, reference: Reference, rows: Array, predicted: Array, which: Array

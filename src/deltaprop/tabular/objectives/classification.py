@@ -147,6 +147,10 @@ class Classification(Objective, frozen=True, tag="classification"):
         """It is the second class, unless the first is rare."""
         return int(self.shares[0] >= RARE_CLASS_SHARE) if self.outputs == 2 else None
 
+    @property
+    def directions(self) -> tuple[int, ...]:
+        return (-1, 1) if self.positive else (1, -1)
+
     def spelled_alike(self, y: Any) -> Any:
         """Give each label its class's spelling, where the two differ only in Unicode form."""
         labels = np.asarray(y)

@@ -111,6 +111,11 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     def weighs_rows(self) -> bool:
         return self.exposure.column is not None
 
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """These say which way each output moves as an increasing column rises."""
+        return (1,) * self.outputs
+
     def summary_lines(self) -> list[str]:
         return []
 

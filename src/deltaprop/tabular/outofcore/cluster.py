@@ -13,6 +13,7 @@ from typing import Any, final
 import numpy as np
 
 from deltaprop.arrays import Array
+from deltaprop.maths.monotone import Bounds
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.members.learner import RowSource, Span, train
 from deltaprop.tabular.outofcore.averaging import Averager
@@ -87,10 +88,14 @@ class _ClusterRows(RowSource):
                 for lane in range(self._rounds.layout.lanes)
             ]
         by_lane = self._client.gather(futures)
-        return [
+        states = [
             averager.joined(states[member], [lane[member] for lane in by_lane], span)
             for member, averager in enumerate(self._averagers)
         ]
+        if self._rounds.net.directions:  # Momentum can carry the mean beyond the lanes' bounds.
+            for state in states:
+                Bounds(self._rounds.net).project(state.parameters)
+        return states
 
 
 def _advanced(
