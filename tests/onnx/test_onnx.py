@@ -104,7 +104,7 @@ def text_model(tmp_path_factory):
 def test_the_classes_and_the_threshold_are_in_the_metadata(tmp_path):
     MODELS["table_threshold"]()[0].to_onnx(tmp_path / "m.onnx")
     metadata = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_modelmeta().custom_metadata_map
-    assert metadata == {"classes": "[false, true]", "threshold": "0.1"}
+    assert metadata == {"classes": "[false, true]", "threshold": "0.1", "pos_label": "true"}
 
 
 @pytest.mark.parametrize("trained", [np.float32, np.float64])

@@ -15,6 +15,10 @@ Data = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Give the result as JSON.")]
+Positive = Annotated[
+    str | None,
+    Option(metavar="LABEL", help="The positive one of two classes. By default, 1 or true."),
+]
 
 Encoding = Annotated[
     str | None,

@@ -56,8 +56,11 @@ def train(
     ] = None,
     threshold: Annotated[
         str | None,
-        Option(metavar="P|f1|balanced_accuracy", help="From which the second class is predicted."),
+        Option(
+            metavar="P|f1|balanced_accuracy", help="From which the positive class is predicted."
+        ),
     ] = None,
+    positive: flags.Positive = None,
     groups: Annotated[
         str | None, Option(metavar="COLUMN", help="Keeps each group's rows within one fold.")
     ] = None,
@@ -152,11 +155,12 @@ def train(
         "quantile" if quantile is not None else "tweedie" if power is not None else None
     )
     given = {"loss": loss, "quantile": quantile, "power": power, "threshold": _threshold(threshold)}
-    given["outliers"] = outliers
+    given |= {"outliers": outliers, "pos_label": positive}
     implied = {"regression"} if loss or exposure or outliers else set()
-    if len(implied | ({"classification"} if threshold else set()) | ({task} - {None})) > 1:
+    implied |= {"classification"} if threshold or positive is not None else set()
+    if len(implied | ({task} - {None})) > 1:
         console.fail(
-            "--threshold is for classification; "
+            "--threshold and --positive are for classification; "
             "--loss, --exposure and --outliers are for regression."
         )
     roles = {"target": target, "weight": weight, "groups": groups, "time": time, "drop": drop}

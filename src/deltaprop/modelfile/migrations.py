@@ -13,6 +13,8 @@ from deltaprop.errors import InputError
 from deltaprop.modelfile.values import Json
 
 OLDEST = 3
+FORMAT_4_RARE_SHARE = 0.25
+"""Format 4 scored the first of two classes if that had less than this share of the rows."""
 
 
 class _Network(TypedDict):
@@ -71,12 +73,35 @@ class _Table4(TypedDict):
     intervals: Json | None
 
 
+class _Threshold4(TypedDict):
+    classes: Json
+    shares: str
+    threshold: float
+
+
 def migrated(body: Json, tensors: dict[str, Array], version: int) -> Json:
     if version <= 3:
         body = _from_format_3(body, tensors)
     if version <= 4 and "model" in body:
-        body = body | {"model": _table_from_format_4(body["model"])}
+        body = _with_positive_class(body | {"model": _table_from_format_4(body["model"])}, tensors)
     return body
+
+
+def _with_positive_class(body: Json, tensors: dict[str, Array]) -> Json:
+    """The threshold was the second class's, even if the scores were of a rare first class."""
+    objective, settings = body["model"]["objective"], msgspec.convert(body.get("settings"), Json)
+    if objective.get("threshold") is None:
+        return body
+    old = msgspec.convert(objective, _Threshold4)
+    shares, labels = tensors.get(old["shares"]), old["classes"].get("values")
+    if shares is None or shares.shape != (2,) or not isinstance(labels, list) or len(labels) != 2:
+        raise InputError("a threshold needs two classes")
+    positive = int(shares[0] >= FORMAT_4_RARE_SHARE)
+    threshold = old["threshold"] if positive else 1 - old["threshold"]
+    objective.update(positive_index=positive, threshold=threshold)
+    if isinstance(settings.get("threshold"), float):
+        settings["threshold"] = threshold
+    return body | {"settings": settings | {"pos_label": labels[positive]}}
 
 
 def _table_from_format_4(saved: Any) -> Json:

@@ -135,16 +135,23 @@ class Graph:
             self.output(name, values, dtype, outputs)
 
     def classes(
-        self, probabilities: str, dtype: Any, labels: Array, threshold: float | None = None
+        self,
+        probabilities: str,
+        dtype: Any,
+        labels: Array,
+        threshold: float | None = None,
+        positive: int | None = None,
     ) -> None:
-        """With a threshold, the second of two classes is chosen from that probability on."""
+        """With a threshold, the `positive` class is chosen from that probability on."""
         table = label_array(names := Labels(labels).values())
         self._metadata["classes"] = json.dumps(names, ensure_ascii=False)
         chosen = self("ArgMax", probabilities, axis=1, keepdims=0)
-        if threshold is not None:
+        if threshold is not None and positive is not None:
             self._metadata["threshold"] = repr(threshold)
-            second = self("Gather", probabilities, 1, axis=1)
-            chosen = self.cast(self("GreaterOrEqual", second, threshold), np.int64)
+            self._metadata["pos_label"] = json.dumps(names[positive], ensure_ascii=False)
+            given = self("Gather", probabilities, positive, axis=1)
+            is_second = self("GreaterOrEqual" if positive else "Less", given, threshold)
+            chosen = self.cast(is_second, np.int64)
         self.output("prediction", self("Gather", table, chosen), table.dtype)
         self.output("probabilities", probabilities, dtype, len(labels))
 

@@ -83,7 +83,7 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
     with _cluster(job.scheduler), progress_bar(settings.deadline) as progress:
         given, has_labels = (
             RoleArguments(**job.roles),
-            job.task == "classification" or "threshold" in of_task,
+            job.task == "classification" or _implies_classes(of_task),
         )
         data = TrainingFile(job.data, given, options, conventions, has_labels, not job.stream)
         if job.validation:
@@ -111,6 +111,10 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
     return Answer(describe_table(stored).facts, [*_main_columns(model), *score_lines(model, kind)])
 
 
+def _implies_classes(of_task: dict[str, Any]) -> bool:
+    return "threshold" in of_task or "pos_label" in of_task
+
+
 def _kind_parameters(data: TrainingFile) -> dict[str, Any]:
     """Return the declared kinds as an estimator's parameters, under the columns' own names."""
     kinds = {
@@ -130,13 +134,15 @@ def _chosen_task(
     """Infer what the user did not name, and say what was read. An inferred loss joins `of_task`."""
     say(*_what_was_read(data, schema))
     exposed, hint = data.roles.exposure is not None, ""
-    implied = "classification" if "threshold" in of_task else "regression"
+    implied = "classification" if _implies_classes(of_task) else "regression"
     flags = [*map(argument, of_task), *[argument("exposure")] * exposed]
     if named or flags:
         name, why = (named, "as asked") if named else (implied, f"as {flags[-1]} implies")
     else:
         name, why = inferred_task(schema.target)
-    task: Task = ClassificationTask(data.conventions, threshold=of_task.get("threshold"))
+    task: Task = ClassificationTask(
+        data.conventions, threshold=of_task.get("threshold"), pos_label=of_task.get("pos_label")
+    )
     if name == "regression":
         if "loss" not in of_task and (exposed or not named):
             of_task["loss"] = loss = inferred_loss(schema.target, exposed)

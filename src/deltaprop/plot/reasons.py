@@ -49,11 +49,9 @@ def _reasons(model: Any, X: Any, label: Any, most_rows: int) -> _Reasons:
     if isinstance(classes := table.objective, Classification):
         if label is not None:
             which = classes.index_of(label)
-        elif rows > 1 and classes.positive is not None:
-            which = classes.positive
         else:
             predicted = table.predict(piece, encoder, model.engine, None).values
-            which = int(np.bincount(classes.decisions(predicted)).argmax())
+            which = int(np.bincount(classes.explained_outputs(predicted)).argmax())
         subject = f"log-odds of {quoted(classes.labels[which])}"
     elif label is not None:
         which = checks.integer("label", label, 0, table.objective.outputs - 1)

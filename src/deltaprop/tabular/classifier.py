@@ -45,9 +45,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         (train, test) rows.
     class_weight
         A dict from label to weight, or "balanced". Probabilities and scores follow the weights.
+    pos_label
+        For two classes, the positive one, which the threshold, the scores and `explain` are for.
+        By default it is 1 or True. With other labels, a numeric threshold needs it to be named.
     threshold
-        For two classes, the probability of the second from which it is predicted. "f1" and
-        "balanced_accuracy" choose it on held-out rows.
+        The probability from which the positive class is predicted. "f1" and "balanced_accuracy"
+        choose it on held-out rows. `set_params` changes it on a fitted model at once.
     random_state
         One seed gives one model on any number of cores, unless `time_limit` cuts it short.
     n_jobs
@@ -69,8 +72,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         For each row of X, from networks that did not train on it. They are not saved.
     feature_importances_
         For each column of X, its share of the rise in held-out loss when it is shuffled.
-    threshold_
-        The one in use, or None with more than two classes.
+    pos_label_, threshold_
+        The ones in use, or None with more than two classes.
     base_value_
         For each class, the average log-odds, which `explain` starts from.
     n_members_
@@ -86,6 +89,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     """
 
     class_weight: dict[Any, float] | str | None = None
+    pos_label: Any = None
     threshold: float | str | None = None
 
     def fit(
@@ -106,6 +110,11 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         and `y_val` take the place of cross-validation: every network trains on all of X.
         """
         return self._fit(X, y, X_val, y_val, weight=sample_weight, groups=groups, time=time)
+
+    @property
+    def pos_label_(self) -> Any:
+        positive = self._classes().positive
+        return None if positive is None else self.classes_[positive]
 
     @property
     def threshold_(self) -> float | None:
@@ -132,10 +141,10 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._map(X, np.log, self.classes_.tolist())
 
     def explain(self, X: Any, label: Any = None) -> Any:
-        """Return each cell's contribution to the log-odds of the predicted class, or of `label`.
+        """Return each cell's contribution to the log-odds of the positive class, or of `label`.
 
-        The result is a table like X. A row adds up to those log-odds, less the class's entry in
-        `base_value_`.
+        With more than two classes, the default is each row's predicted class. The result is a
+        table like X. A row adds up to those log-odds, less the class's entry in `base_value_`.
         """
         return self._explained(X, None if label is None else self._classes().index_of(label))
 
@@ -146,7 +155,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def _task(self, conventions: Conventions) -> ClassificationTask:
-        return ClassificationTask(conventions, self.class_weight, self.threshold)
+        return ClassificationTask(conventions, self.class_weight, self.threshold, self.pos_label)
 
     def _classes(self) -> Classification:
         objective = self._fitted().objective

@@ -55,7 +55,8 @@ def assert_adds_up(model, rows):
     if isinstance(model, TabularRegressor):
         expected = model.predict(rows).reshape(len(rows), -1)[:, 0] - np.ravel(model.base_value_)[0]
     else:
-        places = np.searchsorted(model.classes_, model.predict(rows))
+        two = len(model.classes_) == 2
+        places = np.searchsorted(model.classes_, model.pos_label_ if two else model.predict(rows))
         odds = logit(model.predict_proba(rows))
         expected = (odds - model.base_value_)[np.arange(len(rows)), places]
         named = model.explain(rows, model.classes_[1]).sum(axis=1)

@@ -128,21 +128,21 @@ RARE = COUNTS > 4
 def test_a_threshold_is_the_best_one_out_of_fold(measure, labels):
     y = np.array(labels)[RARE.astype(int)]
     model = TabularClassifier(**FAST, threshold=measure).fit(X, y)
-    second = model.oof_probabilities_[:, 1]
+    positive = model.classes_.tolist().index(labels[1])
+    given = model.oof_probabilities_[:, positive]
 
     def score(threshold):
-        rare = model.classes_[(second >= threshold).astype(int)] == labels[1]
-        return getattr(metrics, f"{measure}_score")(RARE, rare)
+        return getattr(metrics, f"{measure}_score")(RARE, given >= threshold)
 
-    others = np.quantile(second, np.r_[0:0.1:20j, 0.9:1:20j])
+    others = np.quantile(given, np.r_[0:0.1:20j, 0.9:1:20j])
     assert score(model.threshold_) > max(map(score, others)) - 0.005
-    chosen = model.predict_proba(NEW)[:, 1] >= model.threshold_
-    assert (model.predict(NEW) == model.classes_[chosen.astype(int)]).all()
+    chosen = model.predict_proba(NEW)[:, positive] >= model.threshold_
+    assert ((model.predict(NEW) == labels[1]) == chosen).all()
 
 
 def test_rare_classes_are_scored_by_their_ranking(run):
     X.assign(y=np.where(RARE, "fraud", "ok")).to_csv("d.csv", index=False)
-    said = run("train d.csv --target y --effort fast --threshold 0.9").out
+    said = run("train d.csv --target y --effort fast --threshold 0.1 --positive fraud").out
     assert all(
         each in said for each in ("ROC AUC", "(the share of 'fraud')", "Main columns: 'risk'")
     )

@@ -130,7 +130,7 @@ class FilePredictions:
                     columns[name] = pa.array(numbers, from_pandas=True)
             columns |= objective.columns(predicted)
             if explain:
-                base = self._model.base_values[objective.decisions(predicted.values)]
+                base = self._model.base_values[objective.explained_outputs(predicted.values)]
                 each = self._model.explain(piece, self._encoder, self._engine, None)
                 columns |= dict(zip(reasons, [base, *each.T], strict=True))
             return pa.table(columns)

@@ -178,7 +178,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         return self._limits(values, rows, horizons, 0.0, coverage, engine, 1)
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
-        """Return each used column's contribution to one output, or else to the predicted class."""
+        """Return each used column's contribution to one output, or else to the usual one."""
         objective, names, reference = (
             self.objective,
             list(encoder.feature_indices),
@@ -188,7 +188,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         result = np.empty((len(piece.lines), len(names)))
         for block, rows, horizons in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
             flat, rates = (self._rates(rows, a, engine, None) for a in (0 * horizons, horizons))
-            chosen = objective.decisions(flat) if which is None else np.full(len(rows), which)
+            own = objective.explained_outputs(flat)
+            chosen = own if which is None else np.full(len(rows), which)
             result[block] = explainer.contributions(reference, rows, flat, chosen)
             rate, base = rates[:, which or 0], reference.base[which or 0]
             if self.forecast and self.forecast.trend:

@@ -1,6 +1,6 @@
 """The objective of classification."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, final
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, final
 
 import msgspec
 import numpy as np
@@ -44,7 +44,9 @@ class Classification(Objective, frozen=True, tag="classification"):
     """A temperature above 1 makes the probabilities less sure, and keeps their order."""
     class_weights: Array | None = None
     threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
-    """With two classes, the second is predicted from this probability on."""
+    """With two classes, the positive one is predicted from this probability on."""
+    positive_index: Literal[0, 1] | None = None
+    """This is the class that `pos_label` names, or else 1 or True. Without it, one is guessed."""
 
     output: ClassVar[str] = "softmax"
     loss: ClassVar[Loss] = Loss("cross_entropy")
@@ -60,8 +62,8 @@ class Classification(Objective, frozen=True, tag="classification"):
         by_class = (each for each in (self.shares, self.class_weights) if each is not None)
         if any(each.shape != self.labels.shape for each in by_class):
             raise ValueError("the shares do not fit the classes")
-        if self.threshold is not None and self.outputs != 2:
-            raise ValueError("a threshold needs two classes")
+        if (self.threshold, self.positive_index) != (None, None) and self.outputs != 2:
+            raise ValueError("a threshold and a positive class need two classes")
 
     @classmethod
     def learn(
@@ -137,15 +139,37 @@ class Classification(Objective, frozen=True, tag="classification"):
         return msgspec.structs.replace(self, temperature=float(np.exp(best)))
 
     def summary_lines(self) -> list[str]:
-        if self.threshold is None:
+        if self.positive is None:
             return []
-        second = quoted(self.labels[1])
-        return [f"It predicts {second} from a probability of {self.threshold:.3g} on."]
+        label, lines = quoted(self.labels[self.positive]), []
+        if self.positive_index is None:
+            lines.append(f"The positive class is taken to be {label}; pos_label names another.")
+        if self.threshold is not None:
+            lines.append(f"It predicts {label} from a probability of {self.threshold:.3g} on.")
+        return lines
 
     @property
     def positive(self) -> int | None:
-        """It is the second class, unless the first is rare."""
-        return int(self.shares[0] >= RARE_CLASS_SHARE) if self.outputs == 2 else None
+        """The guess is the second class, unless the first is rare."""
+        if self.positive_index is None and self.outputs == 2:
+            return int(self.shares[0] >= RARE_CLASS_SHARE)
+        return self.positive_index
+
+    def with_positive(self, label: object) -> Self:
+        """Name the positive class. With None, it is 1 or True if the labels are such."""
+        spellings = [spelled(each).lower() for each in self.labels.tolist()]
+        default = 1 if spellings in (["0", "1"], ["false", "true"]) else None
+        index = default if label is None else self.index_of(label)
+        return msgspec.structs.replace(self, positive_index=index)
+
+    def require_positive(self, parameter: str) -> int:
+        """Return the positive class for a `parameter` that a guess could turn round."""
+        if self.positive_index is None:
+            either = " or ".join(argument("pos_label", str(label)) for label in self.labels)
+            raise InputError(
+                f"{argument(parameter)} applies to the positive class, so name it: {either}."
+            )
+        return self.positive_index
 
     def spelled_alike(self, y: Any) -> Any:
         """Give each label its class's spelling, where the two differ only in Unicode form."""
@@ -164,9 +188,14 @@ class Classification(Objective, frozen=True, tag="classification"):
         return index
 
     def decisions(self, probabilities: Array) -> Array:
-        if self.threshold is None:
+        if self.threshold is None or (positive := self.positive) is None:
             return np.asarray(probabilities.argmax(axis=1))
-        return np.asarray(probabilities[:, 1] >= self.threshold, int)
+        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
+
+    def explained_outputs(self, predictions: Array) -> Array:
+        if self.positive is None:
+            return self.decisions(predictions)
+        return np.full(len(predictions), self.positive)
 
     def numeric_targets(self, targets: Array) -> Array:
         commonest = np.argsort(-self.shares, kind="stable")[:MAX_ENCODED_CLASSES]
@@ -192,7 +221,7 @@ class Classification(Objective, frozen=True, tag="classification"):
         return graph("Softmax", logs)
 
     def export_outputs(self, graph: "Graph", predictions: str) -> None:
-        graph.classes(predictions, np.float64, self.labels, self.threshold)
+        graph.classes(predictions, np.float64, self.labels, self.threshold, self.positive)
 
     def check_coverage(self, coverage: float, name: str) -> None:
         raise InputError(

@@ -164,6 +164,10 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         """Return the output that stands for each row: its predicted class, or else the first."""
         return np.zeros(len(predictions), int)
 
+    def explained_outputs(self, predictions: Array) -> Array:
+        """Return the output to explain for each row. With two classes, it is the positive one."""
+        return self.decisions(predictions)
+
     @abstractmethod
     def explained(self, predictions: Array) -> Array:
         """Return what explanations add up to: quantities, or log-odds."""
@@ -176,7 +180,7 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
 
     @property
     def positive(self) -> int | None:
-        """With two classes, this is the index of the one that precision is measured for."""
+        """With two classes, this is the index of the one that a threshold and scores are for."""
         return None
 
     @abstractmethod

@@ -39,7 +39,7 @@ class Ranking:
         return auc, precision, float(totals[positive] / totals.sum())
 
     def best_threshold(self, metric: str, positive: int) -> float:
-        """Return the middle of the gap between rows that gives the best F1 or balanced accuracy."""
+        """Return the positive class's threshold that gives the best F1 or balanced accuracy."""
         filled = np.flatnonzero(self._weights.any(axis=0))
         if len(filled) < 2 or not (totals := self._weights.sum(axis=1)).all():
             return 0.5
@@ -51,4 +51,5 @@ class Ranking:
         else:
             values = (right / totals[:, None]).mean(axis=0)
         middle = filled[values.argmax() :][:2].mean()
-        return float(special.expit((2 * middle / (RANKING_BINS - 1) - 1) * MAX_LOG_ODDS))
+        log_odds = (2 * middle / (RANKING_BINS - 1) - 1) * MAX_LOG_ODDS
+        return float(special.expit(log_odds if positive else -log_odds))

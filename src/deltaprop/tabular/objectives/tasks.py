@@ -62,6 +62,7 @@ class ClassificationTask(Task):
     conventions: Conventions
     class_weight: Any = None
     threshold: float | str | None = None
+    pos_label: Any = None
 
     def __post_init__(self) -> None:
         if isinstance(self.threshold, str):
@@ -111,14 +112,22 @@ class ClassificationTask(Task):
     def objective(self, schema: Schema) -> Classification:
         from_cells = schema.target_form is not None
         objective = Classification.learn(schema.target, self.class_weight, from_cells)
-        if self.threshold is not None and objective.outputs != 2:
-            raise InputError(
-                f"{argument('threshold')} is for two classes, but there are {objective.outputs:,}."
-            )
         if schema.roles.exposure is not None:
             raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
-        fixed = None if isinstance(self.threshold, str | None) else float(self.threshold)
-        return msgspec.structs.replace(objective, threshold=fixed)
+        return self.deciding(objective)
+
+    def deciding(self, objective: Classification) -> Classification:
+        """Return the objective with this positive class, and this threshold if it is a number."""
+        for name, value in (("threshold", self.threshold), ("pos_label", self.pos_label)):
+            if value is not None and objective.outputs != 2:
+                raise InputError(
+                    f"{argument(name)} is for two classes, but there are {objective.outputs:,}."
+                )
+        objective = objective.with_positive(self.pos_label)
+        if isinstance(self.threshold, str | None):
+            return msgspec.structs.replace(objective, threshold=None)
+        objective.require_positive("threshold")
+        return msgspec.structs.replace(objective, threshold=float(self.threshold))
 
     def with_threshold(self, objective: Objective, held_out: Outcomes) -> Objective:
         if not isinstance(self.threshold, str):
