@@ -36,6 +36,8 @@ def measure(table: Table, name: str, constraints: dict[str, int]) -> tuple[float
         model.set_params(monotonic_cst=constraints)
     if table.classifies:
         y, y_test = (np.asarray(each == max(y), int) for each in (y, y_test))
+    elif name.startswith("CatBoost"):  # Under constraints, it does better on a centred target.
+        y, y_test = y - y.mean(), y_test - y.mean()
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):  # honesty.py shows them.
         loss = table.loss(table.fit(model, both[: len(y)], y), both[len(y) :], y_test)

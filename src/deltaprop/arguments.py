@@ -8,7 +8,12 @@ from contextvars import ContextVar
 from deltaprop.text import printable
 
 _AS_FLAGS = ContextVar("as_flags", default=False)
-_FLAG_NAMES = {"kinds": "kind", "pos_label": "positive", "sample_weight": "weight"}
+_FLAG_NAMES = {
+    "monotonic_cst": "increasing or --decreasing",
+    "kinds": "kind",
+    "pos_label": "positive",
+    "sample_weight": "weight",
+}
 """These parameters have a flag of another name."""
 
 

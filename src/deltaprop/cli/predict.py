@@ -26,6 +26,9 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="0.9", help="Add limits that hold this share of true values.")
     ] = None,
+    quantiles: Annotated[
+        str | None, Option(metavar="0.1,0.5,0.9", help="Add these quantiles of the true value.")
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution to the prediction.")
     ] = False,
@@ -44,6 +47,14 @@ def predict(
     from deltaprop import operations
 
     output, reading = None if str(output) == "-" else output, flags.reading(context)
+    shares = [] if quantiles is None else _shares(quantiles)
     operations.predict(
-        model, data, output, keep or [], interval, explain, as_json, reading, console.say
+        model, data, output, keep or [], interval, shares, explain, as_json, reading, console.say
     )
+
+
+def _shares(quantiles: str) -> list[float]:
+    try:
+        return [float(part) for part in quantiles.split(",")]
+    except ValueError:
+        console.fail(f"--quantiles must be shares such as 0.1,0.5,0.9; got {quantiles!r}.")

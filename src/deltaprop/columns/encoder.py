@@ -66,7 +66,9 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             return column.relearned(first, rows)
 
         columns = tuple(relearned(column) if column.used else column for column in self.columns)
-        return msgspec.structs.replace(self, columns=columns, monotone={}).constrained(self.monotone)
+        return msgspec.structs.replace(self, columns=columns, monotone={}).constrained(
+            self.monotone
+        )
 
     def constrained(self, monotone: dict[str, int]) -> "Encoder":
         """Returns the encoder with these directions, for columns that are then only curves."""

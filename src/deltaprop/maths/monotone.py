@@ -20,7 +20,7 @@ from deltaprop.maths.activations import Activation
 from deltaprop.maths.embedding import WIDTH, Embedding
 from deltaprop.maths.layers import Architecture, Parameters
 
-UNIT_DIRECTIONS = (1, -1, 0, 0)
+UNIT_DIRECTIONS = (1, -1, 0)
 """Hidden units take these in turn. The free ones model the other columns without restraint."""
 SLOPE_PROBES = np.linspace(-40, 40, 16_001)
 """Every built-in activation has its steepest and its flattest slope within this range."""
@@ -62,7 +62,10 @@ def _between(low: Array, high: Array) -> tuple[Array, Array]:
 
 def _weight_bounds(before: Array, after: Array) -> tuple[Array, Array]:
     signs, is_free = np.outer(after, before), before == 0
-    low, high = np.where(is_free | (signs < 0), -np.inf, 0), np.where(is_free | (signs > 0), np.inf, 0)
+    low, high = (
+        np.where(is_free | (signs < 0), -np.inf, 0),
+        np.where(is_free | (signs > 0), np.inf, 0),
+    )
     return _between(low, high)
 
 

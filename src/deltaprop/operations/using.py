@@ -27,6 +27,7 @@ def predict(
     output: Path | None,
     keep: list[str],
     interval: float | None,
+    quantiles: list[float],
     explain: bool,
     as_json: bool,
     reading: dict[str, Any],
@@ -37,7 +38,7 @@ def predict(
     if (suffix := table_suffix(output)) not in ("", ".json") and as_json:
         raise InputError(f"{output} must end in .json, with --json.")
     file = _predictions(model, data, reading)
-    tables = file.tables(keep, interval, explain, suffix)
+    tables = file.tables(keep, interval, quantiles, explain, suffix)
     name = ".json" if as_json and not suffix else output.name if output else ".csv"
     if output is None:
         write_tables(tables, sys.stdout.buffer, name, to_terminal=True)

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.tasks import ClassificationTask
 
@@ -149,7 +150,14 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         With more than two classes, the default is each row's predicted class. The result is a
         table like X. A row adds up to those log-odds, less the class's entry in `base_value_`.
         """
-        return self._explained(X, None if label is None else self._classes().index_of(label))
+        return self._by_cell(X, TableModel.explain, self._output(label))
+
+    def jacobian(self, X: Any, label: Any = None) -> Any:
+        """Return the slope of a class's probability in each number, in a table like X.
+
+        The class is the one that `explain` uses. A cell that is not a number gets NaN.
+        """
+        return self._by_cell(X, TableModel.jacobian, self._output(label))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right."""
@@ -164,6 +172,9 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         objective = self._fitted().objective
         assert isinstance(objective, Classification)
         return objective
+
+    def _output(self, label: Any) -> int | None:
+        return None if label is None else self._classes().index_of(label)
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
         self.oof_probabilities_ = self.oof_predictions_ = predictions

@@ -243,20 +243,27 @@ class BaseTabular(BaseEstimator, ABC):
         finish: Callable[[Array], Array],
         columns: Any = None,
         coverage: float | None = None,
+        quantiles: list[float] | None = None,
     ) -> Any:
-        """Apply `finish` to the predictions or their intervals. A lazy result has `columns`."""
+        """Apply `finish` to predictions, intervals or quantiles. A lazy result has `columns`."""
         model = self._fitted()
         if partitions.is_dask_frame(X):
             # It uses a copy, in case this estimator is fitted again before the result is computed.
-            predict = partial(copy(self)._map, finish=finish, coverage=coverage)
+            predict = partial(
+                copy(self)._map, finish=finish, coverage=coverage, quantiles=quantiles
+            )
             return partitions.lazily(X, predict, columns)
-        if (quick := self._one_row(X, coverage)) is not None:
+        if not quantiles and (quick := self._one_row(X, coverage)) is not None:
             return finish(quick)
         piece, encoder = self._new_rows(X)
-        values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
+        if quantiles:
+            result = model.quantiles(piece, encoder, self.engine, self._threads(), quantiles)
+        else:
+            predicted = model.predict(piece, encoder, self.engine, self._threads(), coverage)
+            result = predicted.values if predicted.limits is None else predicted.limits
         (seen := Drift(model, encoder)).add(piece)
         _warn(seen.warnings())
-        return finish(values if limits is None else limits)
+        return finish(result)
 
     def _one_row(self, X: Any, coverage: float | None) -> Array | None:
         """A row whose cells need no reading is predicted ten times sooner without Arrow."""
@@ -269,15 +276,16 @@ class BaseTabular(BaseEstimator, ABC):
             return None
         return self._model.predict_one(cells, self.engine, coverage)
 
-    def _explained(self, X: Any, which: int | None) -> Any:
+    def _by_cell(self, X: Any, method: Callable[..., Array], which: int | None) -> Any:
+        """Return a table like X from a method of `TableModel`. An unused column gets 0."""
         model = self._fitted()
         if partitions.is_dask_frame(X):
             meta = dict.fromkeys(X.columns, float)
-            return X.map_partitions(copy(self)._explained, which, meta=meta)
+            return X.map_partitions(copy(self)._by_cell, method, which, meta=meta)
         piece, encoder = self._new_rows(X)
         values = np.zeros((len(piece.lines), len(encoder.columns)))
         used = [column.used for column in encoder.columns]
-        values[:, used] = model.explain(piece, encoder, self.engine, which)
+        values[:, used] = method(model, piece, encoder, self.engine, which)
         return like(X, [column.name for column in encoder.columns], values)
 
     def _file_predictions(self, path: PathLike, reading: dict[str, Any]) -> FilePredictions:

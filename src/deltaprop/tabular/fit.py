@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from deltaprop.arrays import Array
+from deltaprop.tabular.data.constraints import promises
 from deltaprop.tabular.data.schema import Schema, read_schema
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.validation import ValidationReader
@@ -97,7 +98,12 @@ def fit(
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
         main_columns=main_columns,
-        notes=(*schema.notes, *training.notes, *backtest.notes),
+        notes=(
+            *schema.notes,
+            *training.notes,
+            *backtest.notes,
+            *promises(encoder, objective.subject),
+        ),
         validated=table.has_validation_set,
     )
     warnings = diagnose(model, trained.shipped, held_out, schema.origin.target or "y")

@@ -13,6 +13,7 @@ from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
 from deltaprop.tabular.data.target import new_quantities
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.tasks import RegressionTask
 
@@ -95,8 +96,14 @@ class TabularRegressor(RegressorMixin, BaseTabular):
 
         A row adds up to its prediction, less `base_value_`.
         """
-        last = self._fitted().objective.outputs - 1
-        return self._explained(X, checks.integer("output", output, 0, last))
+        return self._by_cell(X, TableModel.explain, self._output(output))
+
+    def jacobian(self, X: Any, output: int = 0) -> Any:
+        """Return the prediction's slope in each number, in its own units, in a table like X.
+
+        A cell that is not a number, such as a category, a date or a missing value, gets NaN.
+        """
+        return self._by_cell(X, TableModel.jacobian, self._output(output))
 
     def predict(self, X: Any) -> Any:
         """Return one number for each row, or a row of them if there are several outputs."""
@@ -112,6 +119,16 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         columns = ["lower", "upper"] if objective.outputs == 1 else None
         return self._map(X, _squeezed, columns, coverage)
 
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Return values that those shares of new rows fall below, such as [0.1, 0.5, 0.9].
+
+        The shape is (rows, quantiles), or (rows, outputs, quantiles) if there are several outputs.
+        They come from the same held-out errors as the intervals, and they never cross.
+        """
+        shares = self._fitted().checked_quantiles(quantiles)
+        columns = shares if self._model.objective.outputs == 1 else None
+        return self._map(X, _squeezed, columns, quantiles=shares)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, or the mean R² of several outputs."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
@@ -123,6 +140,9 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     def _task(self, conventions: Conventions) -> RegressionTask:
         criterion = Criterion.checked(self.loss, self.quantile, self.power)
         return RegressionTask(conventions, criterion, self.outliers)
+
+    def _output(self, output: int) -> int:
+        return checks.integer("output", output, 0, self._fitted().objective.outputs - 1)
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
         self.oof_predictions_ = None if predictions is None else _squeezed(predictions)

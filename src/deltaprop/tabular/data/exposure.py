@@ -68,6 +68,12 @@ class Exposure(msgspec.Struct, frozen=True):
             contributions *= (exposure + self.mean)[:, None] / 2
             contributions[:, own] += (exposure - self.mean) * (rates + base) / 2
 
+    def scale_slopes(self, slopes: Array, names: list[str], rows: Array, rates: Array) -> None:
+        """Turn the slopes of the rate into those of the amount, in place."""
+        if self.column is not None:
+            slopes *= self.of_rows(rows)
+            slopes[:, names.index(self.column)] = rates
+
     def export(self, graph: "Graph", rates: str) -> str:
         """Multiply the rates by the exposure, in ONNX."""
         return rates if self.column is None else graph("Mul", rates, self.column)

@@ -42,7 +42,13 @@ class TrainingFile(TrainingData):
         has_labels: bool = False,
         in_memory: bool = False,
     ) -> None:
-        mentioned: tuple[Any, ...] = ([given.target], given.drop, given.categorical, given.text, given.kinds)
+        mentioned: tuple[Any, ...] = (
+            [given.target],
+            given.drop,
+            given.categorical,
+            given.text,
+            given.kinds,
+        )
         mentioned += (given.increasing, given.decreasing)
         wanted = frozenset(str(name).strip() for each in mentioned for name in listed(each))
         self.source = source = Source(path, options, Origin(), wanted)

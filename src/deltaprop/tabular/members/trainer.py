@@ -21,7 +21,7 @@ from deltaprop.training.schedules import Schedule
 
 BYTES_PER_PARAMETER = 4 * 12
 """Training holds about twelve float32 copies: the weights, their moments and their checkpoints."""
-STEPS_PER_PROJECTION = 4
+STEPS_PER_PROJECTION = 8
 """In so few steps, the parameters cannot stray far beyond their bounds, or come to rely on it."""
 
 

@@ -90,7 +90,12 @@ class FilePredictions:
             self.messages.notes.append(self._encoding_hint)
 
     def tables(
-        self, keep: list[str], coverage: float | None, explain: bool, suffix: str
+        self,
+        keep: list[str],
+        coverage: float | None,
+        quantiles: list[float],
+        explain: bool,
+        suffix: str,
     ) -> Iterator[pa.Table]:
         """For Parquet, a kept column has one type throughout, even if a folder's files differ."""
         objective = self._model.objective
@@ -100,7 +105,7 @@ class FilePredictions:
             raise InputError("This model has several outputs. Explain them from Python.")
         none = Piece.of_frame(pa.table({}))
         empty = self._model.predict(none, self._encoder, self._engine, 1, coverage)
-        nothing = objective.columns(empty)
+        nothing = objective.columns(empty) | self._quantiles(none, quantiles)
         reasons = [
             "base_value",
             *(f"contribution_{name}" for name in self._encoder.feature_indices),
@@ -128,7 +133,7 @@ class FilePredictions:
                 if form:
                     numbers = Cells(piece, self._names[name]).numbers(form)
                     columns[name] = pa.array(numbers, from_pandas=True)
-            columns |= objective.columns(predicted)
+            columns |= objective.columns(predicted) | self._quantiles(piece, quantiles)
             if explain:
                 base = self._model.base_values[objective.explained_outputs(predicted.values)]
                 each = self._model.explain(piece, self._encoder, self._engine, None)
@@ -169,6 +174,19 @@ class FilePredictions:
             )
         self.messages.warnings += [rounding_warning(name)] * rounded
         return scorer.scores()
+
+    def _quantiles(self, piece: Piece, shares: list[float]) -> dict[str, Array]:
+        """Return a column for each quantile of each output."""
+        if not shares:
+            return {}
+        model, outputs = self._model, self.objective.outputs
+        shares = model.checked_quantiles(shares)
+        found = model.quantiles(piece, self._encoder, self._engine, self._threads, shares)
+        return {
+            f"quantile_{share}" + f"_{output}" * (outputs > 1): found[:, output, place]
+            for output in range(outputs)
+            for place, share in enumerate(shares)
+        }
 
     def _number_form(self, name: str) -> Form | None:
         """Return a kept column's form, if it loses nothing as numbers, as 007 or 1.10 would."""

@@ -24,6 +24,7 @@ def facts_of(model: TableModel) -> dict[str, Any]:
             {"name": c.name, "kind": c.kind, "used": c.used, "note": c.note, "importance": share}
             for c, share in zip(model.encoder.columns, model.importance.tolist(), strict=True)
         ],
+        "monotonic_cst": model.encoder.monotone,
         "networks": [
             {"recipe": recipe, "count": counts[recipe], "share": shares[recipe]}
             for recipe in sorted(counts, key=lambda recipe: -shares[recipe])

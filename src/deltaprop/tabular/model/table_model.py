@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from deltaprop import checks
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
-from deltaprop.errors import InvalidParameterError
+from deltaprop.errors import InputError, InvalidParameterError
 from deltaprop.tabular.data.exposure import Exposure
 from deltaprop.tabular.forecast.forecast import Forecast
 from deltaprop.tabular.intervals.intervals import Intervals
@@ -19,10 +20,12 @@ from deltaprop.tabular.intervals.unusual import MainColumn, widening
 from deltaprop.tabular.members.averaging import Networks, mean_output
 from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.model.explanation import Explainer, Reference
+from deltaprop.tabular.model.slopes import column_slopes, feature_slopes
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.objective import Objective, Predictions
 from deltaprop.tabular.objectives.regression import Regression
 from deltaprop.tabular.objectives.scores import Scores
+from deltaprop.tabular.settings import listed
 
 BLOCK_CELLS, EXPLAINED_BLOCK_CELLS = 1 << 22, 1 << 12
 """Rows are taken in blocks, which bounds the memory. Explaining is fastest within the cache."""
@@ -137,6 +140,23 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 f"held-out rows can back at most {np.floor(most * 1e4) / 1e4:g}."
             )
 
+    def checked_quantiles(self, given: Any) -> list[float]:
+        """Return the user's quantiles as a list, or refuse those that cannot be given."""
+        if not self.intervals:
+            raise InputError(
+                f"{argument('quantiles')} is for regression, but this model has classes."
+            )
+        shares = [checks.number("quantiles", each, "(0, 1)") for each in listed(given)]
+        if not shares:
+            checks.refuse("quantiles", "one or more shares between 0 and 1", given)
+        rows, extreme = self.intervals.rows, max(shares, key=lambda share: abs(share - 0.5))
+        if rows and abs(2 * extreme - 1) > rows / (rows + 1):
+            raise InvalidParameterError(
+                f"{argument('quantiles')} asks for {extreme:g}, which is further out than the "
+                f"model's {rows:,} held-out rows can back."
+            )
+        return shares
+
     def predict(
         self,
         piece: Piece,
@@ -155,10 +175,37 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             if limits is not None and coverage is not None:
                 cells = piece.slice(block.start, len(rows))
                 added = widening(self.main_columns, encoder, cells, rows, coverage)
-                limits[block] = self._limits(
-                    values[block], rows, horizons, added, coverage, engine, threads
-                )
+                reach = self._reach(values[block], rows, horizons, added, coverage, engine, threads)
+                limits[block] = self._limits(*reach)
         return Predictions(values, limits, exposure)
+
+    def quantiles(
+        self, piece: Piece, encoder: Encoder, engine: str, threads: int | None, shares: list[float]
+    ) -> Array:
+        """Return these quantiles of each output, with the shape (rows, outputs, shares).
+
+        Each is a limit of an interval around the median. Those are nested, so no quantiles cross.
+        """
+        assert self.intervals
+        assert self.objective.units
+        replace, units = msgspec.structs.replace, self.objective.units
+        centred = replace(self, intervals=replace(self.intervals, around_median=True))
+        result = np.empty((len(piece.lines), self.objective.outputs, len(shares)))
+        for block, rows, horizons in self._blocks(piece, encoder, BLOCK_CELLS):
+            values = self._rates(rows, horizons, engine, threads) * self.objective.exposure.of_rows(
+                rows
+            )
+            cells = piece.slice(block.start, len(rows))
+            for place, share in enumerate(shares):
+                coverage, side = abs(2 * share - 1), np.sign(share - 0.5)
+                added = widening(self.main_columns, encoder, cells, rows, coverage)
+                medians, offsets = centred._reach(
+                    values, rows, horizons, added, coverage, engine, threads
+                )
+                result[block, :, place] = units.possible(
+                    medians + side * offsets[..., int(side > 0)]
+                )
+        return result
 
     def predict_one(
         self, cells: Mapping[Any, Any], engine: str, coverage: float | None
@@ -175,7 +222,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values = self._rates(rows, horizons, engine, 1) * self.objective.exposure.of_rows(rows)
         if coverage is None:
             return values
-        return self._limits(values, rows, horizons, 0.0, coverage, engine, 1)
+        return self._limits(*self._reach(values, rows, horizons, 0.0, coverage, engine, 1))
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """Return each used column's contribution to one output, or else to the usual one."""
@@ -195,6 +242,21 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             if self.forecast and self.forecast.trend:
                 result[block, names.index(self.forecast.column)] += rate - flat[:, which or 0]
             objective.exposure.split_contributions(result[block], names, rows, rate, base)
+        return result
+
+    def jacobian(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
+        """Return the slope in each used column of one output, or else of the usual one."""
+        objective, names = self.objective, list(encoder.feature_indices)
+        result = np.empty((len(piece.lines), len(names)))
+        for block, rows, horizons in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
+            rates = self._rates(rows, horizons, engine, None)
+            own = objective.explained_outputs(rates)
+            chosen = own if which is None else np.full(len(rows), which)
+            outputs = mean_output(self.networks, rows, engine, None)
+            upstream = objective.prediction_slope(outputs, chosen)
+            by_feature = feature_slopes(self.networks, rows, upstream)
+            result[block] = column_slopes(encoder, piece.slice(block.start, len(rows)), by_feature)
+            objective.exposure.scale_slopes(result[block], names, rows, rates[:, which or 0])
         return result
 
     @property
@@ -233,7 +295,11 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             self.forecast.extrapolate(self.objective.units, values, rows, horizons, engine, threads)
         return values
 
-    def _limits(
+    def _limits(self, centres: Array, offsets: Array) -> Array:
+        assert self.objective.units
+        return self.objective.units.limits(centres, offsets)
+
+    def _reach(
         self,
         values: Array,
         rows: Array,
@@ -242,15 +308,14 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         coverage: float,
         engine: str,
         threads: int | None,
-    ) -> Array:
-        """Unusual cells have `added` so much to the reach of the intervals, in squares."""
+    ) -> tuple[Array, Array]:
+        """Return the intervals' centres and offsets. Unusual cells have `added` to those, in squares."""
         objective, unseen = self.objective, None
         assert self.intervals
-        assert objective.units
         if self.unseen_levels:
             unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
         centres, offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
         if self.forecast and self.forecast.drift is not None:
             added = np.hypot(added, self.forecast.widening(horizons, coverage))
         reach = added * objective.exposure.of_rows(rows)
-        return objective.units.limits(centres, np.hypot(offsets, reach[..., None]))
+        return centres, np.hypot(offsets, reach[..., None])

@@ -175,6 +175,10 @@ class Classification(Objective, frozen=True, tag="classification"):
     def directions(self) -> tuple[int, ...]:
         return (-1, 1) if self.positive else (1, -1)
 
+    @property
+    def subject(self) -> str:
+        return f"the probability of {quoted(self.labels[self.positive or 0])}"
+
     def spelled_alike(self, y: Any) -> Any:
         """Give each label its class's spelling, where the two differ only in Unicode form."""
         labels = np.asarray(y)
@@ -219,6 +223,11 @@ class Classification(Objective, frozen=True, tag="classification"):
 
     def predictions(self, outputs: Array) -> Array:
         return _tempered(outputs, self.temperature)
+
+    def prediction_slope(self, outputs: Array, which: Array) -> Array:
+        p, chosen = self.predictions(outputs), np.arange(self.outputs) == which[:, None]
+        by_log = p[chosen][:, None] * (chosen - p) / self.temperature
+        return np.asarray(by_log / outputs.clip(min=1e-30))
 
     def export(self, graph: "Graph", outputs: str) -> str:
         logs = graph("Div", graph("Log", graph("Max", outputs, 1e-30)), self.temperature)

@@ -116,6 +116,11 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         """These say which way each output moves as an increasing column rises."""
         return (1,) * self.outputs
 
+    @property
+    def subject(self) -> str:
+        """This names, for a sentence, what monotone constraints apply to."""
+        return "the prediction"
+
     def summary_lines(self) -> list[str]:
         return []
 
@@ -149,6 +154,10 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     @abstractmethod
     def predictions(self, outputs: Array) -> Array:
         """Turn the members' mean output into probabilities or quantities, before any exposure."""
+
+    @abstractmethod
+    def prediction_slope(self, outputs: Array, which: Array) -> Array:
+        """Return the slope of each row's prediction `which` in the members' mean outputs."""
 
     @abstractmethod
     def export(self, graph: "Graph", outputs: str) -> str:

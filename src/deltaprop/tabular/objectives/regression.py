@@ -156,6 +156,11 @@ class Regression(Objective, frozen=True, tag="regression"):
         factor, term = self._corrected
         return np.asarray((outputs * factor + term).clip(self.moments.low, self.moments.high))
 
+    def prediction_slope(self, outputs: Array, which: Array) -> Array:
+        values, chosen = self.predictions(outputs), np.arange(self.outputs) == which[:, None]
+        is_within = (values > self.moments.low) & (values < self.moments.high)
+        return np.asarray(self._corrected[0] * (chosen & is_within))
+
     def export(self, graph: "Graph", outputs: str) -> str:
         factor, term = self._corrected
         values = graph("Add", graph("Mul", outputs, factor), term)

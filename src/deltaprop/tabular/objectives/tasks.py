@@ -114,7 +114,16 @@ class ClassificationTask(Task):
         objective = Classification.learn(schema.target, self.class_weight, from_cells)
         if schema.roles.exposure is not None:
             raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
-        return self.deciding(objective)
+        objective = self.deciding(objective)
+        if schema.roles.monotone:
+            if objective.outputs != 2:
+                raise InputError(
+                    f"Column {quoted(min(schema.roles.monotone))} cannot be constrained by "
+                    f"{argument('monotonic_cst')}: there are {objective.outputs:,} classes, and "
+                    "a direction needs a quantity or two classes."
+                )
+            objective.require_positive("monotonic_cst")
+        return objective
 
     def deciding(self, objective: Classification) -> Classification:
         """Return the objective with this positive class, and this threshold if it is a number."""

@@ -37,6 +37,11 @@ class TargetUnits(NamedTuple):
         values = graph("Add", graph("Mul", outputs, self.unit), self.origin)
         return graph("Max", values, self.floors)
 
+    def possible(self, values: Array) -> Array:
+        """Return the nearest values that the target could have: whole, if it is a count."""
+        values = np.maximum(values, self.floors)
+        return np.asarray((values.round() if self.is_count else values) + 0.0)
+
     def limits(self, predictions: Array, offsets: Array) -> Array:
         """Return intervals of the shape (rows, outputs, 2), from how far they reach either way."""
         limits = np.maximum(predictions[..., None] + offsets * [-1, 1], self.floors[:, None])
