@@ -80,7 +80,7 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
 
     @property
     def directions(self) -> tuple[int, ...]:
-        """Returns each feature's direction. The mark of a missing value has no order, and is free."""
+        """Returns each feature's direction. The mark of a missing value is free."""
         directions = [0] * self.width
         for name in self.monotone.keys() & self.feature_indices.keys():
             directions[self.feature_indices[name][0]] = self.monotone[name]

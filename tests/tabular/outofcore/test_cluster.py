@@ -17,6 +17,7 @@ from tables import QUICK, grades, houses
 from deltaprop import History, TabularClassifier, TabularRegressor
 from deltaprop.maths.layers import Parameters
 from deltaprop.tabular.outofcore.averaging import Averager
+from deltaprop.tabular.outofcore.rounds import Rounds
 from deltaprop.training.loop import State
 
 # Dask's own shutdown leaves sockets for the collector.
@@ -195,3 +196,16 @@ def test_a_partition_of_words_for_gaps_takes_the_kind_of_the_others(gaps, column
     whole = TabularRegressor(**QUICK).fit(table[[column]], table.price)
     (ours,), (expected,) = (each._model.encoder.columns for each in (streamed, whole))
     assert (ours.kind, ours.note) == (expected.kind, expected.note)
+
+
+def test_monotone_constraints_survive_the_momentum_of_averaged_lanes(client, monkeypatch):
+    """Rounds as short as these would get hardly any momentum."""
+    monkeypatch.setattr(Rounds, "momentum", 0.7)
+    frame = SORTED[["area", "rooms"]].assign(y=SORTED.area / 500 + np.sin(SORTED.area / 100))
+    model = TabularRegressor(**QUICK, monotonic_cst={"area": 1, "rooms": -1})
+    model.fit(dd.from_pandas(frame, npartitions=4), "y")
+    grid = pd.MultiIndex.from_product([np.arange(0, 2100, 5), range(8)], names=["area", "rooms"])
+    predictions = model.predict(grid.to_frame()).reshape(-1, 8)
+    assert model.oof_score_ > 0.7
+    assert np.diff(predictions, axis=0).min() > -1e-5
+    assert np.diff(predictions, axis=1).max() < 1e-5

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from deltaprop.arguments import argument
+from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
 from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells

@@ -17,7 +17,7 @@ from deltaprop.tabular.members.averaging import Networks
 
 
 def feature_slopes(networks: Networks, rows: Array, upstream: Array) -> Array:
-    """Carry the slope in the networks' mean output back to the slope in each feature of the rows."""
+    """Carry the slope in the networks' mean output back to each feature of the rows."""
     rows, slopes = rows.astype(np.float64), np.zeros(rows.shape)
     for share, network in networks:
         net, parameters = network.architecture, network.parameters.copy(np.float64)

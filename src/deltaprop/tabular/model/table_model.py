@@ -309,7 +309,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         engine: str,
         threads: int | None,
     ) -> tuple[Array, Array]:
-        """Return the intervals' centres and offsets. Unusual cells have `added` to those, in squares."""
+        """Return the intervals' centres and offsets. Unusual cells have `added` to the offsets."""
         objective, unseen = self.objective, None
         assert self.intervals
         if self.unseen_levels:
