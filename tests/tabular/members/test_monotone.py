@@ -46,6 +46,7 @@ def loans(rows=900):
 
 X, RISK = loans()
 DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(X)) // 3, "D")
+STRAIGHT = (X.late - X.income / 5 + X.code / 20 + X.age / 10 - 5 + RISK / 9).to_numpy()
 LABELS = np.where(np.median(RISK) < RISK, "default", "repaid")
 
 
@@ -57,10 +58,13 @@ def classifier(**settings):
     return TabularClassifier(**QUICK | {"monotonic_cst": DIRECTIONS} | settings)
 
 
+def chosen(estimator, **settings):
+    """The fit chooses its own networks, on two folds."""
+    return estimator(hidden_layer_sizes=None, epochs=None, n_members=None, cv=2, **settings)
+
+
 FITS = {
-    "ensemble": lambda: TabularRegressor(
-        monotonic_cst=DIRECTIONS, epochs=8, cv=2, random_state=0
-    ).fit(X, RISK),
+    "ensemble": lambda: chosen(regressor).fit(X[:400], RISK[:400]),
     "numpy": lambda: regressor(engine="numpy", epochs=5).fit(X, RISK),
     "no hidden layer": lambda: regressor(hidden_layer_sizes=()).fit(X, RISK),
     "quantile": lambda: regressor(loss="quantile", quantile=0.9, activation="gelu").fit(X, RISK),
@@ -68,6 +72,15 @@ FITS = {
     "two outputs": lambda: regressor().fit(X, np.column_stack([RISK, -RISK])),
     "first class": lambda: classifier(pos_label="default").fit(X, LABELS),
     "second class": lambda: classifier().fit(X, LABELS == "default"),
+    "student": lambda: regressor(distil=True).fit(X[:300], RISK[:300]),
+    "student of classes": lambda: classifier(distil=True, pos_label="default").fit(X, LABELS),
+    "linear": lambda: chosen(regressor, effort="fast").fit(X[:80], STRAIGHT[:80]),
+    "linear classes": lambda: chosen(classifier, effort="fast", pos_label=False).fit(
+        X[:200], STRAIGHT[:200] < 0
+    ),
+    "smooth": lambda: chosen(regressor).fit(
+        X[:500], (X.late * 30 - X.income**0.5 * 20 + X.owner * (X.age - 30) / 9)[:500]
+    ),
     "forecast": lambda: regressor().fit(X.assign(day=DAYS), RISK + np.arange(len(X)) / 30),
 }
 
@@ -138,6 +151,16 @@ def test_a_fine_sweep_after_saving_and_in_onnx(name, tmp_path):
 
     assert_all_monotone(lambda rows: predicted(model, rows), with_days(X[:12]))
     assert_all_monotone(exported, with_days(X[:12]))
+
+
+def test_those_fits_have_every_kind_of_member():
+    for name, words in (
+        ("linear", "linear"),
+        ("linear classes", "linear"),
+        ("smooth", "smooth target"),
+        ("student", "distilled"),
+    ):
+        assert words in fitted(name).summary()
 
 
 @pytest.mark.filterwarnings("ignore::deltaprop.DataWarning")

@@ -115,7 +115,12 @@ class _Problem:
                 yield from self._solutions(axes, np.array([1 / len(y)]) * (axes is not direction))
 
     def _axes(self, columns: Array | slice) -> Array:
-        """Return the principal axes of these columns, by way of the smaller Gram matrix."""
+        """Return the principal axes of these columns, by way of the smaller Gram matrix.
+
+        A monotone column is an axis of its own, so that a bound can keep its sign.
+        """
+        chosen = np.arange(len(self._signs))[columns]
+        monotone, columns = chosen[self._signs[chosen, 0] != 0], chosen[self._signs[chosen, 0] == 0]
         weighted = self._matrix[:, columns] * np.sqrt(self._shares)[:, None]
         wide = weighted.shape[1] > len(weighted)
         variances, vectors = np.linalg.eigh(
@@ -126,7 +131,7 @@ class _Problem:
         axes[columns, : kept.sum()] = (
             weighted.T @ vectors / variances[kept] ** 0.5 if wide else vectors
         )
-        return axes
+        return np.hstack([axes, np.arange(len(axes))[:, None] == monotone])
 
     def _solutions(self, axes: Array, penalties: Array) -> Iterator[Array]:
         """Minimise the objective's own loss along uncorrelated axes, for each penalty in turn."""
@@ -139,6 +144,8 @@ class _Problem:
         )
         engine = make_engine(net, FLOAT, self._engine, 1, training=True)
         weights = np.zeros((1 + axes.shape[1], objective.outputs))
+        signs = np.vstack([weights[0], axes.T @ self._signs]).ravel()
+        bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
 
         def loss(flat: Array, ridge: Array, steps: Array) -> tuple[float, Array]:
             now = flat.reshape(weights.shape) * steps
@@ -153,7 +160,13 @@ class _Problem:
             options = {"maxiter": MAX_SOLVER_STEPS, "gtol": 1e-4, "ftol": 1e-6}
             start = (weights / steps).ravel()
             found = optimize.minimize(
-                loss, start, (ridge, steps), "L-BFGS-B", True, options=options
+                loss,
+                start,
+                (ridge, steps),
+                "L-BFGS-B",
+                True,
+                bounds=bounds if signs.any() else None,
+                options=options,
             )
             weights = found.x.reshape(weights.shape) * steps
             slopes = axes @ (weights[1:] / spreads[:, None])
