@@ -16,11 +16,11 @@ from tables import Table, print_header, print_row, tables_in
 MOST_TRAINING_ROWS = 5000
 CONSTRAINTS = {  # With two classes, they are for the second.
     "adult": {"education-num": 1, "hours-per-week": 1},
-    "ames": {"area": 1, "Overall.Qual": 1, "Overall.Cond": 1, "Lot.Area": 1, "Year.Built": 1},
     "california_housing": {"median_income": 1, "total_rooms": 1, "population": -1},
     "concrete": {"cement": 1, "slag": 1, "age": 1, "water": -1},
     "credit_default": {"PAY_0": 1, "PAY_2": 1, "PAY_3": 1, "LIMIT_BAL": -1, "PAY_AMT1": -1},
     "heloc": {"ExternalRiskEstimate": 1, "AverageMInFile": 1, "NumInqLast6M": -1},
+    "wine_quality": {"alcohol": 1, "sulphates": 1, "volatile acidity": -1, "chlorides": -1},
 }
 
 
