@@ -10,6 +10,8 @@ from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.validation import ValidationReader
 from deltaprop.tabular.features.target_encoding import candidate_features
 from deltaprop.tabular.forecast.backtest import Backtest
+from deltaprop.tabular.forecast.forecaster import Forecaster
+from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
 from deltaprop.tabular.intervals.main_columns import learn_main_columns
@@ -64,21 +66,22 @@ def fit(
 
     # Train on the earlier rows to test forecasts, and then train on every fold.
     runner = Runner(table, settings, training.seed)
-    time = None if schema.time_is_counter else schema.time
-    backtest = Backtest(runner, training.hyperparameters, times, time)
+    timeline = Timeline.of(table, schema, times)
+    backtest = Backtest(runner, training.hyperparameters, timeline)
     runner.report_to(reporter.progress, training.networks and training.networks + backtest.networks)
-    forward_scores, forecast = backtest.run()
+    backtest.run()
     trained = training.train(runner)
 
-    # Blend the networks, and predict each row with those that have not seen it.
+    # Blend the networks, learn each series, and predict each row as if it had not been trained on.
     members, importance = trained.shipped.blend(table.encoder)
     if settings.distil:
         trained = distilled(runner, trained, members, training.notes)
         members, _ = trained.shipped.blend(table.encoder)
-    held_out = backtest.extrapolated(trained.scored.held_out(trained.duplicates))
-
-    # Calibrate the predictions, the decision threshold and the intervals on those rows.
     objective = trained.shipped.calibrated_objective()
+    forecaster = Forecaster(timeline, backtest, objective, members, settings.engine)
+    held_out = forecaster.extrapolated(trained.scored.held_out(trained.duplicates))
+
+    # Calibrate the decision threshold and the intervals on those rows.
     objective = task.with_threshold(objective, held_out.outcomes(objective))
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None
@@ -86,7 +89,7 @@ def fit(
         unseen = predict_unseen_levels(runner, trained, objective, customers)
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
     encoder, main_columns = learn_main_columns(
-        table, trained.shipped, importance, {time, customers}, settings.engine
+        table, trained.shipped, importance, {*timeline.names, customers}, settings.engine
     )
 
     # Score the model, and look for anything that should make its user doubt the score.
@@ -98,8 +101,9 @@ def fit(
         importance=importance,
         rows=trained.shipped.rows,
         intervals=intervals,
-        forward=forward_scores,
-        forecast=forecast,
+        forward=backtest.scores,
+        backtest=backtest.record,
+        forecast=forecaster.forecast(intervals),
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
         main_columns=main_columns,

@@ -81,6 +81,9 @@ FITS = {
     "smooth": lambda: chosen(regressor).fit(
         X[:500], (X.late * 30 - X.income**0.5 * 20 + X.owner * (X.age - 30) / 9)[:500]
     ),
+    "series": lambda: regressor(loss="gamma").fit(
+        X.assign(day=DAYS), np.exp(RISK / 5) * np.arange(99, 999), series="town"
+    ),
     "forecast": lambda: regressor().fit(X.assign(day=DAYS), RISK + np.arange(len(X)) / 30),
 }
 
@@ -229,6 +232,18 @@ def test_a_date_loses_its_cycles_and_is_not_taken_for_the_time():
     assert model.forward_score_ is None
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "gamma"])
+def test_a_constrained_column_is_not_taken_for_a_series_or_a_clock(loss):
+    rows = pd.MultiIndex.from_product([range(100), range(4)], names=["week", "late"]).to_frame()
+    rows = rows.assign(debt=rows.week * 0.5)
+    y = 20 + rows.week / 5 + np.array([0, 9, 3, 12])[rows.late]
+    assert "by 'late'" in regressor(monotonic_cst=None).fit(rows, y, time="week").summary()
+    model = regressor(monotonic_cst={"late": 1, "debt": 1}, loss=loss).fit(rows, y, time="week")
+    later = rows[:3].reset_index(drop=True).assign(week=[105, 120, 150], debt=30)
+    assert np.ptp(assert_monotone(model.predict, later, "late", range(4)), axis=1).min() > 5
+    assert np.ptp(assert_monotone(model.predict, later, "debt", range(50)), axis=1).min() > 0
+
+
 def test_directions_of_zero_and_columns_that_are_left_out_change_nothing():
     rows = X.assign(same=1)
     free = regressor(monotonic_cst=None).fit(rows, RISK)
@@ -249,6 +264,7 @@ def test_directions_of_zero_and_columns_that_are_left_out_change_nothing():
         ({"monotonic_cst": {"debt": 1, 0: -1}}, {}, "'debt' cannot be both"),
         ({}, {"time": "late"}, "'late' cannot be.* the time"),
         ({"monotonic_cst": {"years": -1}}, {"exposure": "years"}, "'years' cannot.* the exposure"),
+        ({}, {"time": "age", "series": "code"}, "'code' cannot be.* names the series"),
         ({}, {"groups": "code"}, "'code' cannot be.* does not read it"),
     ],
 )

@@ -25,6 +25,8 @@ def _obstacle(name: str, encoder: Encoder, roles: Roles) -> str | None:
         return "it is the target" if name == roles.target else "the model does not read it"
     if name == roles.time:
         return "it is the time, whose trend and seasons a forecast follows wherever they lead"
+    if name in (roles.series or ()):
+        return "it names the series, each of which has a level of its own"
     if name == roles.exposure:
         return "it is the exposure, to which the prediction is already proportional"
     column = encoder[name]

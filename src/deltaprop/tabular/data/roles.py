@@ -76,6 +76,7 @@ class RoleArguments(NamedTuple):
     categorical: Any = None
     text: Any = None
     kinds: Any = None
+    series: Any = None
     monotonic_cst: Any = None
     increasing: Any = None
     decreasing: Any = None
@@ -98,6 +99,8 @@ class Roles:
     """These columns are read as the kinds that the user named, whatever their cells look like."""
     monotone: dict[str, int]
     """Predictions must rise with the columns that have 1, and fall with those that have −1."""
+    series: list[str] | None = None
+    """These columns name a row's series. With None they are found, and with none there is one."""
 
     @classmethod
     def resolve(cls, given: RoleArguments, finder: ColumnFinder) -> "Roles":
@@ -114,8 +117,9 @@ class Roles:
         for role, name in (("time", time), ("exposure", exposure)):
             if name is not None and name in (target, *dropped):
                 raise InputError(f"The {role} {quoted(name)} cannot be the target, or be dropped.")
-        # Weights and groups are no features, but `predict` needs the time and the exposure.
-        left_out = {target, weight, groups, *dropped} - {time, exposure}
+        series = None if given.series is None else _series(given, finder, [target, *dropped])
+        # Weights and groups are no features, but `predict` needs the other roles' columns.
+        left_out = {target, weight, groups, *dropped} - {time, exposure, *(series or ())}
         features = [name for name in finder.names if name not in left_out]
         declared = _declared_kinds(given, finder)
         for role, name, allowed in (
@@ -125,7 +129,9 @@ class Roles:
             if (kind := declared.get(name or "", allowed)) != allowed:
                 raise InputError(f"The {role} {quoted(name)} cannot be of the kind {kind}.")
         monotone = _directions(given, finder)
-        return cls(target, weight, groups, time, exposure, dropped, features, declared, monotone)
+        return cls(
+            target, weight, groups, time, exposure, dropped, features, declared, monotone, series
+        )
 
     def with_exposure(self, name: str) -> "Roles":
         """Return the roles with one more column, the last, which holds the exposure."""
@@ -141,6 +147,13 @@ class Roles:
         """These are all the columns that must be read."""
         others = (name for name in (self.target, self.weight, self.groups) if name is not None)
         return list(dict.fromkeys([*self.features, *others]))
+
+
+def _series(given: RoleArguments, finder: ColumnFinder, barred: list[str | None]) -> list[str]:
+    names = finder.columns(listed(given.series), argument("series"))
+    for name in set(names).intersection(barred):
+        raise InputError(f"The series column {quoted(name)} cannot be the target, or be dropped.")
+    return list(dict.fromkeys(names))
 
 
 def _declared_kinds(given: RoleArguments, finder: ColumnFinder) -> dict[str, str]:

@@ -122,9 +122,9 @@ class Regression(Objective, frozen=True, tag="regression"):
         moments, is_amount = self.moments, self.criterion.for_amounts
         origin, unit = moments.mean * (not is_amount), moments.mean if is_amount else moments.scale
         floors = np.where(moments.low >= 0, 0, -np.inf)
-        is_central = self.criterion.quantile in (None, 0.5)
+        quantile = self.criterion.quantile
         span = None if self.exposure.column else np.column_stack([moments.low, moments.high])
-        return TargetUnits(origin, unit, floors, is_amount, self.is_count, span, is_central)
+        return TargetUnits(origin, unit, floors, is_amount, self.is_count, span, quantile)
 
     def samples(self, rows: Array, y: Array, weights: Array | None = None) -> Samples:
         y = y.reshape(len(y), self.outputs)
@@ -230,11 +230,7 @@ class Regression(Objective, frozen=True, tag="regression"):
         return y[:, None]
 
     def with_baseline_of(self, samples: Samples) -> Self:
-        actual, weights = self.units.values(samples.targets), samples.row_weights
-        if quantile := self.criterion.quantile:
-            best = np.quantile(actual, quantile, 0, weights=weights, method="inverted_cdf")
-        else:
-            best = np.average(actual, axis=0, weights=weights)
+        best = self.units.best_constant(self.units.values(samples.targets), samples.row_weights)
         moments = msgspec.structs.replace(self.moments, mean=best)
         return msgspec.structs.replace(self, moments=moments)
 
