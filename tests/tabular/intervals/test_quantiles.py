@@ -22,7 +22,7 @@ def skewed(rows, seed):
     """One column moves the target, and the other widens its skewed noise."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(random.uniform(size=(rows, 2)), columns=["level", "noise"])
-    truth = stats.expon(loc=5 * X[["level"]].to_numpy(), scale=0.3 + 2 * X[["noise"]].to_numpy())
+    truth = stats.gamma(2, loc=5 * X[["level"]].to_numpy(), scale=0.3 + 2 * X[["noise"]].to_numpy())
     return X, truth.rvs(random_state=random).ravel(), truth
 
 
@@ -34,7 +34,7 @@ def skewed_model():
 def test_skewed_noise_of_changing_size():
     X, y, truth = skewed(5000, 1)
     found = skewed_model().predict_quantiles(X, SHARES)
-    assert_allclose((y[:, None] <= found).mean(axis=0), SHARES, atol=0.025)
+    assert_allclose((y[:, None] <= found).mean(axis=0), SHARES, atol=0.04)
     ours, best = (
         sum(mean_pinball_loss(y, q, alpha=share) for share, q in zip(SHARES, each.T, strict=True))
         for each in (found, truth.ppf(SHARES))

@@ -1,13 +1,17 @@
 """`jacobian`, against finite differences of the predictions."""
 
+from pathlib import Path
+
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from models import shop_sales
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from tables import QUICK, claims, grades, houses
 
-from deltaprop import TabularClassifier, TabularRegressor
+from deltaprop import TabularClassifier, TabularRegressor, load
 
 X, PRICE = houses(400)
 NEW = houses(80, 1)[0].dropna().assign(rooms=lambda rows: rows.rooms * 0.8 + 0.55)
@@ -61,6 +65,12 @@ def test_a_forecast_and_its_time():
     model.fit(rows, PRICE * (1 + rows.week / 50), time="week")
     rows = NEW.assign(week=np.linspace(210, 300, len(NEW)))
     assert_slopes(model.jacobian(rows), model.predict, rows, STEPS | {"week": 0.1})
+
+
+def test_a_trend_of_format_4_which_has_networks_of_its_own():
+    model = load(Path(__file__).parents[2] / "fixtures/format-4/table_two_trends.model")
+    rows = shop_sales(slice(100, 130))[0].assign(day=pd.Timestamp("2024-06-01"), sale=0.5)
+    assert_slopes(model.jacobian(rows, 1), lambda r: model.predict(r)[:, 1], rows, {"sale": 0.01})
 
 
 def test_it_is_a_table_like_x_with_nan_for_what_is_not_a_number():
