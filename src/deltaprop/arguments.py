@@ -14,7 +14,7 @@ _FLAG_NAMES = {
     "pos_label": "positive",
     "sample_weight": "weight",
 }
-"""These parameters have a flag of another name."""
+"""These parameters have a flag of another name, or two flags."""
 
 
 @contextmanager

@@ -66,9 +66,8 @@ class Encoder(msgspec.Struct, frozen=True, eq=False, dict=True):
             return column.relearned(first, rows)
 
         columns = tuple(relearned(column) if column.used else column for column in self.columns)
-        return msgspec.structs.replace(self, columns=columns, monotone={}).constrained(
-            self.monotone
-        )
+        free = msgspec.structs.replace(self, columns=columns, monotone={})
+        return free.constrained(self.monotone)
 
     def constrained(self, monotone: dict[str, int]) -> "Encoder":
         """Returns the encoder with these directions, for columns that are then only curves."""

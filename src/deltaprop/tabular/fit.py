@@ -93,6 +93,7 @@ def fit(
     )
 
     # Score the model, and look for anything that should make its user doubt the score.
+    constraints = promises(encoder, objective.subject)
     model = TableModel(
         encoder=encoder,
         objective=objective,
@@ -107,12 +108,7 @@ def fit(
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
         main_columns=main_columns,
-        notes=(
-            *schema.notes,
-            *training.notes,
-            *backtest.notes,
-            *promises(encoder, objective.subject),
-        ),
+        notes=(*schema.notes, *training.notes, *backtest.notes, *constraints),
         validated=table.has_validation_set,
     )
     warnings = diagnose(model, trained.shipped, held_out, schema.origin.target or "y")

@@ -42,14 +42,8 @@ class TrainingFile(TrainingData):
         has_labels: bool = False,
         in_memory: bool = False,
     ) -> None:
-        mentioned: tuple[Any, ...] = (
-            [given.target],
-            given.drop,
-            given.categorical,
-            given.text,
-            given.kinds,
-        )
-        mentioned += (given.increasing, given.decreasing)
+        mentioned = [[given.target], given.drop, given.categorical, given.text, given.kinds]
+        mentioned += [given.increasing, given.decreasing]
         wanted = frozenset(str(name).strip() for each in mentioned for name in listed(each))
         self.source = source = Source(path, options, Origin(), wanted)
         self.roles = roles = Roles.resolve(given, source)

@@ -179,13 +179,11 @@ def _directions(given: RoleArguments, finder: ColumnFinder) -> dict[str, int]:
             expected = f"a dict, or a list with an entry for each of {len(finder.names):,} columns"
             checks.refuse("monotonic_cst", expected, constraints)
         constraints = dict(zip(finder.names, entries, strict=True))
-    pairs = [
-        (finder.column(n, argument("monotonic_cst")), d) for n, d in (constraints or {}).items()
-    ]
+    purpose = argument("monotonic_cst")
+    pairs = [(finder.column(key, purpose), value) for key, value in (constraints or {}).items()]
     for flag, direction in (("increasing", 1), ("decreasing", -1)):
-        pairs += [
-            (n, direction) for n in finder.columns(listed(getattr(given, flag)), argument(flag))
-        ]
+        names = finder.columns(listed(getattr(given, flag)), argument(flag))
+        pairs += [(name, direction) for name in names]
     directions: dict[str, int] = {}
     for name, direction in pairs:
         if not np.isscalar(direction) or direction not in (-1, 0, 1):

@@ -145,7 +145,8 @@ class _Problem:
         engine = make_engine(net, FLOAT, self._engine, 1, training=True)
         weights = np.zeros((1 + axes.shape[1], objective.outputs))
         signs = np.vstack([weights[0], axes.T @ self._signs]).ravel()
-        bounds = optimize.Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
+        low, high = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+        bounds = optimize.Bounds(low, high) if signs.any() else None
 
         def loss(flat: Array, ridge: Array, steps: Array) -> tuple[float, Array]:
             now = flat.reshape(weights.shape) * steps
@@ -160,13 +161,7 @@ class _Problem:
             options = {"maxiter": MAX_SOLVER_STEPS, "gtol": 1e-4, "ftol": 1e-6}
             start = (weights / steps).ravel()
             found = optimize.minimize(
-                loss,
-                start,
-                (ridge, steps),
-                "L-BFGS-B",
-                True,
-                bounds=bounds if signs.any() else None,
-                options=options,
+                loss, start, (ridge, steps), "L-BFGS-B", True, bounds=bounds, options=options
             )
             weights = found.x.reshape(weights.shape) * steps
             slopes = axes @ (weights[1:] / spreads[:, None])

@@ -256,7 +256,7 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             chosen = own if which is None else np.full(len(rows), which)
             upstream = objective.prediction_slope(outputs, chosen)
             by_feature = feature_slopes(self.networks, rows, upstream)
-            if forecast and future and units and forecast.networks:
+            if forecast and future and units and forecast.networks:  # The file is of format 4.
                 later, networks = future.rows, equally(forecast.networks)
                 upstream = units.unit * np.eye(objective.outputs)[chosen[later]]
                 by_feature[later] = feature_slopes(networks, rows[later], upstream)
