@@ -16,7 +16,9 @@ from tables import QUICK, grades, houses
 
 from deltaprop import History, TabularClassifier, TabularRegressor
 from deltaprop.maths.layers import Parameters
+from deltaprop.maths.monotone import Bounds
 from deltaprop.tabular.outofcore.averaging import Averager
+from deltaprop.tabular.outofcore.cluster import _ClusterRows
 from deltaprop.tabular.outofcore.rounds import Rounds
 from deltaprop.training.loop import State
 
@@ -201,8 +203,19 @@ def test_a_partition_of_words_for_gaps_takes_the_kind_of_the_others(gaps, column
 def test_monotone_constraints_survive_the_momentum_of_averaged_lanes(client, monkeypatch):
     """Rounds as short as these would get hardly any momentum."""
     monkeypatch.setattr(Rounds, "momentum", 0.7)
+    advance = _ClusterRows.advance
+
+    def checked(self, *arguments):
+        (state,) = advance(self, *arguments)
+        Bounds(self._rounds.net).project(projected := state.parameters.copy())
+        assert_array_equal(state.parameters.flatten(), projected.flatten())
+        return [state]
+
+    monkeypatch.setattr(_ClusterRows, "advance", checked)
     frame = SORTED[["area", "rooms"]].assign(y=SORTED.area / 500 + np.sin(SORTED.area / 100))
-    model = TabularRegressor(**QUICK, monotonic_cst={"area": 1, "rooms": -1})
+    model = TabularRegressor(
+        **QUICK | {"epochs": 8, "n_members": 1}, monotonic_cst={"area": 1, "rooms": -1}
+    )
     model.fit(dd.from_pandas(frame, npartitions=4), "y")
     grid = pd.MultiIndex.from_product([np.arange(0, 2100, 5), range(8)], names=["area", "rooms"])
     predictions = model.predict(grid.to_frame()).reshape(-1, 8)

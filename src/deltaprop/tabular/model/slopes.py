@@ -12,6 +12,7 @@ from deltaprop.columns.date import Date
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.piece import Piece
+from deltaprop.engines.threads import one_blas_thread
 from deltaprop.maths import backprop
 from deltaprop.tabular.members.averaging import Networks
 
@@ -22,9 +23,11 @@ def feature_slopes(networks: Networks, rows: Array, upstream: Array) -> Array:
     for share, network in networks:
         net, parameters = network.architecture, network.parameters.copy(np.float64)
         assert net.embedding
-        z, _ = backprop.forward(net, parameters, net.embedding.forward(parameters.embedding, rows))
-        delta, _ = backprop.backward(net, parameters, z, net.output.backward(z[-1], upstream))
-        at_inputs = delta[0] @ parameters.weights[0]
+        inputs = net.embedding.forward(parameters.embedding, rows)
+        with one_blas_thread():  # The products are too small to share.
+            z, _ = backprop.forward(net, parameters, inputs)
+            delta, _ = backprop.backward(net, parameters, z, net.output.backward(z[-1], upstream))
+            at_inputs = delta[0] @ parameters.weights[0]
         own = net.embedding.cell_gradients(parameters.embedding, rows, at_inputs)
         slopes[:, : own.shape[1]] += share * own
     return slopes
