@@ -79,6 +79,15 @@ def test_a_row_key_is_left_out(name):
     assert model.oof_score_ == pytest.approx(model.score(*batches(name, 1001, seed=1)), abs=0.07)
 
 
+@pytest.mark.parametrize("cell", [np.nan, 8])
+def test_a_row_key_may_have_a_gap_or_a_repeat(cell):
+    X, y = batches("id")
+    X["id"] = X["id"].where(X["id"] != 9, cell)
+    assert "left out: it only numbers the rows" in TabularClassifier(**QUICK).fit(X, y).summary()
+    X["id"] = np.arange(1000) // 2
+    assert "only numbers the rows" not in TabularClassifier(**QUICK).fit(X, y).summary()
+
+
 @pytest.mark.parametrize(("step", "shuffled"), [(1, False), (10, False), (1, True)])
 def test_any_other_row_counter_gives_a_forward_score(step, shuffled):
     X, y = batches("n", step=step)
@@ -126,6 +135,8 @@ def test_values_with_effects_of_their_own_are_shown_and_others_stay_near_the_ave
     "y",
     [
         [[0, 1], [1], [2, 0], [1]],
+        [("a", "b"), ("a",), ("b",), ("a",)],
+        pd.Series([("a", "b"), ("a",), ("b",), ("a",)]),
         pd.Series([["a"], ["a", "b"], [], ["b"]]),
         pd.Series([{"a"}, {"b"}, {"a", "b"}, {"a"}]),
         np.eye(4, 3),
@@ -169,6 +180,34 @@ def test_a_table_of_counts_does_as_well_as_its_rows(cases, as_shares):
     assert np.abs(model.predict_proba(cells)[:, 1] - ones / cases).mean() < 0.015
     assert "seem to count cases" in model.summary()
     assert model.oof_probabilities_.shape == (60, 2)
+
+
+@pytest.mark.parametrize("kind", ["text", "vector"])
+@pytest.mark.parametrize("stamp", ["counter", "date"])
+def test_a_stamp_does_not_hide_the_duplicates_of_one_column(kind, stamp):
+    random = np.random.default_rng(0)
+    words = [f"{a}{b}{c}" for a in "bdfgklmnpr" for b in "aeiou" for c in "stv"]
+    texts = [" ".join(random.choice(words, 8)) for _ in range(200)]
+    cells = texts if kind == "text" else list(random.normal(size=(200, 16)))
+    stamps = random.permutation(400).astype(int if stamp == "counter" else "datetime64[D]")
+    X, y = pd.DataFrame({"c": cells * 2, "at": stamps}), np.tile(random.integers(0, 2, 200), 2)
+    model = TabularClassifier(**FAST).fit(X, y)
+    assert "400 rows are duplicates" in model.summary()
+    assert model.oof_score_ == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("counts", [[[90, 10], [30, 70]], [[80, 15, 5], [20, 30, 50], [5, 90, 5]]])
+def test_a_table_of_counts_may_have_only_a_few_cells(counts):
+    cells, classes = np.shape(counts)
+    X, y = pd.DataFrame({"arm": np.repeat(list("abc")[:cells], classes)}), [*range(classes)] * cells
+    model = TabularClassifier(**FAST).fit(X, y, np.ravel(counts))
+    assert model.predict_proba(X[::classes]) == pytest.approx(np.divide(counts, 100), abs=0.04)
+
+
+def test_one_group_is_refused_by_the_name_of_its_argument():
+    X, y = plans(0, 40)
+    with pytest.raises(ValueError, match="groups= has only one group"):
+        TabularRegressor(**FAST).fit(X, y, groups=["a"] * 40)
 
 
 def test_survey_weights_are_no_counts():
