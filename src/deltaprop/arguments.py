@@ -8,8 +8,13 @@ from contextvars import ContextVar
 from deltaprop.text import printable
 
 _AS_FLAGS = ContextVar("as_flags", default=False)
-_FLAG_NAMES = {"kinds": "kind", "sample_weight": "weight"}
-"""These parameters have a flag of another name."""
+_FLAG_NAMES = {
+    "monotonic_cst": "increasing or --decreasing",
+    "kinds": "kind",
+    "pos_label": "positive",
+    "sample_weight": "weight",
+}
+"""These parameters have a flag of another name, or two flags."""
 
 
 @contextmanager

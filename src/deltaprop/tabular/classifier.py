@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.tasks import ClassificationTask
 
@@ -31,6 +32,9 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         "identifier", "vector" or "ignore".
     categorical, text
         Columns of the kind "category", or "text", by name, position or mask.
+    monotonic_cst
+        A dict that gives 1 to columns with which the prediction must never fall, and -1 to those
+        with which it must never rise. For classes, it is the probability of the positive one.
     decimal, dates, missing
         For text that could be read in two ways: the decimal mark, "." or ","; the order of a
         date, "dmy", "mdy" or "ymd"; and your own words or numbers for a missing value.
@@ -47,9 +51,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         (train, test) rows.
     class_weight
         A dict from label to weight, or "balanced". Probabilities and scores follow the weights.
+    pos_label
+        For two classes, the positive one, which the threshold, the scores and `explain` are for.
+        By default it is 1 or True. With other labels, a numeric threshold needs it to be named.
     threshold
-        For two classes, the probability of the second from which it is predicted. "f1" and
-        "balanced_accuracy" choose it on held-out rows.
+        The probability from which the positive class is predicted. "f1" and "balanced_accuracy"
+        choose it on held-out rows. `set_params` changes it on a fitted model at once.
     random_state
         One seed gives one model on any number of cores, unless `time_limit` cuts it short.
     n_jobs
@@ -71,8 +78,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         For each row of X, from networks that did not train on it. They are not saved.
     feature_importances_
         For each column of X, its share of the rise in held-out loss when it is shuffled.
-    threshold_
-        The one in use, or None with more than two classes.
+    pos_label_, threshold_
+        The ones in use, or None with more than two classes.
     base_value_
         For each class, the average log-odds, which `explain` starts from.
     n_members_
@@ -88,6 +95,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
     """
 
     class_weight: dict[Any, float] | str | None = None
+    pos_label: Any = None
     threshold: float | str | None = None
 
     def fit(
@@ -108,6 +116,11 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         and `y_val` take the place of cross-validation: every network trains on all of X.
         """
         return self._fit(X, y, X_val, y_val, weight=sample_weight, groups=groups, time=time)
+
+    @property
+    def pos_label_(self) -> Any:
+        positive = self._classes().positive
+        return None if positive is None else self.classes_[positive]
 
     @property
     def threshold_(self) -> float | None:
@@ -134,12 +147,19 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._map(X, np.log, self.classes_.tolist())
 
     def explain(self, X: Any, label: Any = None) -> Any:
-        """Return each cell's contribution to the log-odds of the predicted class, or of `label`.
+        """Return each cell's contribution to the log-odds of the positive class, or of `label`.
 
-        The result is a table like X. A row adds up to those log-odds, less the class's entry in
-        `base_value_`.
+        With more than two classes, the default is each row's predicted class. The result is a
+        table like X. A row adds up to those log-odds, less the class's entry in `base_value_`.
         """
-        return self._explained(X, None if label is None else self._classes().index_of(label))
+        return self._by_cell(X, TableModel.explain, self._output(label))
+
+    def jacobian(self, X: Any, label: Any = None) -> Any:
+        """Return the slope of a class's probability in each number, in a table like X.
+
+        The class is the one that `explain` uses. A cell that is not a number gets NaN.
+        """
+        return self._by_cell(X, TableModel.jacobian, self._output(label))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows that `predict` gets right."""
@@ -148,12 +168,15 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def _task(self, conventions: Conventions) -> ClassificationTask:
-        return ClassificationTask(conventions, self.class_weight, self.threshold)
+        return ClassificationTask(conventions, self.class_weight, self.threshold, self.pos_label)
 
     def _classes(self) -> Classification:
         objective = self._fitted().objective
         assert isinstance(objective, Classification)
         return objective
+
+    def _output(self, label: Any) -> int | None:
+        return None if label is None else self._classes().index_of(label)
 
     def _keep_out_of_fold(self, predictions: Array | None) -> None:
         self.oof_probabilities_ = self.oof_predictions_ = predictions

@@ -21,6 +21,8 @@ from deltaprop.text import quoted
 
 MAX_SPANS_AWAY = 5
 """A time so many training spans away is more likely a placeholder or a slip than a question."""
+SLOPE_STEP = 1e-6
+"""A step of this share is far above float64's rounding, and hardly ever crosses a floor."""
 
 
 @final
@@ -68,6 +70,8 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
         """Raise if the forecast does not fit these columns, or so many quantities."""
         if any(name not in encoder.feature_indices for name in self.columns):
             raise ValueError("a column that the forecast names is not in use")
+        if encoder.monotone.keys() & self.columns:
+            raise ValueError("a monotone column cannot tell the time or the series")
         for name in (self.column, *(each.column for each in self.stopped)):
             numeric(encoder, name)
         arrays = [each.level for each in self.components]
@@ -156,6 +160,29 @@ class Forecast(msgspec.Struct, frozen=True, eq=False):
             after[:, others] *= gains[:, None]
         after[:, names.index(self.column)] += added - (after - before).sum(axis=1)
         contributions[future.rows] = after
+
+    def rescale_slopes(
+        self,
+        slopes: Array,
+        names: list[str],
+        future: Future,
+        units: TargetUnits | None,
+        predictions: Array,
+        output: int,
+    ) -> None:
+        """Turn the slopes of the networks' `predictions` into those of the forecasts, in place."""
+        slopes[future.rows[:, None], [names.index(each.column) for each in self.stopped]] *= 0
+        if not units:
+            return
+
+        def after(rise: float, wait: float) -> Array:
+            later = future._replace(times=future.times + wait)
+            return self.extrapolate(units, predictions[future.rows] + rise, later)[:, output]
+
+        # A forecast is linear in the prediction and in the lead, so a difference is its slope.
+        rise, wait, now = SLOPE_STEP * units.unit[output], SLOPE_STEP * self.reach, after(0, 0)
+        slopes[future.rows] *= (after(rise, 0) - now)[:, None] / rise
+        slopes[future.rows, names.index(self.column)] += (after(0, wait) - now) / wait
 
     @property
     def noise_factors(self) -> Array:

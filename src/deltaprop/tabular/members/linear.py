@@ -69,7 +69,7 @@ def fit_linear(table: EncodedTable, folds: list[Fold], engine: str) -> LinearMod
 
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         training = [*(fold.take(table.samples, fold.train) for fold in folds), everything]
-        problems = [_Problem(design.matrix(s.inputs), s, objective, engine) for s in training]
+        problems = [_Problem(design, s, objective, engine) for s in training]
         tried: list[tuple[Array, tuple[Array, ...]]] = []
         for solutions in zip(*(each.ridge_path() for each in problems), strict=True):
             tried.append((losses(solutions), solutions))
@@ -91,7 +91,8 @@ def fit_linear(table: EncodedTable, folds: list[Fold], engine: str) -> LinearMod
 class _Problem:
     """One set of training rows. A solution has the intercepts and then a row for each feature."""
 
-    def __init__(self, matrix: Array, samples: Samples, objective: Objective, engine: str) -> None:
+    def __init__(self, design: Design, samples: Samples, objective: Objective, engine: str) -> None:
+        matrix, self._signs = design.matrix(samples.inputs), design.signs
         self._shares = samples.row_weights / samples.row_weights.sum()
         self._means = self._shares @ matrix
         self._matrix, self._samples = matrix - self._means, samples
@@ -114,7 +115,12 @@ class _Problem:
                 yield from self._solutions(axes, np.array([1 / len(y)]) * (axes is not direction))
 
     def _axes(self, columns: Array | slice) -> Array:
-        """Return the principal axes of these columns, by way of the smaller Gram matrix."""
+        """Return the principal axes of these columns, by way of the smaller Gram matrix.
+
+        A monotone column is an axis of its own, so that a bound can keep its sign.
+        """
+        chosen = np.arange(len(self._signs))[columns]
+        monotone, columns = chosen[self._signs[chosen, 0] != 0], chosen[self._signs[chosen, 0] == 0]
         weighted = self._matrix[:, columns] * np.sqrt(self._shares)[:, None]
         wide = weighted.shape[1] > len(weighted)
         variances, vectors = np.linalg.eigh(
@@ -125,7 +131,7 @@ class _Problem:
         axes[columns, : kept.sum()] = (
             weighted.T @ vectors / variances[kept] ** 0.5 if wide else vectors
         )
-        return axes
+        return np.hstack([axes, np.arange(len(axes))[:, None] == monotone])
 
     def _solutions(self, axes: Array, penalties: Array) -> Iterator[Array]:
         """Minimise the objective's own loss along uncorrelated axes, for each penalty in turn."""
@@ -138,6 +144,9 @@ class _Problem:
         )
         engine = make_engine(net, FLOAT, self._engine, 1, training=True)
         weights = np.zeros((1 + axes.shape[1], objective.outputs))
+        signs = np.vstack([weights[0], axes.T @ self._signs]).ravel()
+        low, high = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+        bounds = optimize.Bounds(low, high) if signs.any() else None
 
         def loss(flat: Array, ridge: Array, steps: Array) -> tuple[float, Array]:
             now = flat.reshape(weights.shape) * steps
@@ -152,8 +161,9 @@ class _Problem:
             options = {"maxiter": MAX_SOLVER_STEPS, "gtol": 1e-4, "ftol": 1e-6}
             start = (weights / steps).ravel()
             found = optimize.minimize(
-                loss, start, (ridge, steps), "L-BFGS-B", True, options=options
+                loss, start, (ridge, steps), "L-BFGS-B", True, bounds=bounds, options=options
             )
             weights = found.x.reshape(weights.shape) * steps
             slopes = axes @ (weights[1:] / spreads[:, None])
+            slopes[slopes * self._signs < 0] = 0  # These would break a monotone constraint.
             yield np.vstack([weights[0] - self._means @ slopes, slopes])

@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from deltaprop import checks
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
-from deltaprop.errors import InvalidParameterError
+from deltaprop.errors import InputError, InvalidParameterError
 from deltaprop.tabular.data.exposure import Exposure
 from deltaprop.tabular.forecast.forecast import Forecast, Future
 from deltaprop.tabular.forecast.record import BacktestRecord
@@ -20,10 +21,12 @@ from deltaprop.tabular.intervals.unusual import MainColumn, widening
 from deltaprop.tabular.members.averaging import Networks, equally, mean_output
 from deltaprop.tabular.members.ensemble import Member
 from deltaprop.tabular.model.explanation import Explainer, Reference
+from deltaprop.tabular.model.slopes import column_slopes, feature_slopes
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.objective import Objective, Predictions
 from deltaprop.tabular.objectives.regression import Regression
 from deltaprop.tabular.objectives.scores import Scores
+from deltaprop.tabular.settings import listed
 
 BLOCK_CELLS, EXPLAINED_BLOCK_CELLS = 1 << 22, 1 << 12
 """Rows are taken in blocks, which bounds the memory. Explaining is fastest within the cache."""
@@ -138,6 +141,23 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 f"held-out rows can back at most {np.floor(most * 1e4) / 1e4:g}."
             )
 
+    def checked_quantiles(self, given: Any) -> list[float]:
+        """Return the user's quantiles as a list, or refuse those that cannot be given."""
+        if not self.intervals:
+            raise InputError(
+                f"{argument('quantiles')} is for regression, but this model has classes."
+            )
+        shares = [checks.number("quantiles", each, "(0, 1)") for each in listed(given)]
+        if not shares:
+            checks.refuse("quantiles", "one or more shares between 0 and 1", given)
+        rows, extreme = self.intervals.rows, max(shares, key=lambda share: abs(share - 0.5))
+        if rows and abs(2 * extreme - 1) > rows / (rows + 1):
+            raise InvalidParameterError(
+                f"{argument('quantiles')} asks for {extreme:g}, which is further out than the "
+                f"model's {rows:,} held-out rows can back."
+            )
+        return shares
+
     def predict(
         self,
         piece: Piece,
@@ -156,10 +176,32 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             if limits is not None and coverage is not None:
                 cells = piece.slice(block.start, len(rows))
                 added = widening(self.main_columns, encoder, cells, rows, coverage)
-                limits[block] = self._limits(
-                    values[block], rows, future, added, coverage, engine, threads
-                )
+                reach = self._reach(values[block], rows, future, added, coverage, engine, threads)
+                limits[block] = self._limits(*reach)
         return Predictions(values, limits, exposure)
+
+    def quantiles(
+        self, piece: Piece, encoder: Encoder, engine: str, threads: int | None, shares: list[float]
+    ) -> Array:
+        """Return these quantiles of each output, with the shape (rows, outputs, shares).
+
+        Each is a limit of an interval around the median. Those are nested, so no quantiles cross.
+        """
+        objective, replace = self.objective, msgspec.structs.replace
+        assert self.intervals
+        assert objective.units
+        centred = replace(self, intervals=replace(self.intervals, around_median=True))
+        result = np.empty((len(piece.lines), objective.outputs, len(shares)))
+        for block, rows, future in self._blocks(piece, encoder, BLOCK_CELLS):
+            values = self._rates(rows, future, engine, threads) * objective.exposure.of_rows(rows)
+            cells = piece.slice(block.start, len(rows))
+            for place, share in enumerate(shares):
+                coverage, side = abs(2 * share - 1), np.sign(share - 0.5)
+                added = widening(self.main_columns, encoder, cells, rows, coverage)
+                mid, reach = centred._reach(values, rows, future, added, coverage, engine, threads)
+                limit = mid + side * reach[..., int(side > 0)]
+                result[block, :, place] = objective.units.possible(limit)
+        return result
 
     def predict_one(
         self, cells: Mapping[Any, Any], engine: str, coverage: float | None
@@ -178,10 +220,10 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values = self._rates(rows, future, engine, 1) * self.objective.exposure.of_rows(rows)
         if coverage is None:
             return values
-        return self._limits(values, rows, future, 0.0, coverage, engine, 1)
+        return self._limits(*self._reach(values, rows, future, 0.0, coverage, engine, 1))
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
-        """Return each used column's contribution to one output, or else to the predicted class."""
+        """Return each used column's contribution to one output, or else to the usual one."""
         objective, names, reference = (
             self.objective,
             list(encoder.feature_indices),
@@ -191,7 +233,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         result = np.empty((len(piece.lines), len(names)))
         for block, rows, future in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
             flat = self._rates(rows, None, engine, None)
-            chosen = objective.decisions(flat) if which is None else np.full(len(rows), which)
+            own = objective.explained_outputs(flat)
+            chosen = own if which is None else np.full(len(rows), which)
             result[block] = explainer.contributions(reference, rows, flat, chosen)
             output = which or 0
             rate, base = flat[:, output], reference.base[output]
@@ -200,6 +243,29 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
                 added = (rate - flat[:, output])[future.rows]
                 self.forecast.rescale_contributions(result[block], names, future, output, added)
             objective.exposure.split_contributions(result[block], names, rows, rate, base)
+        return result
+
+    def jacobian(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
+        """Return the slope in each used column of one output, or else of the usual one."""
+        objective, names = self.objective, list(encoder.feature_indices)
+        forecast, units = self.forecast, objective.units
+        result = np.empty((len(piece.lines), len(names)))
+        for block, rows, future in self._blocks(piece, encoder, EXPLAINED_BLOCK_CELLS):
+            outputs = mean_output(self.networks, rows, engine, None)
+            own = objective.explained_outputs(rates := objective.predictions(outputs))
+            chosen = own if which is None else np.full(len(rows), which)
+            upstream = objective.prediction_slope(outputs, chosen)
+            by_feature = feature_slopes(self.networks, rows, upstream)
+            if forecast and future and units and forecast.networks:  # The file is of format 4.
+                later, networks = future.rows, equally(forecast.networks)
+                upstream = units.unit * np.eye(objective.outputs)[chosen[later]]
+                by_feature[later] = feature_slopes(networks, rows[later], upstream)
+                rates[later] = units.values(mean_output(networks, rows[later], engine, None))
+            result[block] = column_slopes(encoder, piece.slice(block.start, len(rows)), by_feature)
+            if forecast and future:
+                forecast.rescale_slopes(result[block], names, future, units, rates, which or 0)
+                rates = self._rates(rows, future, engine, None)
+            objective.exposure.scale_slopes(result[block], names, rows, rates[:, which or 0])
         return result
 
     @property
@@ -242,7 +308,11 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         values[future.rows] = forecast.extrapolate(units, signal, future)
         return values
 
-    def _limits(
+    def _limits(self, centres: Array, offsets: Array) -> Array:
+        assert self.objective.units
+        return self.objective.units.limits(centres, offsets)
+
+    def _reach(
         self,
         values: Array,
         rows: Array,
@@ -251,11 +321,10 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         coverage: float,
         engine: str,
         threads: int | None,
-    ) -> Array:
-        """Unusual cells have `added` so much to the reach of the intervals, in squares."""
+    ) -> tuple[Array, Array]:
+        """Return the intervals' centres and offsets. Unusual cells have `added` to the offsets."""
         objective, unseen = self.objective, None
         assert self.intervals
-        assert objective.units
         if self.unseen_levels:
             unseen = rows[:, self.encoder.code_indices[self.unseen_levels.column]] == 0
         centres, offsets = self.intervals.offsets(values, rows, unseen, coverage, engine, threads)
@@ -263,4 +332,4 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         if self.forecast and future:
             centres[future.rows] = self.forecast.centres(values, centres, future)
             self.forecast.widen(offsets, future, exposure, coverage)
-        return objective.units.limits(centres, np.hypot(offsets, (added * exposure)[..., None]))
+        return centres, np.hypot(offsets, (added * exposure)[..., None])
