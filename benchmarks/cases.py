@@ -24,6 +24,8 @@ class Case:
     zeros: float = 0.0
     """The share of a dense X that is 0."""
     rate: float = 0.001
+    bfloat16: bool = False
+    """Whether the products' operands are rounded to it. The weights and the optimizer are not."""
 
     @property
     def steps(self) -> int:
@@ -90,3 +92,6 @@ SWEEP = [
     Case("L-BFGS, width 1500, 64 rows", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs"),
     Case("the same in float64", (54, 1500, 1500, 7), 64, 64, 20, "lbfgs", "float64"),
 ]
+
+# These are also run in bfloat16, like the five workloads.
+WIDE = ["width 1023", "width 2048", "1,000 classes"]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from deltaprop.arrays import Array
+from deltaprop.tabular.data.constraints import promises
 from deltaprop.tabular.data.schema import Schema, read_schema
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.validation import ValidationReader
@@ -73,7 +74,7 @@ def fit(
 
     # Blend the networks, learn each series, and predict each row as if it had not been trained on.
     members, importance = trained.shipped.blend(table.encoder)
-    if settings.distil:
+    if settings.distil and len(members) > 1:
         trained = distilled(runner, trained, members, training.notes)
         members, _ = trained.shipped.blend(table.encoder)
     objective = trained.shipped.calibrated_objective()
@@ -88,10 +89,11 @@ def fit(
         unseen = predict_unseen_levels(runner, trained, objective, customers)
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
     encoder, main_columns = learn_main_columns(
-        table, trained.shipped, importance, {*timeline.names, customers}, settings.engine
+        table, trained.shipped, importance, timeline.names, customers, settings.engine
     )
 
     # Score the model, and look for anything that should make its user doubt the score.
+    constraints = promises(encoder, objective.subject)
     model = TableModel(
         encoder=encoder,
         objective=objective,
@@ -106,7 +108,7 @@ def fit(
         unseen_levels=unseen and UnseenLevels(str(customers), unseen.scores(objective)),
         reference=Explainer(table.encoder, objective, members).reference(held_out, importance),
         main_columns=main_columns,
-        notes=(*schema.notes, *training.notes, *backtest.notes),
+        notes=(*schema.notes, *training.notes, *backtest.notes, *constraints),
         validated=table.has_validation_set,
     )
     warnings = diagnose(model, trained.shipped, held_out, schema.origin.target or "y")

@@ -64,10 +64,9 @@ class Timeline:
         names = _key_columns(table, schema, column, rows, times)
         values = [_key_values(table, each) for each in names]
         keys = Keys.of({key: each[rows] for key, each in zip(names, values, strict=True)})
-        # A column that the user has declared keeps its say, however it moves.
-        others = [
-            c for c in table.encoder.used if c.name not in (name, *names, *schema.roles.kinds)
-        ]
+        # A column that the user has declared or constrained keeps its say, however it moves.
+        taken = {name, *names, *schema.roles.kinds, *schema.roles.monotone}
+        others = [c for c in table.encoder.used if c.name not in taken]
         clocks = [
             other
             for other in others
@@ -145,6 +144,7 @@ def _key_columns(
     if given is None:
         rows = rows[np.isin(rows, table.distinct)]
         columns = [c for c in encoder.used if can_be_key(c) and not isinstance(c, Date)]
+        columns = [c for c in columns if c.name not in encoder.monotone]
         values = {c.name: _key_values(table, c.name)[rows] for c in columns if c is not time}
         whole = {name: each for name, each in values.items() if not (each % 1 > 0).any()}
         whole.pop(schema.roles.exposure or "", None)

@@ -60,7 +60,8 @@ class Hyperparameters:
         embedding = encoder.embedding(self.bins, self.common)
         sizes = (embedding.outputs, *self.hidden, objective.outputs)
         activations = (*[named(self.activation)] * len(self.hidden), named(objective.output))
-        return Architecture(sizes, activations, objective.loss, embedding)
+        directions = (encoder.directions, objective.directions) if encoder.monotone else None
+        return Architecture(sizes, activations, objective.loss, embedding, directions)
 
     def batch_size(self, rows: int) -> int:
         scaled = rows / PRECISE_BATCH_RATIO if self.precise else rows

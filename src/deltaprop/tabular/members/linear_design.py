@@ -50,6 +50,11 @@ class Design:
             codes = 1 + np.argsort(-shares[1:], kind="stable")[:MAX_ONE_HOT_LEVELS]
             self._levels[index] = codes, shares[codes]
         self.width = len(self._numbers) + sum(len(codes) for codes, _ in self._levels.values())
+        # Each number's column rises with its value, so a monotone one only needs the right sign.
+        self.signs = np.zeros((self.width, objective.outputs))
+        if encoder.monotone:
+            directions = np.take(encoder.directions, embedding.sources[self._numbers])
+            self.signs[: len(directions)] = np.outer(directions, objective.directions)
 
     def matrix(self, inputs: Array) -> Array:
         """One-hot columns are centred, and an unknown level is 0 in all, which is their mean."""

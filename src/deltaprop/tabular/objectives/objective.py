@@ -111,6 +111,16 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     def weighs_rows(self) -> bool:
         return self.exposure.column is not None
 
+    @property
+    def directions(self) -> tuple[int, ...]:
+        """These say which way each output moves as an increasing column rises."""
+        return (1,) * self.outputs
+
+    @property
+    def subject(self) -> str:
+        """This names, for a sentence, what monotone constraints apply to."""
+        return "the prediction"
+
     def summary_lines(self) -> list[str]:
         return []
 
@@ -154,6 +164,10 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         """Turn the members' mean output into probabilities or quantities, before any exposure."""
 
     @abstractmethod
+    def prediction_slope(self, outputs: Array, which: Array) -> Array:
+        """Return the slope of each row's prediction `which` in the members' mean outputs."""
+
+    @abstractmethod
     def export(self, graph: "Graph", outputs: str) -> str:
         """Build `predictions` in ONNX."""
 
@@ -172,6 +186,10 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         """Return the output that stands for each row: its predicted class, or else the first."""
         return np.zeros(len(predictions), int)
 
+    def explained_outputs(self, predictions: Array) -> Array:
+        """Return the output to explain for each row. With two classes, it is the positive one."""
+        return self.decisions(predictions)
+
     @abstractmethod
     def explained(self, predictions: Array) -> Array:
         """Return what explanations add up to: quantities, or log-odds."""
@@ -184,7 +202,7 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
 
     @property
     def positive(self) -> int | None:
-        """With two classes, this is the index of the one that precision is measured for."""
+        """With two classes, this is the index of the one that a threshold and scores are for."""
         return None
 
     @abstractmethod
