@@ -22,7 +22,6 @@ import deltaprop
 from deltaprop.plot import live
 
 
-
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

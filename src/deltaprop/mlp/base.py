@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from deltaprop.arrays import Array, Rows
 from deltaprop.atomic import PathLike
+from deltaprop.docstrings import completed_from
 from deltaprop.engines.interface import Samples
 from deltaprop.maths.layers import Architecture
 from deltaprop.maths.losses import Loss
 from deltaprop.mlp import fitting, prediction, saving
 from deltaprop.mlp.continuation import Memory
+from deltaprop.mlp.glossary import GLOSSARY
 from deltaprop.mlp.inputs import read_rows
 from deltaprop.mlp.start import Given
 from deltaprop.modelfile.envelope import Contents
@@ -36,6 +38,7 @@ def _is_stochastic(estimator: "BaseMLP") -> bool:
 only_if_stochastic: Callable[[Any], Any] = available_if(_is_stochastic)
 
 
+@completed_from(GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
     solver: str = "adam"
@@ -101,11 +104,19 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
         sample_weight_val: Any = None,
         callback: callbacks.Callback | None = None,
     ) -> Self:
-        """Fit the network to a dense or sparse X and its targets y.
+        """Train the network, and return the estimator.
 
-        `X_val` and `y_val` are scored after each epoch. With `early_stopping=True` they take the
-        place of the random split. `callback` is given a `Progress` after each epoch, and stops the
-        fit by returning True.
+        Parameters
+        ----------
+        X_val : array-like or sparse matrix, default=None
+            The inputs of a validation set, which is scored after each epoch. With
+            ``early_stopping=True``, it takes the place of the random split.
+        y_val : array-like, default=None
+            The targets of the validation set.
+        sample_weight_val : array-like, default=None
+            How much each row of the validation set counts.
+        callback : callable, default=None
+            It is given a `Progress` after each epoch, and stops the fit by returning True.
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("A validation set needs both X_val and y_val.")
@@ -121,7 +132,7 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
         return Network._from_parts(architecture.without_floor(), parameters, seed_of(self))
 
     def features(self, X: Any) -> Array:
-        """The last hidden layer's output for each row; with no hidden layer, the rows."""
+        """Return the last hidden layer's output for each row, or X if there is no such layer."""
         check_is_fitted(self)
         if len(self.coefs_) > 1:
             return prediction.predict(self, X, part="hidden")
@@ -134,7 +145,10 @@ class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
         saving.save(self, path)
 
     def to_onnx(self, path: PathLike) -> None:
-        """Write ONNX with the input `x`, and the outputs `prediction` and `probabilities`."""
+        """Write an ONNX file with the input ``x`` and the output ``prediction``.
+
+        A classifier also has the output ``probabilities``.
+        """
         check_is_fitted(self)
         saving.to_onnx(self, path)
 

@@ -9,53 +9,33 @@ from sklearn.base import ClassifierMixin
 
 from deltaprop import checks, labels
 from deltaprop.arrays import Array, Rows
+from deltaprop.docstrings import completed_from
 from deltaprop.engines.interface import Samples
 from deltaprop.maths.losses import Loss
 from deltaprop.mlp import adoption, prediction
 from deltaprop.mlp.base import BaseMLP, only_if_stochastic
+from deltaprop.mlp.glossary import GLOSSARY
 from deltaprop.mlp.start import Given
 from deltaprop.network.network import Network
 
 
+@completed_from(GLOSSARY)
 @dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    """A drop-in for `sklearn.neural_network.MLPClassifier`: the same seed gives the same model.
+    """A multi-layer perceptron for classes, which replaces scikit-learn's ``MLPClassifier``.
 
-    It takes all of scikit-learn's parameters, with the same defaults and meaning. These are new.
+    It has all of scikit-learn's parameters, methods and attributes, with the same defaults, and the
+    same seed gives the same model. The parameters that scikit-learn lacks are marked as new.
 
     Parameters
     ----------
-    activation
-        Also "leaky_relu" (with `leaky_slope`), "gelu", "silu", "sigmoid", an `Activation` of your
-        own, or a list with one for each hidden layer.
-    learning_rate
-        Also "cosine", which falls to 0 over `max_iter` epochs, for SGD and Adam.
-    dropout, input_dropout
-        The share of hidden units, and of inputs, that is dropped from each training row.
-    weight_decay
-        Decoupled decay: each step multiplies the weights by 1 − rate · weight_decay.
-    class_weight
-        A dict from label to weight, or "balanced".
-    scoring
-        The scorer for the validation set, in place of accuracy.
-    precision
-        By default that of X. "float32" converts X to it. "bfloat16" does too, and trains the large
-        hidden layers faster, where the processor can, by rounding the operands of their products.
-    engine
-        "auto", "native" or "numpy".
-    n_threads
-        By default, as many as help. It changes no bit of the result.
+    class_weight : dict or "balanced", default=None
+        New: a weight for each label. "balanced" makes every class count the same in total.
 
     Attributes
     ----------
-    engine_
-        "native" or "numpy": the engine that ran.
-    precisions_
-        For each layer, "bfloat16", "float32" or "float64": what its products last trained in.
-    network_
-        A copy of the fitted model as a `Network`.
-    validation_loss_curve_
-        The validation set's loss after each epoch, or None if there is no such set.
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
 
     Examples
     --------
@@ -72,10 +52,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     @classmethod
     def from_network(cls, network: Network, classes: Any = None, **settings: Any) -> Self:
-        """A fitted estimator with copies of the network's weights, and any other `settings`.
+        """Return a fitted estimator with copies of a `Network`'s weights.
 
-        `classes` name its outputs, in sorted order. By default they are 0, 1, 2 and so on.
-        It has `warm_start=True`, so `fit` goes on from these weights.
+        It has ``warm_start=True``, so `fit` continues from those weights.
+
+        Parameters
+        ----------
+        classes : array-like, default=None
+            The labels of the network's outputs, in sorted order. By default they count from 0.
         """
         losses: Any = {"softmax": ("cross_entropy",), "sigmoid": ("binary_cross_entropy",)}
         model = cls(**adoption.settings_of(network, cls.__name__, losses) | settings)
@@ -96,22 +80,28 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     @only_if_stochastic
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Train for one more epoch. The first call must list all the `classes`."""
+        """Train for one more epoch on these rows, and return the estimator.
+
+        Parameters
+        ----------
+        classes : array-like, default=None
+            All the labels that there will ever be. The first call must list them.
+        """
         if classes is None and not hasattr(self, "classes_"):
             raise ValueError("classes must be passed on the first call to partial_fit.")
         self._fit(Given(X, y, sample_weight, classes), None, None, partial=True)
         return self
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row or, for a multilabel target, its indicators."""
+        """Return each row's likeliest class or, for a multilabel target, its indicators."""
         return prediction.predict(self, X, self._decide)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, for each row."""
+        """Return the probability of each of `classes_`, for each row."""
         return prediction.predict(self, X, self._probabilities)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        """Return the logarithm of `predict_proba`. It is finite even where that rounds to 0."""
         probabilities = self.predict_proba(X)
         # Near 0 a probability has lost digits, or all of itself, that z still has.
         tiny = probabilities < np.finfo(probabilities.dtype).eps ** 0.5

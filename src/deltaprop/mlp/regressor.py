@@ -11,28 +11,35 @@ from sklearn.utils.validation import column_or_1d
 
 from deltaprop import checks
 from deltaprop.arrays import Array, Rows
+from deltaprop.docstrings import completed_from
 from deltaprop.engines.interface import Samples
 from deltaprop.maths.activations import named
 from deltaprop.maths.losses import DISTANCES, Loss, loss_for
 from deltaprop.mlp import adoption, prediction
 from deltaprop.mlp.base import BaseMLP, only_if_stochastic
+from deltaprop.mlp.glossary import GLOSSARY
 from deltaprop.mlp.start import Given
 from deltaprop.network.network import Network
 
 
+@completed_from(GLOSSARY)
 @dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, BaseMLP):
-    """A drop-in for `sklearn.neural_network.MLPRegressor`: the same seed gives the same model.
+    """A multi-layer perceptron for numbers, which replaces scikit-learn's ``MLPRegressor``.
 
-    It takes all of scikit-learn's parameters, with the same defaults and meaning, and the new ones
-    that `MLPClassifier` describes, but for `class_weight`.
+    It has all of scikit-learn's parameters, methods and attributes, with the same defaults, and the
+    same seed gives the same model. The parameters that scikit-learn lacks are marked as new.
 
     Parameters
     ----------
-    loss
-        Besides "squared_error" and "poisson": "absolute_error"; "huber", which is squared within
-        `huber_delta` of the target and linear beyond; and "quantile", which fits that `quantile`.
-        With these three, early stopping goes by D², the share of the loss that is saved, not R².
+    loss : str, default="squared_error"
+        "squared_error", or "poisson" for counts. New here are "absolute_error", "huber" and
+        "quantile". With those three, early stopping uses D² in place of R². That is the share of
+        the loss that the model saves over a constant prediction.
+    huber_delta : float, default=1.0
+        New: the size of error at which the loss "huber" turns from squared to linear.
+    quantile : float, default=0.5
+        New: the quantile that the loss "quantile" fits.
 
     Examples
     --------
@@ -51,9 +58,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     @classmethod
     def from_network(cls, network: Network, **settings: Any) -> Self:
-        """A fitted estimator with copies of the network's weights, and any other `settings`.
+        """Return a fitted estimator with copies of a `Network`'s weights.
 
-        It has `warm_start=True`, so `fit` goes on from these weights.
+        It has ``warm_start=True``, so `fit` continues from those weights.
         """
         losses = {"linear": DISTANCES, "exp": ("poisson",)}
         settings = adoption.settings_of(network, cls.__name__, losses) | settings
@@ -64,12 +71,12 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     @only_if_stochastic
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train for one more epoch."""
+        """Train for one more epoch on these rows, and return the estimator."""
         self._fit(Given(X, y, sample_weight), None, None, partial=True)
         return self
 
     def predict(self, X: Any) -> Array:
-        """One number for each row, or a row of them if there are several outputs."""
+        """Return one number for each row, or a row of numbers if there are several outputs."""
         output = prediction.predict(self, X)
         return output.ravel() if output.shape[1] == 1 else output
 
