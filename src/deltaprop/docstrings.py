@@ -19,9 +19,10 @@ def completed_from(glossary: str) -> Callable[[Documented], Documented]:
     def decorate(owner: Documented) -> Documented:
         _complete(owner, shared)
         for name, member in vars(owner).items():
-            if not name.startswith("_") and inspect.isroutine(member):
-                # A class method, and one that only some estimators have, wraps its function.
-                _complete(member if inspect.isfunction(member) else inspect.unwrap(member), shared)
+            # A class method, and one that only some estimators have, wraps its function.
+            function = member if inspect.isfunction(member) else inspect.unwrap(member)
+            if inspect.isfunction(function) and not name.startswith("_"):
+                _complete(function, shared)
         return owner
 
     return decorate
