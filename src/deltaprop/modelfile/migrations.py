@@ -7,6 +7,7 @@ the result. Tensors keep their names, since the body refers to each by name.
 from typing import Any, TypedDict
 
 import msgspec
+import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.errors import InputError
@@ -15,6 +16,7 @@ from deltaprop.modelfile.values import Json
 OLDEST = 3
 FORMAT_4_RARE_SHARE = 0.25
 """Format 4 scored the first of two classes if that had less than this share of the rows."""
+_CYCLES_4 = ["time of day", "day of week", "day of year"]
 
 
 class _Network(TypedDict):
@@ -79,11 +81,25 @@ class _Threshold4(TypedDict):
     threshold: float
 
 
+class _Trend4(TypedDict):
+    slope: str
+    networks: Any
+    relative: bool
+
+
+class _Later4(TypedDict):
+    column: Any
+    last: Any
+    trend: _Trend4 | None
+    drift: str | None
+
+
 def migrated(body: Json, tensors: dict[str, Array], version: int) -> Json:
     if version <= 3:
         body = _from_format_3(body, tensors)
     if version <= 4 and "model" in body:
-        body = _with_positive_class(body | {"model": _table_from_format_4(body["model"])}, tensors)
+        body = body | {"model": _table_from_format_4(body["model"], tensors)}
+        body = _with_positive_class(body, tensors)
     return body
 
 
@@ -104,18 +120,42 @@ def _with_positive_class(body: Json, tensors: dict[str, Array]) -> Json:
     return body | {"settings": settings | {"pos_label": labels[positive]}}
 
 
-def _table_from_format_4(saved: Any) -> Json:
+def _table_from_format_4(saved: Any, tensors: dict[str, Array]) -> Json:
     model, whole = msgspec.convert(saved, _Table4), msgspec.convert(saved, Json)
     encoder, objective = model["encoder"], _renamed(model["objective"], whole="is_count")
     columns = msgspec.convert(encoder.get("columns"), list[Json])
     exposure = next((each.get("name") for each in columns if each.get("kind") == "exposure"), None)
     objective["exposure"] = {"column": exposure, "mean": objective.get("exposure") or 1.0}
     intervals = model["intervals"]
-    return _renamed(whole, later="forecast", newcomers="unseen_levels") | {
+    later = msgspec.convert(whole.get("later"), _Later4 | None)
+    return _renamed(whole, newcomers="unseen_levels") | {
+        "forecast": later and whole["later"] | _forecast(later, tensors),
         "encoder": _renamed(encoder, statistics="target_encodings"),
         "objective": _renamed(objective, factors="class_weights"),
         "members": [_renamed(each, recipe="hyperparameters") for each in model["members"]],
         "intervals": intervals and _renamed(intervals, for_newcomers="for_unseen_levels"),
+    }
+
+
+def _forecast(later: _Later4, tensors: dict[str, Array]) -> Json:
+    """Express the one trend of format 4 as a table's only series, with no seasons of its own."""
+
+    def for_each_series(*values: float) -> str:
+        tensors[name := f"migrated.{len(tensors)}"] = np.array([values] * 2, np.float64).squeeze()
+        return name
+
+    trend, drifts = later["trend"], tensors.get(later["drift"] or "", np.zeros(0)).ravel()
+    slopes = tensors.get(trend["slope"], np.zeros(0)).ravel() if trend else 0 * drifts
+    zeros, ones = for_each_series(0), for_each_series(1)
+    plain = {"relative": bool(trend and trend["relative"]), "level": zeros, "weight": ones}
+    return {
+        "stopped": [{"column": later["column"], "value": later["last"], "running": _CYCLES_4}],
+        "components": [plain | {"slope": for_each_series(each)} for each in slopes],
+        "uncertainty": [
+            {"noise": ones, "drift": for_each_series(each), "turns": for_each_series(0, 0)}
+            for each in drifts
+        ],
+        "networks": trend["networks"] if trend else [],
     }
 
 

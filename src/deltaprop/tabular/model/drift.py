@@ -20,14 +20,15 @@ class Drift:
     """`encoder` is adapted to the new data. With `counting`, it watches every category too."""
 
     def __init__(self, model: TableModel, encoder: Encoder, counting: bool = False) -> None:
-        time = model.forecast and model.forecast.column
+        clocks = [each.column for each in model.forecast.stopped] if model.forecast else []
+        self._forecast = model.forecast
         customers = model.unseen_levels and model.unseen_levels.column
         self._encoder, self._seen, self._rows = encoder, dict[str, Unseen](), 0
         self._unusual: dict[str, list[str]] = {}
         self._main = [
             column
             for column, share in zip(encoder.columns, model.importance, strict=False)
-            if share >= MIN_DRIFT_IMPORTANCE and column.name not in (time, customers)
+            if share >= MIN_DRIFT_IMPORTANCE and column.name not in (*clocks, customers)
         ]
         main = {column.name for column in self._main}
         self._watched = [column for column in model.main_columns if column.name in main]
@@ -37,6 +38,8 @@ class Drift:
         for each in self._watched:
             if not self._unusual.get(each.name):
                 self._unusual[each.name] = each.warnings(self._encoder, piece)
+        if (forecast := self._forecast) and not self._unusual.get(forecast.column):
+            self._unusual[forecast.column] = forecast.warnings(piece, self._encoder)
         self._rows += len(piece.lines)
         if self._rows < MIN_DRIFT_ROWS and not self._counted:
             return

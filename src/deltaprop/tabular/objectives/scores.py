@@ -49,11 +49,13 @@ class Scores(msgspec.Struct, frozen=True):
         outputs = [each.facts(objective) for each in self.by_output]
         return facts | ({"outputs": outputs} if outputs else {})
 
-    def lines(self, objective: Objective) -> list[str]:
+    def lines(self, objective: Objective, baseline: str | None = None) -> list[str]:
+        """`baseline` names the trivial answer, if that is not the objective's usual one."""
         figures = self._figures(objective)
         width = max(9, *(len(metric.title) for metric, _, _ in figures))
         lines = [
-            f"{m.title:<{width}}{m.format(ours):>10}   baseline {m.format(trivial)} ({m.baseline})"
+            f"{m.title:<{width}}{m.format(ours):>10}   "
+            f"baseline {m.format(trivial)} ({baseline or m.baseline})"
             for m, ours, trivial in figures
         ]
         for number, scores in enumerate(self.by_output):
