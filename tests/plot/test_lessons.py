@@ -14,7 +14,7 @@ from sklearn.metrics import mean_squared_error
 
 from deltaprop import MLPClassifier, Network, plot
 from deltaprop.plot import live, scenes
-from deltaprop.plot.style import COLOURS
+from deltaprop.style import COLOURS
 
 POINTS = np.random.default_rng(0).normal(size=(90, 2))
 SECTORS = (np.arctan2(*POINTS.T) // (2 * np.pi / 3) % 3).astype(int)

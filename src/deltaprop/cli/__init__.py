@@ -10,7 +10,7 @@ import typer
 
 import deltaprop
 from deltaprop import system
-from deltaprop.cli import demo, evaluate, export, inspect, predict, train
+from deltaprop.cli import demo, drift, evaluate, export, inspect, predict, train
 from deltaprop.cli.console import fail, say
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    drift.drift,
     inspect.inspect,
     export.export,
     demo.demo,
@@ -49,7 +50,7 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Always ends in SystemExit: 0 for success, 1 for bad input, 2 for bad usage."""
+    """Always ends in SystemExit: 0 for success, 1 for bad input, 2 for bad usage, 3 for drift."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")

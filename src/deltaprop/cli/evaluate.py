@@ -15,6 +15,10 @@ def evaluate(
         str | None,
         Option(metavar="COLUMN", help="The true values. By default, the training file's target."),
     ] = None,
+    threshold: flags.Threshold = None,
+    positive: flags.Positive = None,
+    report: flags.Report = None,
+    by: flags.By = None,
     as_json: flags.Json = False,
     encoding: flags.Encoding = None,
     delimiter: flags.Delimiter = None,
@@ -29,5 +33,6 @@ def evaluate(
     """Score a model on rows whose target is known, beside the trivial baseline."""
     from deltaprop import operations
 
-    reading = flags.reading(context)
-    console.answer(as_json, *operations.evaluate(model, data, target, reading, console.say))
+    decision, reading = flags.decision(context), flags.reading(context)
+    answer = operations.evaluate(model, data, target, decision, report, by, reading, console.say)
+    console.answer(as_json, *answer)

@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,16 @@ Data = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Give the result as JSON.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write a report: .html, .png, .pdf or .svg.")
+]
+By = Annotated[
+    str | None, Option(metavar="COLUMN", help="Score each of its values apart, in the report.")
+]
+Threshold = Annotated[
+    str | None,
+    Option(metavar="P|f1|balanced_accuracy", help="From which the positive class is predicted."),
+]
 Positive = Annotated[
     str | None,
     Option(metavar="LABEL", help="The positive one of two classes. By default, 1 or true."),
@@ -43,6 +54,15 @@ Missing = Annotated[
 SkipBadRows = Annotated[
     bool, Option("--skip-bad-rows", help="Leave out rows with too few or too many cells.")
 ]
+
+
+def decision(context: Context) -> dict[str, Any]:
+    """The flags for two classes that were given, under the names that the classifier has."""
+    threshold = context.params["threshold"]
+    with suppress(TypeError, ValueError):
+        threshold = float(threshold)
+    given = {"threshold": threshold, "pos_label": context.params["positive"]}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def reading(context: Context) -> dict[str, Any]:

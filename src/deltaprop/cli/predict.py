@@ -29,6 +29,8 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution to the prediction.")
     ] = False,
+    threshold: flags.Threshold = None,
+    positive: flags.Positive = None,
     as_json: flags.Json = False,
     encoding: flags.Encoding = None,
     delimiter: flags.Delimiter = None,
@@ -44,6 +46,7 @@ def predict(
     from deltaprop import operations
 
     output, reading = None if str(output) == "-" else output, flags.reading(context)
+    decision = flags.decision(context)
     operations.predict(
-        model, data, output, keep or [], interval, explain, as_json, reading, console.say
+        model, data, output, keep or [], interval, explain, as_json, decision, reading, console.say
     )

@@ -54,12 +54,7 @@ def train(
         Literal["auto", "keep", "drop"] | None,
         Option(help="What to do with targets far beyond all others. By default, drop up to four."),
     ] = None,
-    threshold: Annotated[
-        str | None,
-        Option(
-            metavar="P|f1|balanced_accuracy", help="From which the positive class is predicted."
-        ),
-    ] = None,
+    threshold: flags.Threshold = None,
     positive: flags.Positive = None,
     groups: Annotated[
         str | None, Option(metavar="COLUMN", help="Keeps each group's rows within one fold.")
@@ -103,9 +98,8 @@ def train(
     jobs: Annotated[
         int | None, Option(min=1, metavar="N", help="Networks that train at once.")
     ] = None,
-    report: Annotated[
-        Path | None, Option(help="Draw a page of pictures: .png, .pdf or .svg.")
-    ] = None,
+    report: flags.Report = None,
+    by: flags.By = None,
     stream: Annotated[
         bool, Option("--stream", help="Read in pieces, for data larger than memory.")
     ] = False,
@@ -137,12 +131,11 @@ def train(
             "For a cluster, leave it out, or fit a Dask DataFrame from Python."
         )
     in_memory = {"--groups": groups, "--weight": weight, "--validation": validation, "--oof": oof}
+    in_memory["--by"] = by
     for flag in (flag for flag, given in in_memory.items() if given and stream):
         console.fail(f"{flag} needs the table in memory, so it cannot go with --stream.")
     if validation and (groups or oof):
         console.fail("--validation takes the place of the folds that --groups and --oof are for.")
-    if report and report.suffix.lower() not in (".png", ".pdf", ".svg"):
-        console.fail(f"--report must end in .png, .pdf or .svg; got {report}.")
     stem = re.sub(r"(\.[^.]*)?(\.(gz|bz2|xz|zst|zip))?$", "", data.resolve().name, count=1)
     output = output or Path(f"{'stdin' if str(data) == '-' else stem}.model")
     if str(output) == "-":
@@ -162,8 +155,8 @@ def train(
     loss = loss or (
         "quantile" if quantile is not None else "tweedie" if power is not None else None
     )
-    given = {"loss": loss, "quantile": quantile, "power": power, "threshold": _threshold(threshold)}
-    given |= {"outliers": outliers, "pos_label": positive}
+    given = {"loss": loss, "quantile": quantile, "power": power, "outliers": outliers}
+    given |= flags.decision(context)
     implied = {"regression"} if loss or exposure or outliers else set()
     implied |= {"classification"} if threshold or positive is not None else set()
     if len(implied | ({task} - {None})) > 1:
@@ -187,6 +180,7 @@ def train(
         validation=validation,
         oof=oof,
         report=report,
+        by=by,
     )
     console.answer(as_json, *operations.train(job, console.say, console.progress))
 
@@ -198,10 +192,6 @@ def _kinds(given: list[str]) -> dict[str, str]:
         if not column or kinds.setdefault(column, kind) != kind:
             console.fail(f"--kind takes each column once, as in age=number; got {given}.")
     return kinds
-
-
-def _threshold(given: str | None) -> float | str | None:
-    return float(given) if given and re.fullmatch(r"\d*\.?\d+(e-\d+)?", given) else given
 
 
 def _widths(hidden: str | None) -> tuple[int, ...] | None:

@@ -21,13 +21,12 @@ from deltaprop.columns.column import (
     Feature,
     FeatureType,
     Statistics,
-    Unseen,
 )
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import can_learn_missing, min_shared_rows
 from deltaprop.columns.grammar import matches, moment, spelled
 from deltaprop.columns.terms import PHRASE
-from deltaprop.text import quoted, usual_spellings
+from deltaprop.text import usual_spellings
 
 if TYPE_CHECKING:
     from deltaprop.onnx.graph import Graph
@@ -164,23 +163,6 @@ class Category(Column, frozen=True, tag="category"):
         )
         tables = 0 if len(levels) <= 2 else 1 if len(levels) <= MAX_LEVELS_OF_ONE_TABLE else 2
         return Category(name, "; ".join(notes), levels, tables, tuple(sorted(padded)))
-
-    def unseen(self, cells: Cells) -> Unseen:
-        names, places = cells.levels()
-        filled = np.array([name is not None for name in names], bool)
-        new = filled & (self.codes(names) == 0)
-        levels = [name for name, is_new in zip(names, new, strict=True) if name and is_new]
-        return Unseen(levels[:2], int(new[places].sum()), int(filled[places].sum()))
-
-    def drift(self, new: Unseen) -> str | None:
-        """Warns only if every level is unseen, which suggests that the column was recoded."""
-        if new.rows < new.filled or len(new.examples) < 2:
-            return None
-        return (
-            f"No level of column {quoted(self.name)} was learned in training, so the model cannot "
-            f"tell them apart. It has {quoted(new.examples[0])}, where training had levels such "
-            f"as {quoted(self.levels[0])}."
-        )
 
     @property
     def known_words(self) -> Sequence[str | None]:

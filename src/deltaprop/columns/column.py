@@ -41,19 +41,6 @@ class Feature(NamedTuple):
     """This is the number of knots for a position, or the number of levels for a code."""
 
 
-class Unseen(NamedTuple):
-    """The cells of new data that were rare or absent in training."""
-
-    examples: list[Any]
-    rows: int
-    filled: int
-    """This counts all the new cells that are not missing."""
-
-    def merged(self, other: "Unseen") -> "Unseen":
-        examples = list(dict.fromkeys(self.examples + other.examples))[:2]
-        return Unseen(examples, self.rows + other.rows, self.filled + other.filled)
-
-
 class Statistics:
     """What one kind has gathered from some of a column's cells, in bounded memory."""
 
@@ -146,14 +133,6 @@ class Column(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind")
     @property
     def proven_form(self) -> str | None:
         """Returns the name of the form that the training cells were shown to have."""
-        return None
-
-    def unseen(self, cells: Cells) -> Unseen:
-        """Counts the new cells that are unlike those in training."""
-        return Unseen([], 0, 0)
-
-    def drift(self, new: Unseen) -> str | None:
-        """Returns a warning if so much is new that the column may now mean something else."""
         return None
 
     @property

@@ -51,6 +51,11 @@ class Messages:
     """These say how cells were read, and the command prints them."""
     warnings: list[str] = field(default_factory=list)
     """These say what may have been misread, and every caller passes them on."""
+    discreet: dict[str, str] = field(default_factory=dict)
+    """A warning that quotes single cells has a version without them here, for a model to keep."""
+
+    def to_keep(self) -> list[str]:
+        return [self.discreet.get(warning, warning) for warning in self.warnings]
 
     def warn(self) -> None:
         """Issues each warning once."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells, is_date
-from deltaprop.columns.column import Column, Unseen
+from deltaprop.columns.column import Column
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import Distribution
 from deltaprop.columns.grammar import DMY, MDY, ORDERS, YMD, Form
@@ -86,12 +86,6 @@ class Date(Numeric, frozen=True, tag="date"):
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return _in_zone(super().relearned(statistics, rows), self.zone)
-
-    def drift(self, new: Unseen) -> str | None:
-        return super().drift(new) and (
-            f"Column {quoted(self.name)} is outside its training range in {new.rows:,} of "
-            f"{new.filled:,} rows. If it orders the rows, train with {argument('time')}."
-        )
 
     def plain_value(self, cell: Any) -> float | None:
         if type(cell) is date:

@@ -6,7 +6,7 @@ import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
+from deltaprop.columns.column import Column, Feature, FeatureType
 from deltaprop.columns.context import Context
 from deltaprop.columns.number import Number
 from deltaprop.columns.numeric import MAX_PLAIN_VALUE, NumericStatistics, Style
@@ -30,9 +30,6 @@ class Exposure(Number, frozen=True, tag="exposure"):
 
     def relearned(self, statistics: NumericStatistics, rows: int) -> Column:
         return self
-
-    def unseen(self, cells: Cells) -> Unseen:
-        return Unseen([], 0, 0)
 
     @property
     def features(self) -> list[Feature]:

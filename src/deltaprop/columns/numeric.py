@@ -20,7 +20,6 @@ from deltaprop.columns.column import (
     Empty,
     Feature,
     Statistics,
-    Unseen,
 )
 from deltaprop.columns.context import Context
 from deltaprop.columns.distribution import Distribution, can_learn_missing, min_shared_rows
@@ -292,19 +291,6 @@ class Numeric(Column, frozen=True):
                 + " 12% is read as 0.12." * ("%" in (unit, trained))
                 + " A time is read as seconds." * ("time" in (unit, trained))
             )
-
-    def unseen(self, cells: Cells) -> Unseen:
-        values, (low, high) = self.values(cells), self.scales[0].edges[[0, -1]]
-        outside = values[(values < low) | (values > high)]
-        return Unseen(outside[:1].tolist(), len(outside), int(np.count_nonzero(~np.isnan(values))))
-
-    def drift(self, new: Unseen) -> str | None:
-        if new.rows <= new.filled / 2 or len(self.scales[0].edges) < 3:
-            return None
-        return (
-            f"Column {quoted(self.name)} is outside its training range in {new.rows:,} of "
-            f"{new.filled:,} rows. Has its unit changed? In training it was read {self.note}."
-        )
 
     @property
     def is_measured(self) -> bool:

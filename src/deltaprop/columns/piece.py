@@ -36,6 +36,15 @@ class Piece(NamedTuple):
             return self
         return self._replace(table=self.table.filter(kept), lines=np.asarray(self.lines)[kept])
 
+    def sample(self, most: int) -> "Piece":
+        """Returns at most so many rows, chosen at random but the same ones every time."""
+        if len(self.lines) <= most:
+            return self
+        rows = np.sort(np.random.default_rng(0).choice(len(self.lines), most, replace=False))
+        lines = self.lines
+        kept = lines.start + rows if isinstance(lines, range) else lines[rows]
+        return self._replace(table=self.table.take(rows), lines=kept)
+
     def place(self, row: int) -> str:
         """Returns where a row is, in the words of a message."""
         if self.file:

@@ -134,6 +134,15 @@ class Vocabulary(msgspec.Struct, frozen=True, eq=False, dict=True):
         found.data /= np.sqrt(np.bincount(rows, found.data**2))[rows]
         return found
 
+    def known_share(self, text: str) -> float:
+        """Returns the share of a text's tokens that occur in some term, apart from signs."""
+        tokens = [token for token in re.findall(self._pattern, text) if token.isalnum()]
+        return sum(_folded(token) in self._tokens for token in tokens) / (len(tokens) or 1)
+
+    @cached_property
+    def _tokens(self) -> frozenset[str]:
+        return frozenset(self.terms if self.unit == "word" else "".join(self.terms))
+
     def export(self, graph: "Graph", texts: str) -> str:
         """Adds `weights` to an ONNX graph, as a dense array."""
         separator = _TOKEN_SEPARATORS[self.unit]

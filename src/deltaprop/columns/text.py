@@ -13,7 +13,7 @@ from scipy import sparse
 from deltaprop.arrays import Array
 from deltaprop.columns.category import MAX_COUNTED_CHARACTERS, Category, LevelCounts
 from deltaprop.columns.cells import Cells
-from deltaprop.columns.column import Column, Feature, FeatureType, Unseen
+from deltaprop.columns.column import Column, Feature, FeatureType
 from deltaprop.columns.distribution import MIN_SHARED_ROWS
 from deltaprop.columns.terms import (
     TOKEN_PATTERNS,
@@ -40,6 +40,8 @@ MIN_SAMPLED_TEXTS = 200
 """However long the cells are, this many are needed to see which words recur."""
 MAX_SHORT_TEXT_LENGTH = 60
 """Cells up to this mean length have few words, so their runs of characters are terms too."""
+MAX_CHECKED_CHARACTERS = 200
+"""The start of a text shows whether its words are known, and is quick to split."""
 
 
 @final
@@ -92,8 +94,11 @@ class Text(Category, frozen=True, tag="text"):
         others = tuple(sorted({*spellings, *category.padded}.difference(category.levels)))
         return Text(self.name, note, category.levels, category.tables, others, learned, length)
 
-    def unseen(self, cells: Cells) -> Unseen:
-        return Unseen([], 0, 0)
+    def measures(self, cells: Cells) -> Array:
+        """Returns the share of each cell's words that the model knows, or NaN if it is missing."""
+        texts, places = self._texts(cells)
+        known = self.vocabularies[0].known_share
+        return np.array([known(t[:MAX_CHECKED_CHARACTERS]) if t else np.nan for t in texts])[places]
 
     @property
     def features(self) -> list[Feature]:

@@ -183,6 +183,9 @@ class Vector(Column, frozen=True, tag="vector"):
 
     def encode(self, cells: Cells) -> list[Array]:
         """Returns each position's standardised numbers. A missing number becomes the mean."""
+        return list(self._scaled(cells)[1].T)
+
+    def _scaled(self, cells: Cells) -> tuple[Array, Array]:
         (lengths, numbers), length = _lists(cells), len(self.means)
         if (wrong := (lengths != 0) & (lengths != length)).any():
             row = int(wrong.argmax())
@@ -192,7 +195,13 @@ class Vector(Column, frozen=True, tag="vector"):
         scaled = np.zeros((len(lengths), length), np.float32)
         given = (numbers.reshape(-1, length) - self.means) * self.factors
         scaled[lengths > 0] = np.nan_to_num(given.clip(-MAX_VECTOR_FEATURE, MAX_VECTOR_FEATURE))
-        return list(scaled.T)
+        return lengths, scaled
+
+    def measures(self, cells: Cells) -> Array:
+        """Returns each list's distance from the mean list, over the usual one, or NaN for none."""
+        usual = np.count_nonzero(self.factors) * min(MAX_VECTOR_INFLUENCE / len(self.means), 1)
+        lengths, scaled = self._scaled(cells)
+        return np.where(lengths > 0, np.sqrt(np.square(scaled).sum(axis=1) / usual), np.nan)
 
     def export(self, graph: "Graph", missing: tuple[str, ...]) -> list[str]:
         known = graph("Where", graph("Equal", self.name, self.name), self.name, self.means)

@@ -6,5 +6,6 @@ from .engine import engine_in_use as engine_in_use
 from .training import Training as Training
 from .training import train as train
 from .using import describe as describe
+from .using import drift as drift
 from .using import evaluate as evaluate
 from .using import predict as predict

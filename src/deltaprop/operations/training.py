@@ -19,7 +19,7 @@ from deltaprop.columns.cells import Cells
 from deltaprop.errors import InputError
 from deltaprop.modelfile.envelope import Contents
 from deltaprop.operations.common import Answer, Say, require_safe_outputs, table_suffix
-from deltaprop.operations.using import describe_table
+from deltaprop.operations.using import check_report, describe_table, write_report
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.readers.writing import write_tables
@@ -30,9 +30,11 @@ from deltaprop.tabular.data.roles import RoleArguments
 from deltaprop.tabular.data.schema import Schema
 from deltaprop.tabular.data.target import read_target
 from deltaprop.tabular.fit import FitResult, fit
+from deltaprop.tabular.model.evaluation import segments_of
 from deltaprop.tabular.model.stored import StoredTable
-from deltaprop.tabular.model.summary import score_lines
+from deltaprop.tabular.model.summary import facts_of, score_lines
 from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.classification import check_threshold
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.inference import inferred_loss, inferred_task
 from deltaprop.tabular.objectives.objective import Predictions
@@ -63,6 +65,7 @@ class Training:
     validation: Path | None
     oof: Path | None
     report: Path | None
+    by: str | None
 
 
 @as_flags()
@@ -71,11 +74,12 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
     inputs = [path for path in (job.data, job.checkpoint, job.validation) if path]
     require_safe_outputs([job.output, job.report, job.oof], inputs)
     table_suffix(job.oof)
+    check_report(job.report, job.by)
     started, (options, conventions) = time.time(), split_reading(**job.reading)
     shared = job.settings | conventions.parameters()
     settings = Settings.of(TabularClassifier(**shared), job.checkpoint)
-    of_task, read_validation = dict(job.of_task), None
-    ClassificationTask(conventions, threshold=of_task.get("threshold"))  # This checks it at once.
+    of_task, read_validation, held = dict(job.of_task), None, None
+    check_threshold(of_task.get("threshold"))
 
     def warn(warnings: list[str]) -> None:
         say(*(f"Warning: {warning}" for warning in warnings))
@@ -90,11 +94,14 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
             given = RoleArguments(data.target)
             held = TrainingFile(job.validation, given, options, conventions, in_memory=True)
             read_validation = partial(validation.from_file, held)
+        by = None if job.by is None else (held or data).source.column(job.by, argument("by"))
         settings = replace(settings, parameters=shared | _kind_parameters(data) | of_task)
         choose_task = partial(_chosen_task, job.task, of_task, data, say)
         result = fit(data, choose_task, settings, Reporter(progress, warn, say), read_validation)
     warn(result.warnings)
     model = result.model
+    if "pos_label" in of_task:  # It was given as text, which the labels may not be.
+        of_task["pos_label"] = facts_of(model)["pos_label"]
     estimator = TabularRegressor if model.objective.units else TabularClassifier
     parameters = estimator(**settings.parameters | of_task).get_params()
     (stored := StoredTable.of(model, parameters, True, result.schema.origin)).write(job.output)
@@ -103,10 +110,10 @@ def train(job: Training, say: Say, progress_bar: ProgressBar) -> Answer:
         _write_out_of_fold(job.oof, data, result, result.out_of_fold)
         say(f"Wrote {job.oof}.")
     if job.report:
-        from deltaprop.plot.report import save_report
-
-        save_report(model, result.held_out, data.target, job.report)
-        say(f"Drew {job.report}.")
+        segments = None if by is None else _segments(held or data, by, result)[result.places]
+        write_report(
+            job.report, say, stored, result.held_out._replace(segments=segments), by, False
+        )
     kind = "held-out" if job.stream else "out-of-fold"
     return Answer(describe_table(stored).facts, [*_main_columns(model), *score_lines(model, kind)])
 
@@ -166,11 +173,22 @@ def _main_columns(model: TableModel) -> list[str]:
     return [f"Main columns: {', '.join(named)}."] * bool(main)
 
 
-def _write_out_of_fold(path: Path, data: TrainingFile, fit: FitResult, predictions: Array) -> None:
-    """Write a row for each of the file's. It is blank if that has no target or was not held out."""
+def _has_target(data: TrainingFile, fit: FitResult) -> Array:
     targets = [piece.y(fit.schema.encoder.missing) for piece in data.loaded]
     read = [read_target(y, fit.schema.target_form) for y in targets if isinstance(y, Cells)]
-    present = np.concatenate([each.present for each in read])
+    return np.concatenate([each.present for each in read])
+
+
+def _segments(data: TrainingFile, by: str, fit: FitResult) -> Array:
+    """Return the segment of each row that has a target. The fit may not have read the column."""
+    data.source.wanted = {by}
+    cells = (Cells(piece, by, fit.schema.encoder.missing) for piece in data.source.pieces())
+    return np.concatenate([*map(segments_of, cells)])[_has_target(data, fit)]
+
+
+def _write_out_of_fold(path: Path, data: TrainingFile, fit: FitResult, predictions: Array) -> None:
+    """Write a row for each of the file's. It is blank if that has no target or was not held out."""
+    present = _has_target(data, fit)
     rows = present.cumsum() - 1
     indices = pa.array(rows, mask=~present | np.isnan(predictions[rows, 0]))
     table = pa.table(fit.model.objective.columns(Predictions(predictions))).take(indices)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from deltaprop.arguments import as_flags
+from deltaprop.arguments import argument, as_flags
 from deltaprop.atomic import replacing
 from deltaprop.errors import InputError
 from deltaprop.loading import load
@@ -13,10 +13,11 @@ from deltaprop.operations.common import Answer, Say, require_safe_outputs, table
 from deltaprop.readers.options import split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.readers.writing import write_tables
+from deltaprop.tabular.model.evaluation import ScoredRows
 from deltaprop.tabular.model.file_predictions import FilePredictions
 from deltaprop.tabular.model.stored import ESTIMATORS, StoredTable
 from deltaprop.tabular.model.summary import facts_of, summary_of
-from deltaprop.text import for_console
+from deltaprop.text import for_console, padded, quoted
 
 
 @as_flags()
@@ -29,6 +30,7 @@ def predict(
     interval: float | None,
     explain: bool,
     as_json: bool,
+    decision: dict[str, Any],
     reading: dict[str, Any],
     say: Say,
 ) -> None:
@@ -36,7 +38,7 @@ def predict(
     require_safe_outputs([output], [model, data])
     if (suffix := table_suffix(output)) not in ("", ".json") and as_json:
         raise InputError(f"{output} must end in .json, with --json.")
-    file = _predictions(model, data, reading)
+    file = _predictions(_table_model(model, decision), data, reading)
     tables = file.tables(keep, interval, explain, suffix)
     name = ".json" if as_json and not suffix else output.name if output else ".csv"
     if output is None:
@@ -51,14 +53,61 @@ def predict(
 @as_flags()
 @closing_on_failure()
 def evaluate(
-    model: Path, data: Path, target: str | None, reading: dict[str, Any], say: Say
+    model: Path,
+    data: Path,
+    target: str | None,
+    decision: dict[str, Any],
+    report: Path | None,
+    by: str | None,
+    reading: dict[str, Any],
+    say: Say,
 ) -> Answer:
-    file = _predictions(model, data, reading)
-    scores, objective = file.scores(target), file.objective
+    check_report(report, by)
+    require_safe_outputs([report], [model, data])
+    file = _predictions(stored := _table_model(model, decision), data, reading)
+    by = None if by is None else file.source.column(by, argument("by"))
+    kept = list[ScoredRows]()
+    scores, objective = file.scores(target, kept if report else None, by), file.objective
     say(*file.messages.notes, *file.messages.warnings)
+    if report:
+        write_report(report, say, stored, ScoredRows.joined(kept), by)
     return Answer(scores.facts(objective), [f"On {scores.rows:,} rows:", *scores.lines(objective)])
 
 
+@as_flags()
+@closing_on_failure()
+def drift(model: Path, data: Path, reading: dict[str, Any], say: Say) -> Answer:
+    file = _predictions(_table_model(model, {}), data, reading)
+    rows = file.drift()
+    say(*file.messages.notes, *file.messages.warnings)
+    title, *names = padded(["column", *(row["column"] for row in rows)])
+    lines = [f"{title}  drifted  change  importance  reason"]
+    for name, row in zip(names, rows, strict=True):
+        drifted = "yes" if row["drifted"] else "no"
+        shares = f"{row['change']:>6.0%}  {row['importance']:>10.1%}"
+        lines.append(f"{name}  {drifted:<7}  {shares}  {row['reason']}")
+    main = [quoted(row["column"]) for row in rows if row["drifted"] and row["matters"]]
+    lines.append(f"Columns that matter and have drifted: {', '.join(main) or 'none'}.")
+    return Answer({"rows": file.rows, "drifted": bool(main), "columns": rows}, lines)
+
+
+def check_report(path: Path | None, by: str | None) -> None:
+    if path:
+        from deltaprop.tabular.report.report import report_format  # matplotlib is slow to import.
+
+        report_format(path)
+    elif by is not None:
+        raise InputError("--by divides the rows of a report. Add --report FILE.")
+
+
+def write_report(path: Path, say: Say, *subject: Any) -> None:
+    from deltaprop.tabular.report.report import Report
+
+    Report(*subject).save(path)
+    say(f"Wrote {path}.")
+
+
+@as_flags()
 def describe(path: Path) -> Answer:
     if stored := _stored_table(path):
         return describe_table(stored)
@@ -82,12 +131,17 @@ def _stored_table(path: Path) -> StoredTable | None:
         return StoredTable.read(contents) if contents.kind in ESTIMATORS.values() else None
 
 
-def _predictions(model: Path, data: Path, reading: dict[str, Any]) -> FilePredictions:
-    if not (stored := _stored_table(model)):
+def _table_model(path: Path, decision: dict[str, Any]) -> StoredTable:
+    """`decision` has any `threshold` and `pos_label` that take the place of the model's own."""
+    if not (stored := _stored_table(path)):
         raise InputError(
-            f"{model} holds a model of the kind {type(load(model)).__name__}, which takes arrays. "
+            f"{path} holds a model of the kind {type(load(path)).__name__}, which takes arrays. "
             "Use it from Python, with deltaprop.load."
         )
+    return stored.deciding(decision) if decision else stored
+
+
+def _predictions(stored: StoredTable, data: Path, reading: dict[str, Any]) -> FilePredictions:
     options, said = split_reading(**reading)
     conventions, jobs = stored.conventions().updated(said), stored.settings.named.get("n_jobs")
     threads = min(jobs, 1024) if isinstance(jobs, int) and jobs > 0 else None

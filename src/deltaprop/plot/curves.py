@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from deltaprop.maths.activations import Activation, resolve
-from deltaprop.plot.style import (
-    BLUE,
+from deltaprop.style import (
     COLOURS,
     GREY,
     VERMILION,
@@ -21,6 +20,7 @@ from deltaprop.plot.style import (
     two_panels,
 )
 from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.report.panels import ensemble_curves
 from deltaprop.text import shortened
 from deltaprop.training.history import History
 
@@ -130,25 +130,3 @@ def _history(fitted: Any) -> History:
             "this has no losses."
         )
     return history
-
-
-def ensemble_curves(model: TableModel, ax: Axes) -> Axes:
-    curves = [member.curve for member in model.members]
-    for curve in curves:
-        for losses, colour in ((curve.training, BLUE), (curve.held_out, VERMILION)):
-            ax.plot(
-                curve.done, losses, color=colour, linewidth=1, alpha=max(0.25, len(curves) ** -0.5)
-            )
-    logarithmic(ax, [loss for curve in curves for loss in curve.training + curve.held_out])
-    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    ax.set(
-        title="Learning curves, one pair a network",
-        xlabel="share of the training done",
-        ylabel=model.objective.row_loss_name,
-        xlim=(0, 1),
-    )
-    ax.legend(
-        [Line2D([], [], color=colour) for colour in (BLUE, VERMILION)],
-        ["training rows", "held-out rows"],
-    )
-    return ax

@@ -13,8 +13,8 @@ from deltaprop.arrays import Array
 from deltaprop.network.network import Network
 from deltaprop.network.samples import read_samples
 from deltaprop.network.trace import BackwardTrace, Trace
-from deltaprop.plot.style import BLACK, BLUE, GREY, VERMILION, one_panel, styled, titled
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
+from deltaprop.style import BLACK, BLUE, GREY, VERMILION, one_panel, styled, titled
 from deltaprop.text import shortened
 
 MOST_UNITS = 7

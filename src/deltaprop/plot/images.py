@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from deltaprop import checks
-from deltaprop.plot.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 from deltaprop.plot.subjects import as_network
+from deltaprop.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 
 MOST_IMAGES = 100
 SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "white", BLUE], N=255)

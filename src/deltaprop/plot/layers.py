@@ -13,7 +13,8 @@ from deltaprop.network.network import Network
 from deltaprop.network.samples import one_class_a_row, read_inputs
 from deltaprop.network.trace import BackwardTrace
 from deltaprop.plot.regions import shade_regions
-from deltaprop.plot.style import (
+from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
+from deltaprop.style import (
     BLUE,
     COLOURS,
     VERMILION,
@@ -26,7 +27,6 @@ from deltaprop.plot.style import (
     titled,
     two_panels,
 )
-from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.text import shortened
 
 MOST_CLASSES = 35

@@ -24,8 +24,8 @@ from deltaprop.mlp.prediction import current_network
 from deltaprop.network.network import Network
 from deltaprop.network.samples import holds_classes, one_class_a_row, read_samples
 from deltaprop.plot.scenes import SHADE, Scene
-from deltaprop.plot.style import BLUE, COLOURS, GREY, logarithmic, styled, titled, two_panels
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
+from deltaprop.style import BLUE, COLOURS, GREY, logarithmic, styled, titled, two_panels
 from deltaprop.training.callbacks import Progress
 from deltaprop.training.history import History
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
 
 from deltaprop import checks
@@ -13,10 +12,11 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
 from deltaprop.columns.date import Date
 from deltaprop.columns.numeric import Numeric
-from deltaprop.plot.style import (
+from deltaprop.style import (
     BLUE,
     GREY,
     VERMILION,
+    date_axis,
     one_panel,
     plain_numbers,
     sample,
@@ -118,8 +118,7 @@ def _effect(ax: Axes, column: Column, cells: Cells, contributions: Array) -> Non
         values, contributions = values[~missing], contributions[~missing]
         if isinstance(column, Date):
             values = values.clip(-6e10, 2e11).astype("datetime64[s]")
-            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7, minticks=3))  # type: ignore[no-untyped-call]
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+            date_axis(ax.xaxis)
         else:
             plain_numbers(ax.xaxis, np.abs(values).max(initial=0))
         ax.scatter(values, contributions, linewidths=0, **dots)

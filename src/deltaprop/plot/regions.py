@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgb
 from deltaprop.arrays import Array
 from deltaprop.network.samples import read_inputs
 from deltaprop.plot.scenes import padded_range
-from deltaprop.plot.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
+from deltaprop.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
 
 GRID = 300
 

@@ -8,8 +8,8 @@ from matplotlib.colors import ListedColormap
 
 from deltaprop.arrays import Array
 from deltaprop.engines.interface import Samples
-from deltaprop.plot.style import BLUE, COLOURS, GREY, VERMILION, colour_bar, sample, scatter_classes
 from deltaprop.plot.subjects import dense
+from deltaprop.style import BLUE, COLOURS, GREY, VERMILION, colour_bar, sample, scatter_classes
 from deltaprop.text import shortened
 
 SCENE_GRID = 120

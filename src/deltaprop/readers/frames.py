@@ -138,6 +138,14 @@ def like(X: Any, names: list[str], values: Array) -> Any:
     return values
 
 
+def table_like(X: Any, rows: list[dict[str, Any]]) -> Any:
+    """Returns the rows as a frame of X's library or, if X is no frame, as a dict of arrays."""
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame):
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
+    return {name: np.array(values) for name, values in columns.items()}
+
+
 def names_of(labels: list[object]) -> tuple[list[str], bool]:
     """Returns the columns' names, and whether the labels were real names and not positions."""
     named = set(labels) != set(range(len(labels)))

@@ -111,6 +111,20 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         """
         return self._fit(X, y, X_val, y_val, weight=sample_weight, groups=groups, time=time)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A fitted model takes a new `threshold` or `pos_label` at once."""
+        before = {"threshold": self.threshold, "pos_label": self.pos_label}
+        after = {name: params.get(name, value) for name, value in before.items()}
+        model = (
+            self._model.deciding(**after) if hasattr(self, "_model") and after != before else None
+        )
+        super().set_params(**params)
+        if model:
+            self._model = model
+            self._keep_scores(model)
+            self._keep_out_of_fold(self.oof_probabilities_)
+        return self
+
     @property
     def pos_label_(self) -> Any:
         positive = self._classes().positive
@@ -156,6 +170,9 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
 
     def _task(self, conventions: Conventions) -> ClassificationTask:
         return ClassificationTask(conventions, self.class_weight, self.threshold, self.pos_label)
+
+    def _actual(self, y: Any) -> Array:
+        return self._classes().actual_values(self._task(self._conventions()).read_y("y", y))
 
     def _classes(self) -> Classification:
         objective = self._fitted().objective

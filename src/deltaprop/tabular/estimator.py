@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -16,13 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
+from deltaprop.columns.cells import Cells
 from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
 from deltaprop.engines import native
 from deltaprop.errors import DataWarning, InputError, warn
 from deltaprop.modelfile.envelope import Contents
-from deltaprop.readers.frames import as_table, like, single_row
+from deltaprop.readers.frames import as_table, like, single_row, table_like
 from deltaprop.readers.options import Origin, split_reading
 from deltaprop.readers.source import closing_on_failure
 from deltaprop.tabular.data import partitions, validation
@@ -32,13 +33,19 @@ from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, weights_in
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.fit import fit
 from deltaprop.tabular.model.drift import Drift
+from deltaprop.tabular.model.evaluation import segments_of
 from deltaprop.tabular.model.file_predictions import FilePredictions
 from deltaprop.tabular.model.stored import StoredTable
 from deltaprop.tabular.model.summary import summary_of
 from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.objective import Outcomes, Predictions
 from deltaprop.tabular.objectives.tasks import Task
+from deltaprop.tabular.report.progress import with_notebook_bar
 from deltaprop.tabular.settings import Progress, Reporter, Settings
 from deltaprop.text import for_console
+
+if TYPE_CHECKING:
+    from deltaprop.tabular.report.report import Report
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -135,11 +142,53 @@ class BaseTabular(BaseEstimator, ABC):
         """Describe how each column was read, which networks were chosen, and the held-out score."""
         return for_console(summary_of(self._fitted()))
 
+    def report(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, by: Any = None
+    ) -> "Report":
+        """Return a report on the fit's held-out rows, or on new ones. A notebook shows it.
+
+        `by` is a column of X, or a value for each row. Each of its segments is scored apart.
+        The report has `save(path)`, for .html, .png, .pdf or .svg, and `to_dict()`.
+        """
+        from deltaprop.tabular.report.report import Report  # matplotlib is slow to import.
+
+        stored = self._stored()
+        if X is None and y is None and by is None and sample_weight is None:
+            return Report(stored)
+        if X is None or y is None:
+            raise InputError("The model keeps no rows, so give both X and y, or no argument.")
+        if partitions.is_dask_frame(X):
+            raise InputError("A report needs its rows in memory. Compute X and y, or a sample.")
+        (piece, encoder), model = self._new_rows(X), stored.model
+        weights = checks.sample_weights(
+            "sample_weight", self._weights(X, sample_weight), len(piece.lines)
+        )
+        actual = self._actual(y)
+        checks.same_length(piece.table, actual)
+        if not len(actual):
+            raise InputError("X has no rows to report on.")
+        values, _, exposure = self._predicted(piece, encoder, None)
+        outcomes = Outcomes(
+            actual, values, np.ones(len(actual)) if weights is None else weights, exposure
+        )
+        name, segments = (None, None) if by is None else _segments(X, by, encoder.missing)
+        checks.same_length(piece.table, actual if segments is None else segments, y_name="by")
+        return Report(stored, model.scored(piece, encoder, self.engine, outcomes, segments), name)
+
+    def drift(self, X: Any) -> Any:
+        """Compare new rows with the training data, and return a table with a row for each column.
+
+        It says whether the column has "drifted", the "change" as a share of the rows, the "reason",
+        the column's "importance", and whether it "matters". It is a frame if X is one, or a dict.
+        """
+        drift = Drift(self._fitted(), every=True)
+        for part in (p.compute() for p in X.partitions) if partitions.is_dask_frame(X) else [X]:
+            drift.add(*self._new_rows(part))
+        return table_like(part, drift.table())
+
     def save(self, path: PathLike) -> None:
         """Write a model file for `deltaprop.load` and the command."""
-        model, named = self._fitted(), hasattr(self, "feature_names_in_")
-        parameters = self.get_params(deep=False) | self._stream_parameters
-        StoredTable.of(model, parameters, named, self._origin).write(path)
+        self._stored().write(path)
 
     def to_onnx(self, path: PathLike, coverage: float | None = None) -> None:
         """Write the preprocessing and the ensemble as ONNX, with an input for each column.
@@ -156,6 +205,18 @@ class BaseTabular(BaseEstimator, ABC):
         """Out-of-fold predictions are as long as the training data, and are not saved."""
         state = dict(super().__getstate__())
         return state | dict.fromkeys(state.keys() & {"oof_predictions_", "oof_probabilities_"})
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A notebook shows a fitted model's summary, and otherwise scikit-learn's diagram."""
+        from deltaprop.tabular.report.page import summary_table
+
+        usual: Callable[[], str] = super()._repr_html_
+        return partial(summary_table, self._model) if self.__sklearn_is_fitted__() else usual
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | html
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -180,8 +241,9 @@ class BaseTabular(BaseEstimator, ABC):
         settings: Settings,
         read_validation: validation.ValidationReader | None = None,
     ) -> Self:
-        reporter = Reporter(self._reporter(), _warn)
-        result = fit(data, lambda schema: task, settings, reporter, read_validation)
+        with with_notebook_bar(self._reporter()) as progress:
+            reporter = Reporter(progress, _warn)
+            result = fit(data, lambda schema: task, settings, reporter, read_validation)
         self._adopt(result.model, data.named, result.schema.origin)
         self._keep_out_of_fold(result.out_of_fold)
         _warn(result.warnings)
@@ -215,15 +277,28 @@ class BaseTabular(BaseEstimator, ABC):
         if named:
             self.feature_names_in_ = np.array([each.name for each in model.encoder.columns], object)
         self.feature_importances_, self.n_members_ = model.importance, len(model.members)
-        self.oof_score_, self.baseline_score_ = model.scores.score, model.scores.baseline_score
-        self.oof_loss_, self.baseline_loss_ = model.scores.loss, model.scores.baseline_loss
-        self.forward_score_ = model.forward.score if model.forward else None
-        self.forward_loss_ = model.forward.loss if model.forward else None
+        self._keep_scores(model)
         self._keep_out_of_fold(None)
         self.engine_ = "numpy" if self.engine == "numpy" or native.unavailable else "native"
         return self
 
+    def _keep_scores(self, model: TableModel) -> None:
+        scores, forward = model.scores.at(model.objective), model.forward
+        self.oof_score_, self.baseline_score_ = scores.score, scores.baseline_score
+        self.oof_loss_, self.baseline_loss_ = scores.loss, scores.baseline_loss
+        self.forward_score_ = forward.at(model.objective).score if forward else None
+        self.forward_loss_ = forward.loss if forward else None
+
+    def _stored(self) -> StoredTable:
+        model, named = self._fitted(), hasattr(self, "feature_names_in_")
+        parameters = self.get_params(deep=False) | self._stream_parameters
+        return StoredTable.of(model, parameters, named, self._origin)
+
     # Predicting.
+
+    @abstractmethod
+    def _actual(self, y: Any) -> Array:
+        """Read the true values of new rows, as the objective scores them."""
 
     @abstractmethod
     def _decision(self) -> Callable[[Array], Array]:
@@ -248,18 +323,21 @@ class BaseTabular(BaseEstimator, ABC):
         coverage: float | None = None,
     ) -> Any:
         """Apply `finish` to the predictions or their intervals. A lazy result has `columns`."""
-        model = self._fitted()
+        self._fitted()
         if partitions.is_dask_frame(X):
             # It uses a copy, in case this estimator is fitted again before the result is computed.
             predict = partial(copy(self)._map, finish=finish, coverage=coverage)
             return partitions.lazily(X, predict, columns)
         if (quick := self._one_row(X, coverage)) is not None:
             return finish(quick)
-        piece, encoder = self._new_rows(X)
-        values, limits, _ = model.predict(piece, encoder, self.engine, self._threads(), coverage)
-        (seen := Drift(model, encoder)).add(piece)
-        _warn(seen.warnings())
+        values, limits, _ = self._predicted(*self._new_rows(X), coverage)
         return finish(values if limits is None else limits)
+
+    def _predicted(self, piece: Piece, encoder: Encoder, coverage: float | None) -> Predictions:
+        predictions = self._model.predict(piece, encoder, self.engine, self._threads(), coverage)
+        (drift := Drift(self._model)).add(piece, encoder)
+        _warn(drift.warnings())
+        return predictions
 
     def _one_row(self, X: Any, coverage: float | None) -> Array | None:
         """A row whose cells need no reading is predicted ten times sooner without Arrow."""
@@ -292,16 +370,19 @@ class BaseTabular(BaseEstimator, ABC):
 
     def _outcomes(self, X: Any, y: Any, sample_weight: Any) -> list[Any]:
         """Return the targets, the predictions and the weights, row for row."""
-        if isinstance(name := sample_weight, str) and partitions.is_dask_frame(X):
-            sample_weight = X[name]
-        elif isinstance(name, str):
-            table = as_table(X, "X", {name.casefold()})[0]
-            FrameColumns(table.column_names).column(name, "sample_weight=")
-            sample_weight = weights_in(Piece.of_frame(table), name, self._conventions())
+        sample_weight = self._weights(X, sample_weight)
         if not partitions.is_dask_frame(X):
             return [y, self.predict(X), sample_weight]
         X, y = partitions.split_target(X, y)
         return partitions.computed_together(y, self.predict(X), sample_weight)
+
+    def _weights(self, X: Any, given: Any) -> Any:
+        """Return the weights, which may be `given` by the name of their column."""
+        if not isinstance(given, str):
+            return given
+        if partitions.is_dask_frame(X):
+            return X[given]
+        return weights_in(_named_column(X, given, "sample_weight"), given, self._conventions())
 
     def _new_rows(self, X: Any) -> tuple[Piece, Encoder]:
         encoder, by_name = self._fitted().encoder, hasattr(self, "feature_names_in_")
@@ -309,6 +390,20 @@ class BaseTabular(BaseEstimator, ABC):
         encoder = encoder.adapted([piece], self._conventions(), messages)
         messages.warn()
         return piece, encoder
+
+
+def _named_column(X: Any, name: str, parameter: str) -> Piece:
+    table = as_table(X, "X", {name.casefold()})[0]
+    FrameColumns(table.column_names).column(name, f"{parameter}=")
+    return Piece.of_frame(table)
+
+
+def _segments(X: Any, by: Any, missing: tuple[str, ...]) -> tuple[str, Array]:
+    """Return the segments' name, and each row's segment. `by` is a name, or the values."""
+    if isinstance(by, str):
+        return by, segments_of(Cells(_named_column(X, by, "by"), by, missing))
+    name = str(getattr(by, "name", None) or "segment")
+    return name, segments_of(Cells(Piece.of_frame(as_table({name: by}, "by")[0]), name, missing))
 
 
 def _warn(warnings: list[str]) -> None:

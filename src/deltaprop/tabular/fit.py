@@ -18,9 +18,10 @@ from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_u
 from deltaprop.tabular.members.feature_trial import best_features
 from deltaprop.tabular.members.runner import Runner
 from deltaprop.tabular.model.diagnostics import diagnose
+from deltaprop.tabular.model.evaluation import ScoredRows
 from deltaprop.tabular.model.explanation import Explainer
+from deltaprop.tabular.model.reviewing import Reviewer
 from deltaprop.tabular.model.table_model import TableModel, UnseenLevels
-from deltaprop.tabular.objectives.objective import Outcomes
 from deltaprop.tabular.objectives.tasks import Task
 from deltaprop.tabular.outofcore.training import OutOfCoreTraining
 from deltaprop.tabular.settings import Reporter, Settings
@@ -30,7 +31,9 @@ from deltaprop.tabular.training import Training
 class FitResult(NamedTuple):
     model: TableModel
     schema: Schema
-    held_out: Outcomes
+    held_out: ScoredRows
+    places: Array | None
+    """Each held-out row has this place among the user's rows that have a target."""
     out_of_fold: Array | None
     warnings: list[str]
 
@@ -46,6 +49,7 @@ def fit(
     task = choose_task(schema := read_schema(data))
     schema = task.screened(data, schema)
     validation = read_validation and task.screened_validation(read_validation(schema), schema)
+    early_warnings = schema.messages.to_keep()
     reporter.warn(schema.messages.warnings)
     objective = task.objective(schema)
 
@@ -105,6 +109,9 @@ def fit(
         validated=table.has_validation_set,
     )
     warnings = diagnose(model, trained.shipped, held_out, schema.origin.target or "y")
+    reviewer = Reviewer(model, timeline, schema.time, settings.engine)
+    scored = reviewer.scored(held_out, data.predicts_rates)
+    model = reviewer.reviewed(scored, [*early_warnings, *warnings])
     model = model.without_unread_features(data.predicts_rates)
     out_of_fold = training.out_of_fold(runner, trained, held_out, model)
-    return FitResult(model, schema, held_out.outcomes(objective), out_of_fold, warnings)
+    return FitResult(model, schema, scored, training.places(held_out), out_of_fold, warnings)

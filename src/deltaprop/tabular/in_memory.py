@@ -98,6 +98,11 @@ class InMemoryTraining(Training):
         shipped = runner.train_ensemble(self._plan, self._shipped, deadline)
         return Trained(shipped, scored or shipped, runner.table.duplicates)
 
+    def places(self, held_out: HeldOut) -> Array:
+        if self.table.has_validation_set:
+            return held_out.rows - self.table.training_rows
+        return self._first_repeats.searchsorted(held_out.rows, "right") - 1
+
     def out_of_fold(
         self, runner: Runner, trained: Trained, held_out: HeldOut, model: TableModel
     ) -> Array:

@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
+from deltaprop.errors import InputError
 from deltaprop.tabular.data.target import new_quantities
 from deltaprop.tabular.estimator import BaseTabular
 from deltaprop.tabular.objectives.criterion import Criterion
@@ -21,8 +22,8 @@ from deltaprop.tabular.objectives.tasks import RegressionTask
 class TabularRegressor(RegressorMixin, BaseTabular):
     """An ensemble of networks that predicts one or more quantities from a raw table.
 
-    Its parameters and attributes are those of `TabularClassifier`, but for `class_weight` and
-    `threshold`. By default the scores are R², the losses are RMSE, and the baseline is the mean.
+    Its parameters and attributes are those of `TabularClassifier`, but for those about classes.
+    By default the scores are R², the losses are RMSE, and the baseline is the mean.
 
     Parameters
     ----------
@@ -119,10 +120,18 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`, or the mean R² of several outputs."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
+        return float(r2_score(self._quantities(y), predicted, sample_weight=weights))
+
+    def _quantities(self, y: Any) -> Array:
         conventions = self._conventions()
         y = self._task(conventions).read_y("y", y)
-        y = new_quantities(y, self._origin.target_style, conventions)
-        return float(r2_score(y, predicted, sample_weight=weights))
+        return new_quantities(y, self._origin.target_style, conventions)
+
+    def _actual(self, y: Any) -> Array:
+        objective, values = self._fitted().objective, self._quantities(y)
+        if values.shape[1] != objective.outputs:
+            raise InputError(f"Expected y to have rows like those in training, got {values.shape}.")
+        return objective.actual_values(values[:, 0]) if objective.outputs == 1 else values
 
     def _task(self, conventions: Conventions) -> RegressionTask:
         criterion = Criterion.checked(self.loss, self.quantile, self.power)

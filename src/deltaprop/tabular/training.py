@@ -35,6 +35,10 @@ class Training(ABC):
     def train(self, runner: Runner) -> Trained:
         """The runner's table has the same rows as `table`, with the features that were chosen."""
 
+    def places(self, held_out: HeldOut) -> Array | None:
+        """Return where the held-out rows are in the training data, or in the validation set."""
+        return None
+
     def out_of_fold(
         self, runner: Runner, trained: Trained, held_out: HeldOut, model: TableModel
     ) -> Array | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from deltaprop.arguments import argument
 from deltaprop.arrays import Array
+from deltaprop.columns.context import Messages
 from deltaprop.columns.distribution import MIN_SHARED_ROWS, Distribution
 from deltaprop.errors import InputError
 from deltaprop.text import quoted
@@ -92,8 +93,10 @@ def _ends(values: Array) -> Array:
     return np.delete(ordered, slice(MAX_OUTLIERS + 1, max(len(ordered) - MAX_OUTLIERS - 1, 0)))
 
 
-def check_outliers(name: str, count: int, examples: list[str], policy: str) -> str:
-    """Return the warning that these rows are left out, unless the user must decide that."""
+def check_outliers(
+    name: str, count: int, examples: list[str], policy: str, messages: Messages
+) -> None:
+    """Warn that these rows are left out, unless the user must decide that."""
     found = f"The target {quoted(name)} is far beyond all the others in {count:,} row"
     found, listed = found + "s" * (count > 1), "; ".join(examples) + "; …" * (count > len(examples))
     if policy == "auto" and count > MAX_OUTLIERS_LEFT_OUT:
@@ -102,7 +105,9 @@ def check_outliers(name: str, count: int, examples: list[str], policy: str) -> s
             f"they are errors, mend them or give {argument('outliers', 'drop')}."
         )
     keep = f" To keep such rows, give {argument('outliers', 'keep')}." * (policy == "auto")
-    return f"{found}, left out of training and scores: {listed}.{keep}"
+    found += ", left out of training and scores"
+    messages.warnings.append(warning := f"{found}: {listed}.{keep}")
+    messages.discreet[warning] = f"{found}."
 
 
 def are_outliers(y: Array, limits: Array) -> Array:

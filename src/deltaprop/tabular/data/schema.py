@@ -192,5 +192,5 @@ def without_outliers(data: TrainingData, schema: Schema, policy: str) -> Schema:
     forms = (schema.target_form,) if schema.target_form else ()
     found = Survey(data.conventions.missing, data.roles.kinds, forms, limits=limits).over(data)
     name, count = data.origin.target or "y", found.target.outlier_count
-    schema.messages.warnings.append(check_outliers(name, count, found.target.outliers, policy))
+    check_outliers(name, count, found.target.outliers, policy, schema.messages)
     return replace(schema, target=found.target.readings[schema.target_form], limits=limits)

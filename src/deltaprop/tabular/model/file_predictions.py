@@ -1,7 +1,8 @@
 """A model's predictions for a file, a piece at a time: for `predict_stream` and the command."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import final
+from typing import Any, final
 
 import msgspec
 import numpy as np
@@ -20,7 +21,8 @@ from deltaprop.errors import InputError
 from deltaprop.readers.options import Options, Origin
 from deltaprop.readers.source import Source
 from deltaprop.tabular.data.target import read_target
-from deltaprop.tabular.model.drift import Drift
+from deltaprop.tabular.model.drift import Drift, count_unknown_levels
+from deltaprop.tabular.model.evaluation import ScoredRows, segments_of
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.objective import Outcomes, Predictions
 from deltaprop.tabular.objectives.scores import Scorer, Scores
@@ -75,19 +77,31 @@ class FilePredictions:
 
     def predictions(self, coverage: float | None = None) -> Iterator[tuple[Predictions, Piece]]:
         """Yield predictions with their piece, under the model's names. Call `check` first."""
-        drift = Drift(self._model, self._encoder, counting=True)
+        drift, unknown = Drift(self._model), Counter[str]()
         size = max(
             MAX_RESULT_CELLS // (self._model.objective.outputs + len(self._encoder.used)), 256
         )
         for whole in map(self._renamed, self.source.pieces()):
-            drift.add(whole)
+            drift.add(whole, self._encoder)
+            unknown += count_unknown_levels(whole, self._encoder)
             for piece in (whole.slice(start, size) for start in range(0, len(whole.lines), size)):
                 engine, threads = self._engine, self._threads
                 yield self._model.predict(piece, self._encoder, engine, threads, coverage), piece
         self.messages.warnings += drift.warnings()
-        self.messages.notes += drift.notes()
-        if drift.notes() and self._encoding_hint:
+        self.messages.notes += [
+            f"In column {quoted(name)}, cells with a level that was rare or absent in training: "
+            f"{count:,}."
+            for name, count in unknown.items()
+        ]
+        if unknown and self._encoding_hint:
             self.messages.notes.append(self._encoding_hint)
+
+    def drift(self) -> list[dict[str, Any]]:
+        drift = Drift(self._model, every=True)
+        self.check()
+        for piece in self.source.pieces():
+            drift.add(self._renamed(piece), self._encoder)
+        return drift.table()
 
     def tables(
         self, keep: list[str], coverage: float | None, explain: bool, suffix: str
@@ -137,13 +151,16 @@ class FilePredictions:
 
         return (table(*pair) for pair in self.predictions(coverage))
 
-    def scores(self, target: str | None) -> Scores:
+    def scores(
+        self, target: str | None, kept: list[ScoredRows] | None = None, by: str | None = None
+    ) -> Scores:
+        """For a report, the rows are added to `kept`, with their segments `by` a column."""
         objective, notes = self._model.objective, self.messages.notes
         objective.actual_values(np.arange(0))  # This refuses at once what cannot be scored.
         if not (target := target or self._origin.target):
             raise InputError(f"Name the column of true values with {argument('target')}.")
         given = self.source.column(target, f"the true values ({argument('target')})")
-        self.source.wanted.add(given)
+        self.source.wanted |= {given, by or given}
         name = self._names[given]
         # Labels such as 2,5 and 7% are text in the model, but were read as numbers.
         style = self._origin.target_style
@@ -156,7 +173,17 @@ class FilePredictions:
             read = read_target(Cells(piece, name, self._encoder.missing), form)
             actual, rows = objective.actual_values(read.values), read.present
             exposure = np.asarray(predicted.exposure)[rows]
-            scorer.add(Outcomes(actual, predicted.values[rows], np.ones(len(actual)), exposure))
+            scorer.add(
+                outcomes := Outcomes(actual, predicted.values[rows], np.ones(len(actual)), exposure)
+            )
+            if kept is not None:
+                own, encoder = piece.filter(rows), self._encoder
+                segments = (
+                    None
+                    if by is None
+                    else segments_of(Cells(own, self._names[by], encoder.missing))
+                )
+                kept.append(self._model.scored(own, encoder, self._engine, outcomes, segments))
             unseen += objective.count_unseen_labels(actual)
             rounded |= read.rounded
         if not scorer.rows:

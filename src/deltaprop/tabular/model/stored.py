@@ -53,5 +53,11 @@ class StoredTable(msgspec.Struct):
     def engine(self) -> str:
         return str(self.settings.named.get("engine", "auto"))
 
+    def deciding(self, changes: dict[str, Any]) -> "StoredTable":
+        """Return the model with another `threshold` or `pos_label`, or both."""
+        settings = self.settings.named | changes
+        model = self.model.deciding(settings.get("threshold"), settings.get("pos_label"))
+        return msgspec.structs.replace(self, model=model, settings=Values(settings))
+
     def conventions(self) -> Conventions:
         return Conventions.checked(*map(self.settings.named.get, ("decimal", "dates", "missing")))

@@ -1,10 +1,12 @@
 """A model described for people, and for JSON."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from deltaprop.tabular.forecast.forecast import Forecast
 from deltaprop.tabular.model.table_model import TableModel
+from deltaprop.tabular.objectives.scores import Scores
 from deltaprop.text import padded, quoted
 
 
@@ -15,11 +17,13 @@ def facts_of(model: TableModel) -> dict[str, Any]:
         Counter(member.hyperparameters for member in model.members),
     )
     shares = {r: sum(m.share for m in model.members if m.hyperparameters == r) for r in counts}
+    positive, threshold = model.objective.decision_rule or (None, None)
     return {
         "task": model.objective.task,
         "classes": None if labels is None else labels.tolist(),
         "rows": model.rows,
-        "threshold": getattr(model.objective, "threshold", None),
+        "pos_label": None if labels is None or positive is None else labels.tolist()[positive],
+        "threshold": threshold,
         "loss": model.objective.loss_name,
         "columns": [
             {"name": c.name, "kind": c.kind, "used": c.used, "note": c.note, "importance": share}
@@ -58,22 +62,33 @@ def summary_of(model: TableModel) -> str:
 
 
 def score_lines(model: TableModel, kind: str) -> list[str]:
-    """Return each score, under the rows that it is for."""
-    objective, forecast, new = model.objective, model.forecast, model.unseen_levels
+    lines = []
+    for title, scores, baseline in scored_rows(model, kind):
+        lines += [f"{title}:", *scores.lines(model.objective, baseline)]
+    return lines + remarks(model)
+
+
+def scored_rows(model: TableModel, kind: str) -> Iterator[tuple[str, Scores, str | None]]:
+    """Yield each set of scores with a title for its rows, and any baseline of its own."""
+    forecast, new = model.forecast, model.unseen_levels
     kind = "validation" if model.validated else kind
     known = f", with a known {quoted(new.column)}" if new else ""
     same_period = bool(model.forward and not model.validated)
     period = ", from the same period as the training rows" * same_period
-    lines = [f"On {model.scores.rows:,} {kind} rows{known}{period}:"]
-    lines += model.scores.lines(objective)
+    yield f"On {model.scores.rows:,} {kind} rows{known}{period}", model.scores, None
     if new:
-        lines += [f"For a new {quoted(new.column)}:", *new.scores.lines(objective)]
+        yield f"For a new {quoted(new.column)}", new.scores, None
     if model.forward:
         by = f" by {quoted(forecast.column)}" if forecast else ""
-        latest = f"the latest {model.forward.rows:,}{by}"
-        lines.append(f"For later rows, from networks that never saw {latest}:")
-        lines += model.forward.lines(objective, model.backtest and model.backtest.baseline)
-    lines += objective.summary_lines()
+        title = (
+            f"For later rows, from networks that never saw the latest {model.forward.rows:,}{by}"
+        )
+        yield title, model.forward, model.backtest.baseline if model.backtest else None
+
+
+def remarks(model: TableModel) -> list[str]:
+    """Return the sentences that follow the scores."""
+    lines, forecast = model.objective.summary_lines(), model.forecast
     if forecast and forecast.components:
         lines += _forecast_lines(forecast)
     return lines + list(model.notes)

@@ -11,7 +11,7 @@ from deltaprop.arguments import argument
 from deltaprop.arrays import Array
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
-from deltaprop.errors import InvalidParameterError
+from deltaprop.errors import InputError, InvalidParameterError
 from deltaprop.tabular.data.exposure import Exposure
 from deltaprop.tabular.forecast.forecast import Forecast, Future
 from deltaprop.tabular.forecast.record import BacktestRecord
@@ -19,14 +19,17 @@ from deltaprop.tabular.intervals.intervals import Intervals
 from deltaprop.tabular.intervals.unusual import MainColumn, widening
 from deltaprop.tabular.members.averaging import Networks, equally, mean_output
 from deltaprop.tabular.members.ensemble import Member
+from deltaprop.tabular.model.evaluation import REPORTED_COVERAGES, ScoredRows
 from deltaprop.tabular.model.explanation import Explainer, Reference
+from deltaprop.tabular.model.review import Review
 from deltaprop.tabular.objectives.classification import Classification
-from deltaprop.tabular.objectives.objective import Objective, Predictions
+from deltaprop.tabular.objectives.objective import Objective, Outcomes, Predictions
 from deltaprop.tabular.objectives.regression import Regression
 from deltaprop.tabular.objectives.scores import Scores
 
 BLOCK_CELLS, EXPLAINED_BLOCK_CELLS = 1 << 22, 1 << 12
 """Rows are taken in blocks, which bounds the memory. Explaining is fastest within the cache."""
+STALE_SCORES = "The scores are for the threshold and the positive class that it was trained with."
 
 if TYPE_CHECKING:
     AnyObjective: TypeAlias = Objective
@@ -62,6 +65,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
     notes: tuple[str, ...] = ()
     validated: bool = False
     """This is true if the `scores` are of a validation set."""
+    review: Review | None = None
+    """Files before format 5 have none."""
 
     def __post_init__(self) -> None:
         intervals, forecast, outputs = self.intervals, self.forecast, self.objective.outputs
@@ -96,6 +101,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             forecast.check(self.encoder, outputs if intervals else 0)
         if self.unseen_levels and self.unseen_levels.column not in self.encoder.code_indices:
             raise ValueError("only a category has new levels")
+        if self.review and self.review.effects.keys() - self.encoder.feature_indices.keys():
+            raise ValueError("a column that has an effect is not in use")
         if reference := self.reference:
             shapes = [
                 array.shape for array in (*reference.centres, reference.base, reference.usual)
@@ -123,6 +130,20 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
             importance=self.importance[:-1],
             reference=reference and replace(reference, usual=reference.usual[:, :-1]),
         )
+
+    def deciding(self, threshold: float | str | None, pos_label: Any) -> "TableModel":
+        """Return the model with another threshold or positive class. Its scores follow them."""
+        if not isinstance(self.objective, Classification):
+            raise InputError(f"{argument('threshold')} and a positive class are for two classes.")
+        objective, notes = self.objective.deciding(threshold, pos_label), self.notes
+        if isinstance(threshold, str):
+            if not (two := self.scores.two_classes):
+                raise InputError(f"This model is too old to choose its threshold by {threshold}.")
+            best = two.histogram.best_threshold(threshold, objective.positive or 0)
+            objective = msgspec.structs.replace(objective, threshold=best)
+        if not self.scores.two_classes and objective.decision_rule != self.objective.decision_rule:
+            notes = (*dict.fromkeys((*notes, STALE_SCORES)),)
+        return msgspec.structs.replace(self, objective=objective, notes=notes)
 
     @property
     def networks(self) -> Networks:
@@ -179,6 +200,22 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         if coverage is None:
             return values
         return self._limits(values, rows, future, 0.0, coverage, engine, 1)
+
+    def scored(
+        self,
+        piece: Piece,
+        encoder: Encoder,
+        engine: str,
+        outcomes: Outcomes,
+        segments: Array | None,
+    ) -> ScoredRows:
+        """Add to the `outcomes` of new rows what else a report needs to know of them."""
+        coverages = REPORTED_COVERAGES if self.intervals else ()
+        limits = [
+            np.asarray(self.predict(piece, encoder, engine, None, c).limits) for c in coverages
+        ]
+        times = self.forecast.times_in(piece, encoder) if self.forecast else None
+        return ScoredRows.of(outcomes, limits)._replace(segments=segments, times=times)
 
     def explain(self, piece: Piece, encoder: Encoder, engine: str, which: int | None) -> Array:
         """Return each used column's contribution to one output, or else to the usual one."""

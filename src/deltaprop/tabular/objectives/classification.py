@@ -143,7 +143,9 @@ class Classification(Objective, frozen=True, tag="classification"):
             return []
         label, lines = quoted(self.labels[self.positive]), []
         if self.positive_index is None:
-            lines.append(f"The positive class is taken to be {label}; pos_label names another.")
+            lines.append(
+                f"The positive class is taken to be {label}; {argument('pos_label')} names another."
+            )
         if self.threshold is not None:
             lines.append(f"It predicts {label} from a probability of {self.threshold:.3g} on.")
         return lines
@@ -155,12 +157,30 @@ class Classification(Objective, frozen=True, tag="classification"):
             return int(self.shares[0] >= RARE_CLASS_SHARE)
         return self.positive_index
 
-    def with_positive(self, label: object) -> Self:
-        """Name the positive class. With None, it is 1 or True if the labels are such."""
+    @property
+    def decision_rule(self) -> tuple[Literal[0, 1], float | None] | None:
+        return None if self.positive is None else (1 if self.positive else 0, self.threshold)
+
+    @property
+    def commonest(self) -> Array:
+        return np.argsort(-self.shares, kind="stable")
+
+    def deciding(self, threshold: float | str | None, pos_label: object) -> Self:
+        """Return the objective with this positive class, and this threshold if it is a number."""
+        check_threshold(threshold)
+        for name, value in (("threshold", threshold), ("pos_label", pos_label)):
+            if value is not None and self.outputs != 2:
+                raise InputError(
+                    f"{argument(name)} is for two classes, but there are {self.outputs:,}."
+                )
         spellings = [spelled(each).lower() for each in self.labels.tolist()]
         default = 1 if spellings in (["0", "1"], ["false", "true"]) else None
-        index = default if label is None else self.index_of(label)
-        return msgspec.structs.replace(self, positive_index=index)
+        index = default if pos_label is None else self.index_of(pos_label)
+        objective = msgspec.structs.replace(self, positive_index=index, threshold=None)
+        if isinstance(threshold, str | None):
+            return objective
+        objective.require_positive("threshold")
+        return msgspec.structs.replace(objective, threshold=float(threshold))
 
     def require_positive(self, parameter: str) -> int:
         """Return the positive class for a `parameter` that a guess could turn round."""
@@ -198,7 +218,7 @@ class Classification(Objective, frozen=True, tag="classification"):
         return np.full(len(predictions), self.positive)
 
     def numeric_targets(self, targets: Array) -> Array:
-        commonest = np.argsort(-self.shares, kind="stable")[:MAX_ENCODED_CLASSES]
+        commonest = self.commonest[:MAX_ENCODED_CLASSES]
         return np.asarray(targets[:, None] == (commonest if self.outputs > 2 else [1]), np.float32)
 
     def explained(self, predictions: Array) -> Array:
@@ -280,6 +300,13 @@ class Classification(Objective, frozen=True, tag="classification"):
 
     def scores(self, means: Array) -> list[float]:
         return [float(mean) for mean in means]
+
+
+def check_threshold(threshold: object) -> None:
+    if isinstance(threshold, str):
+        checks.choice("threshold", threshold, ("f1", "balanced_accuracy"))
+    elif threshold is not None:
+        checks.number("threshold", threshold, "(0, 1)")
 
 
 def _tempered(probabilities: Array, temperature: float) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -182,6 +182,16 @@ class Objective(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
     def positive(self) -> int | None:
         """With two classes, this is the index of the one that a threshold and scores are for."""
         return None
+
+    @property
+    def decision_rule(self) -> tuple[Literal[0, 1], float | None] | None:
+        """With two classes, these are the positive one and any threshold."""
+        return None
+
+    @property
+    def commonest(self) -> Array:
+        """These are the outputs, with those of the commonest classes first."""
+        return np.arange(self.outputs)
 
     @abstractmethod
     def outcomes(self, samples: Samples, predictions: Array) -> Outcomes: ...

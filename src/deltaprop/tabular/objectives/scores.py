@@ -1,15 +1,39 @@
 """How good predictions are, beside the trivial ones: the classes' shares, or the mean."""
 
 from dataclasses import dataclass, field
-from typing import Any, final
+from typing import Any, Literal, NamedTuple, final
 
 import msgspec
 import numpy as np
 
 from deltaprop.arrays import Array
 from deltaprop.tabular.objectives.objective import Metric, Objective, Outcomes
-from deltaprop.tabular.objectives.ranking import Ranking
+from deltaprop.tabular.objectives.ranking import Histogram, Ranking
 from deltaprop.text import quoted
+
+JACKKNIFE_GROUPS, BOOTSTRAP_DRAWS = 64, 100
+"""Either gives a standard error to within about a tenth of itself."""
+
+
+class Figure(NamedTuple):
+    metric: Metric
+    value: float
+    baseline: float
+
+
+@final
+class TwoClasses(msgspec.Struct, frozen=True, eq=False):
+    """What it takes to score two classes again. The weights are scaled to count as rows."""
+
+    positive: Literal[0, 1]
+    threshold: float | None
+    confusion: Array
+    """This has the actual classes in rows and, at that threshold, the predicted ones in columns."""
+    histogram: Histogram
+
+    def __post_init__(self) -> None:
+        if self.confusion.shape != (2, 2):
+            raise ValueError("the confusion matrix does not fit two classes")
 
 
 @final
@@ -25,37 +49,75 @@ class Scores(msgspec.Struct, frozen=True):
     """With two classes, these are ROC AUC, average precision, and the precision of chance."""
     by_output: tuple["Scores", ...] = ()
     """With several quantities, which may be in different units, each has scores of its own."""
+    errors: tuple[float, float] | None = None
+    """These are the standard errors of the score and of the loss."""
+    two_classes: TwoClasses | None = None
 
     @classmethod
     def of(cls, objective: Objective, outcomes: Outcomes) -> "Scores":
         (scorer := Scorer(objective)).add(outcomes)
         return scorer.scores()
 
-    def _figures(self, objective: Objective) -> list[tuple[Metric, float, float]]:
-        score, loss = objective.metrics
-        figures = [(score, self.score, self.baseline_score), (loss, self.loss, self.baseline_loss)]
-        if self.ranking and objective.labels is not None and objective.positive is not None:
-            share = f"the share of {quoted(objective.labels[objective.positive])}"
-            figures.append((Metric("roc_auc", "ROC AUC", "chance"), self.ranking[0], 0.5))
-            figures.append(
-                (Metric("average_precision", "average precision", share), *self.ranking[1:])
-            )
-        return figures
+    def at(self, objective: Objective) -> "Scores":
+        """Return the scores for the objective's positive class and threshold, if those changed."""
+        if not (two := self.two_classes) or (rule := objective.decision_rule) is None:
+            return self
+        if rule == (two.positive, two.threshold):
+            return self
+        ranking = self.ranking if rule[0] == two.positive else two.histogram.ranking(rule[0])
+        return msgspec.structs.replace(self._from(two.histogram, *rule), ranking=ranking)
+
+    def _from(self, bins: Histogram, positive: Literal[0, 1], threshold: float | None) -> "Scores":
+        two = TwoClasses(positive, threshold, bins.confusion(positive, threshold), bins)
+        score = _share(two.confusion.trace(), two.confusion.sum())
+        return msgspec.structs.replace(
+            self, score=score, ranking=bins.ranking(positive), two_classes=two
+        )
+
+    def figures(self, objective: Objective, baseline: str | None = None) -> list[Figure]:
+        """`baseline` names the trivial answer, if that is not the objective's usual one."""
+        now, labels, positive = self.at(objective), objective.labels, objective.positive
+        score, loss = (m._replace(baseline=baseline or m.baseline) for m in objective.metrics)
+        figures = [(score, now.score, now.baseline_score), (loss, now.loss, now.baseline_loss)]
+        if labels is not None and positive is not None:
+            share = f"the share of {quoted(labels[positive])}"
+            if now.ranking:
+                average = Metric("average_precision", "average precision", share)
+                figures.append((Metric("roc_auc", "ROC AUC", "chance"), now.ranking[0], 0.5))
+                figures.append((average, *now.ranking[1:]))
+            if (two := now.two_classes) and two.threshold is not None:
+                found, rows = two.confusion[positive, positive], two.confusion.sum()
+                actual, flagged = two.confusion[positive].sum(), two.confusion[:, positive].sum()
+                precision = Metric("precision", "precision", share, score.format)
+                recall = Metric("recall", "recall", "as many rows at random", score.format)
+                figures.append((precision, _share(found, flagged), _share(actual, rows)))
+                figures.append((recall, _share(found, actual), _share(flagged, rows)))
+        return [Figure(*each) for each in figures]
+
+    def standard_errors(self, objective: Objective) -> dict[str, float]:
+        """Return them by the metrics' keys. Two classes get most by a Bayesian bootstrap."""
+        errors = {m.key: e for m, e in zip(objective.metrics, self.errors or (), strict=False)}
+        if not (errors and (two := self.two_classes) and (rule := objective.decision_rule)):
+            return errors
+        bins, random, draws = two.histogram, np.random.default_rng(0), []
+        for _ in range(BOOTSTRAP_DRAWS):
+            drawn = self._from(Histogram(bins.log_odds, random.gamma(bins.weights)), *rule)
+            draws.append({metric.key: value for metric, value, _ in drawn.figures(objective)})
+        keys = draws[0].keys() - {objective.metrics[1].key}
+        return errors | {key: float(np.std([d[key] for d in draws if key in d])) for key in keys}
 
     def facts(self, objective: Objective) -> dict[str, Any]:
-        figures = self._figures(objective)
+        figures = self.figures(objective)
         baseline = {metric.key: trivial for metric, _, trivial in figures}
         facts = {"rows": self.rows, **{m.key: ours for m, ours, _ in figures}, "baseline": baseline}
         outputs = [each.facts(objective) for each in self.by_output]
         return facts | ({"outputs": outputs} if outputs else {})
 
     def lines(self, objective: Objective, baseline: str | None = None) -> list[str]:
-        """`baseline` names the trivial answer, if that is not the objective's usual one."""
-        figures = self._figures(objective)
+        figures = self.figures(objective, baseline)
         width = max(9, *(len(metric.title) for metric, _, _ in figures))
         lines = [
-            f"{m.title:<{width}}{m.format(ours):>10}   "
-            f"baseline {m.format(trivial)} ({baseline or m.baseline})"
+            f"{m.title:<{width}}{m.format(ours):>10}   baseline {m.format(trivial)} ({m.baseline})"
             for m, ours, trivial in figures
         ]
         for number, scores in enumerate(self.by_output):
@@ -66,27 +128,59 @@ class Scores(msgspec.Struct, frozen=True):
 @final
 @dataclass
 class Scorer:
-    """Adds up the scores a piece at a time, so that data of any length can be scored."""
+    """Adds up the scores a piece at a time, so that data of any length can be scored.
+
+    The rows are dealt into groups at random. Leaving out each in turn gives the standard errors.
+    """
 
     objective: Objective
     rows: int = 0
-    _weight: float = 0.0
+    _weights: Array = field(default_factory=lambda: np.zeros(JACKKNIFE_GROUPS))
     _sums: Array = field(default_factory=lambda: np.zeros(1))
+    _squared_weight: float = 0.0
+    _confusion: Array = field(default_factory=lambda: np.zeros((2, 2)))
     _ranking: Ranking = field(default_factory=Ranking)
+    _random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def add(self, outcomes: Outcomes) -> None:
         (actual, predicted, weights, _), terms = outcomes, self.objective.score_terms(outcomes)
         if self.objective.positive is not None:
             self._ranking.add(actual, predicted, weights)
-        self._sums = self._sums + np.einsum("r,r...->...", weights, terms)
-        self._weight += float(weights.sum())
+            cells = actual, self.objective.decisions(predicted)
+            np.add.at(self._confusion, cells, weights * (actual >= 0))
+        groups = (self._random.random(len(actual)) * JACKKNIFE_GROUPS).astype(int)
+        sums = np.zeros((JACKKNIFE_GROUPS, *terms.shape[1:]))
+        np.add.at(sums, groups, np.einsum("r,r...->r...", weights, terms))
+        self._sums = self._sums + sums
+        self._weights += np.bincount(groups, weights, JACKKNIFE_GROUPS)
+        self._squared_weight += float(np.square(weights).sum())
         self.rows += len(actual)
 
     def scores(self) -> Scores:
-        means, positive = self._sums / self._weight, self.objective.positive
-        ranking = None if positive is None else self._ranking.scores(positive)
-        outputs = [
-            Scores(a, b, c, d, self.rows) for a, b, c, d in self.objective.scores_by_output(means)
-        ]
-        score, loss, *baseline = self.objective.scores(means)
-        return Scores(score, loss, baseline[0], baseline[1], self.rows, ranking, tuple(outputs))
+        objective, sums, weight = self.objective, self._sums.sum(axis=0), self._weights.sum()
+        outputs = tuple(
+            Scores(a, b, c, d, self.rows)
+            for a, b, c, d in objective.scores_by_output(sums / weight)
+        )
+        ranking = two = None
+        if rule := objective.decision_rule:
+            # Unequal weights tell less than equal ones would, by Kish's effective sample size.
+            ranking, scale = self._ranking.fine().ranking(rule[0]), weight / self._squared_weight
+            two = TwoClasses(*rule, self._confusion * scale, self._ranking.coarse(scale))
+        a, b, c, d = objective.scores(sums / weight)
+        return Scores(a, b, c, d, self.rows, ranking, outputs, self._errors(), two)
+
+    def _errors(self) -> tuple[float, float] | None:
+        sums, weights = self._sums[self._weights > 0], self._weights[self._weights > 0]
+        others = (sums.sum(axis=0) - sums).T / (weights.sum() - weights).clip(min=1e-300)
+        if len(weights) < 2:
+            return None
+        # Rounding may leave a sum of squares below 0, and a square of the scores may overflow.
+        with np.errstate(all="ignore"):
+            without = np.array([self.objective.scores(means)[:2] for means in others.T])
+            errors = without.std(axis=0) * np.sqrt(len(weights) - 1)
+        return (float(errors[0]), float(errors[1])) if np.isfinite(errors).all() else None
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0

@@ -28,7 +28,7 @@ from deltaprop.tabular.data.schema import Schema, read_schema, without_outliers
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.data.target import new_quantities, read_target, several_labels_error
 from deltaprop.tabular.data.validation import Validation
-from deltaprop.tabular.objectives.classification import Classification
+from deltaprop.tabular.objectives.classification import Classification, check_threshold
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.objective import Objective, Outcomes
 from deltaprop.tabular.objectives.ranking import Ranking
@@ -65,10 +65,7 @@ class ClassificationTask(Task):
     pos_label: Any = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.threshold, str):
-            checks.choice("threshold", self.threshold, ("f1", "balanced_accuracy"))
-        elif self.threshold is not None:
-            checks.number("threshold", self.threshold, "(0, 1)")
+        check_threshold(self.threshold)
 
     def read_y(self, name: str, y: Any) -> Array:
         if _has_several_labels(y):
@@ -114,26 +111,13 @@ class ClassificationTask(Task):
         objective = Classification.learn(schema.target, self.class_weight, from_cells)
         if schema.roles.exposure is not None:
             raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
-        return self.deciding(objective)
-
-    def deciding(self, objective: Classification) -> Classification:
-        """Return the objective with this positive class, and this threshold if it is a number."""
-        for name, value in (("threshold", self.threshold), ("pos_label", self.pos_label)):
-            if value is not None and objective.outputs != 2:
-                raise InputError(
-                    f"{argument(name)} is for two classes, but there are {objective.outputs:,}."
-                )
-        objective = objective.with_positive(self.pos_label)
-        if isinstance(self.threshold, str | None):
-            return msgspec.structs.replace(objective, threshold=None)
-        objective.require_positive("threshold")
-        return msgspec.structs.replace(objective, threshold=float(self.threshold))
+        return objective.deciding(self.threshold, self.pos_label)
 
     def with_threshold(self, objective: Objective, held_out: Outcomes) -> Objective:
         if not isinstance(self.threshold, str):
             return objective
         (ranking := Ranking()).add(*held_out[:3])
-        best = ranking.best_threshold(self.threshold, objective.positive or 0)
+        best = ranking.fine().best_threshold(self.threshold, objective.positive or 0)
         return msgspec.structs.replace(objective, threshold=best)
 
 
@@ -181,7 +165,7 @@ class RegressionTask(Task):
         rows = np.flatnonzero(far)
         examples = [f"{np.squeeze(y[row])} at row {row} of the validation set" for row in rows[:3]]
         name = schema.origin.target or "y"
-        schema.messages.warnings.append(check_outliers(name, len(rows), examples, self.outliers))
+        check_outliers(name, len(rows), examples, self.outliers, schema.messages)
         return validation._replace(weights=np.where(far, 0.0, 1.0))
 
     def _seeks_outliers(self, schema: Schema) -> bool:

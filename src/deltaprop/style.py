@@ -7,7 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib import font_manager, ticker
+from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
@@ -52,7 +52,7 @@ def _families() -> list[str]:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def styled(others: dict[str, Any] | None = None) -> Iterator[None]:
     """Also a decorator. The user's own settings are left as they were."""
     settings: Any = {
         "font.family": _families(),
@@ -67,7 +67,7 @@ def styled() -> Iterator[None]:
         "axes.formatter.use_mathtext": False,
         "legend.frameon": False,
         "legend.fontsize": 9,
-    }
+    } | (others or {})
     # Not rc_context: that would also undo what a notebook's back end sets up on first use.
     before = {key: matplotlib.rcParams[key] for key in settings}
     matplotlib.rcParams.update(settings)
@@ -128,6 +128,11 @@ def plain_numbers(axis: Axis, largest: float) -> None:
     if 1e4 < largest < 1e10:
         axis.set_major_formatter(lambda value, _: f"{value:,.0f}".replace("-", "−"))
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def date_axis(axis: Axis) -> None:
+    axis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7, minticks=3))  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def scatter_classes(

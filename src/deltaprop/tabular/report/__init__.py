@@ -1,0 +1,1 @@
+"""A model's report: its numbers, the panels that draw them, and the page that shows both."""
