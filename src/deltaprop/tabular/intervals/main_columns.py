@@ -91,7 +91,8 @@ def _unknown_features(
 ) -> tuple[list[int], Array, bool]:
     """Return the features that mark a rare unknown cell, their values, and if gaps were rare."""
     blank: Any = column.encode(Cells(Piece.of_frame(pa.table({"c": pa.nulls(1)})), "c"))
-    read = [feature.type != FeatureType.FINGERPRINT for feature in column.features]
+    # The codes of common values may yet be dropped from the encoder.
+    read = [feature.type < FeatureType.COMMON_CODE for feature in column.features]
     own, blank = np.array(encoder.feature_indices[column.name])[read], np.ravel(blank)[read]
 
     def is_rare(indices: Array, values: Array) -> bool:

@@ -37,11 +37,13 @@ MIN_DRIFT_ROWS = 20
 LARGE_CHANGE = 0.2
 """A shift of half a standard deviation, or a stability index of 0.25, moves about this share."""
 SMALL_CHANGE, RARE_RATIO = 0.03, 5
-"""A smaller share is drift too, if it lies where training had so many times fewer of its rows."""
+"""A smaller share is drift too, if its range has become so many times fuller or emptier."""
 MIN_DRIFT_EVIDENCE = 25
 """The G-test must reach five standard errors, since a wide table has thousands of ranges."""
 CUT_TOLERANCE = 2e-7
 """A value that float32 has rounded is still at the cut, and neither below nor above it."""
+ROOM_FOR_TRENDS = 0.5
+"""Later rows may leave a number's range by this share of it, as prices and years do."""
 MAX_TIME_STRETCHES, MIN_STRETCH_ROWS, MIN_SEASONAL_SHARE = 40, 40, 0.2
 """A column moves with time if this share of short stretches of the training data are drift."""
 _ABSENT = 2 * HUGE
@@ -79,7 +81,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         cls, column: Column, measures: Array, expected: Expected | None, is_timed: bool
     ) -> "Profile":
         """The measures are of a sample of the training rows, in order of time if `is_timed`."""
-        novel, usual, expected = _ranges(column, measures, expected)
+        novel, usual, expected = _ranges(column, measures, expected, is_timed)
         profile = cls._counted([_MISSING, *novel, *usual], measures, expected)
         if is_timed and usual and profile._has_seasons(measures):
             return cls._counted([_MISSING, *novel], measures, "seasons")
@@ -124,11 +126,11 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     def _drifted(self, shares: Array, rows: int) -> Array:
         low, high, counts = self.ranges.T
         before = counts / self.rows
-        # Where a range of numbers loses rows, another gains them. A level's may scatter.
-        change = np.where(high - low == 1, np.abs(shares - before), shares - before)
-        drifted = (change >= LARGE_CHANGE) | (change >= SMALL_CHANGE) & (
-            shares >= RARE_RATIO * before
-        )
+        # A loss counts for a level, whose rows may scatter, and for the top of a number's range.
+        may_lose = (high - low == 1) | (low > -_ABSENT) & (high == _ABSENT)
+        more, less = np.maximum(shares, before), np.minimum(shares, before)
+        drifted = more - less >= np.where(more >= RARE_RATIO * less, SMALL_CHANGE, LARGE_CHANGE)
+        drifted &= may_lose | (shares > before)
         if rows < MIN_DRIFT_ROWS or not drifted.any():
             return np.zeros(drifted.shape, bool)
         # The counts were rounded, so each is given the benefit of that doubt.
@@ -142,7 +144,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
 
 
 def _ranges(
-    column: Column, measures: Array, expected: Expected | None
+    column: Column, measures: Array, expected: Expected | None, is_timed: bool
 ) -> tuple[list[tuple[float, float]], list[tuple[float, float]], Expected | None]:
     """Return the ranges that training hardly had, those that it did, and what is expected."""
     present = measures[~np.isnan(measures)]
@@ -153,23 +155,35 @@ def _ranges(
     if isinstance(column, Text):
         return [_UNKNOWN, (-_ABSENT, 0.5)], [], None
     if isinstance(column, Category):
-        counts = np.bincount(present.astype(int), minlength=2)[1:]
-        if len(column.levels) >= MIN_CUSTOMERS and counts.max() <= MAX_CUSTOMER_SHARE * len(
-            present
-        ):
+        counts = np.bincount(present.astype(int), minlength=len(column.levels) + 1)[1:]
+        if _is_spread(counts, len(present)):
             return [], [], "new levels"
         codes = np.flatnonzero(counts[:MAX_PROFILE_LEVELS] >= MIN_SHARED_ROWS) + 1
         return [_UNKNOWN], [_PRESENT, *((code, code + 1) for code in codes.tolist())], None
     seen = Distribution.of(present)
-    cuts = np.unique(seen.blurred().quantiles(PROFILE_QUANTILES))
-    lowest, *inner, highest = _beyond(cuts)
+    cuts = seen.blurred().quantiles(PROFILE_QUANTILES)
     if expected or isinstance(column, Date):
-        return [lowest], [], "later times"
-    is_dense = len(seen.values) == len(present) and np.median(np.diff(seen.values, append=0)) == 1
-    if is_dense or isinstance(column, Identifier):  # New serial numbers lie a little above the old.
+        return _beyond(cuts[:1])[:1], [], "later times"
+    if is_timed:
+        room = ROOM_FOR_TRENDS * np.ptp(cuts)
+        cuts[:2] = cuts[0] - (min(room, cuts[0] / 2) if cuts[0] >= 0 else room)
+        cuts[-2:] = cuts[-1] + room
+    lowest, *inner, highest = _beyond(cuts := np.unique(cuts))
+    names_things = isinstance(column, Identifier) or len(seen.values) == len(present)
+    if (
+        names_things
+        and _is_spread(seen.counts, len(present))
+        and np.median(np.diff(seen.values)) == 1
+    ):
+        # These are serial numbers, and new ones lie a little above the old.
         far = _beyond(cuts[-1:] + FAR_RANGES * np.ptp(cuts))[-1]
         return [lowest, far], inner[: len(cuts) - 1], "new levels"
     return [lowest, highest], [_PRESENT, *inner], None
+
+
+def _is_spread(counts: Array, rows: int) -> bool:
+    """Return whether there are many levels, none of which holds many rows, as with customers."""
+    return bool(len(counts) >= MIN_CUSTOMERS and counts.max() <= MAX_CUSTOMER_SHARE * rows)
 
 
 def _beyond(cuts: Array) -> list[tuple[float, float]]:
@@ -204,6 +218,11 @@ def measured(column: Column, cells: Cells) -> Array:
         return column.values(cells)
     if isinstance(column, Text | Vector):
         return column.measures(cells)
+    return level_codes(column, cells)
+
+
+def level_codes(column: Column, cells: Cells) -> Array:
+    """Return each cell's code, which is 0 if its level is unknown and NaN if it is missing."""
     names, places = cells.levels()
     codes = column.codes(names) if isinstance(column, Category) else np.zeros(len(names))
     return np.where([bool(name and name.strip()) for name in names], codes, np.nan)[places]

@@ -45,23 +45,22 @@ def effect_of(
     This is partial dependence (Friedman, 2001). The same few encoded rows are each given the
     features, at these `indices`, of a row from one bin of the column's `measures` after another.
     """
-    present, bins = ~np.isnan(measures), np.full(len(measures), -1)
-    if type(column) is Category:
-        codes = measures[present].astype(int)
-        bins[present] = np.where((codes > 0) & (codes <= MAX_EFFECT_BINS), codes, -1)
+    present, bins = ~np.isnan(measures), np.full(len(measures), MAX_EFFECT_BINS + 1)
+    if has_levels := isinstance(column, Category):  # The rarer levels share the bin 0.
+        bins[present] = np.where(measures[present] <= MAX_EFFECT_BINS, measures[present], 0)
     elif isinstance(column, Numeric) and present.any():
-        shares = np.arange(1, MAX_EFFECT_BINS) / MAX_EFFECT_BINS
-        cuts = np.unique(np.quantile(measures[present], shares, method="lower"))
-        few = np.unique(measures[present])
-        bins[present] = (few if len(few) <= MAX_EFFECT_BINS else cuts).searchsorted(
-            measures[present]
+        cuts, deciles = (
+            np.unique(measures[present]),
+            np.arange(1, MAX_EFFECT_BINS) / MAX_EFFECT_BINS,
         )
-    else:
+        if len(cuts) > MAX_EFFECT_BINS:
+            cuts = np.quantile(measures[present], deciles, method="lower")
+        bins[present] = cuts.searchsorted(measures[present])
+    filled = np.flatnonzero(np.bincount(bins) >= MIN_SHARED_ROWS)
+    shown = (filled > 0) | (not has_levels)
+    if shown.sum() < 2:
         return None
-    bins[~present] = MAX_EFFECT_BINS + 1
-    groups = [np.flatnonzero(bins == each) for each in range(MAX_EFFECT_BINS + 2)]
-    if len(groups := [rows for rows in groups if len(rows) >= MIN_SHARED_ROWS]) < 2:
-        return None
+    groups = [np.flatnonzero(bins == each) for each in filled]
     random = np.random.default_rng(0)
     changed = np.tile(inputs[random.choice(len(inputs), AVERAGED_ROWS)], (len(groups), 1))
     # The givers are spread evenly over their bin, so that their mean is the bin's.
@@ -69,9 +68,9 @@ def effect_of(
     givers = [rows[measures[rows].argsort()][(evenly * len(rows)).astype(int)] for rows in groups]
     changed[:, indices] = inputs[np.concatenate(givers)][:, indices]
     means = predict(changed).reshape(len(groups), AVERAGED_ROWS, -1).mean(axis=1)
-    values = np.array([measures[rows].mean() for rows in groups])
+    values = np.array([measures[rows].mean() for rows in groups])[shown]
     return {
         "value": np.nan_to_num(values),
         "missing": np.isnan(values).astype(float),
-        "change": means - np.average(means, axis=0, weights=[*map(len, groups)]),
+        "change": means[shown] - np.average(means, axis=0, weights=[*map(len, groups)]),
     }

@@ -1,5 +1,6 @@
 """Gathers a model's `Review` at the end of its fit, from rows that the model will not keep."""
 
+from collections.abc import Callable
 from typing import final
 
 import msgspec
@@ -9,6 +10,7 @@ import deltaprop
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
+from deltaprop.columns.text import Text
 from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.members.averaging import mean_output
 from deltaprop.tabular.members.held_out import HeldOut
@@ -20,13 +22,13 @@ from deltaprop.tabular.model.evaluation import (
     ScoredRows,
     reported_outputs,
 )
-from deltaprop.tabular.model.profiles import Expected, Profile, measured
+from deltaprop.tabular.model.profiles import Expected, Profile, level_codes, measured
 from deltaprop.tabular.model.review import Review, effect_of
 from deltaprop.tabular.model.table_model import TableModel
 
 MAX_PROFILED_ROWS = 4000
 """So many rows give each share to within 1%, which is far less than drift."""
-MAX_EFFECT_COLUMNS = 6
+MAX_EFFECT_COLUMNS = 5
 """A page has room for the effects of so many columns."""
 
 
@@ -71,7 +73,7 @@ class Reviewer:
         for index in np.argsort(-model.importance, kind="stable"):
             if not (column := model.encoder.columns[index]).used:
                 continue
-            name, measures = column.name, self._measures(column)
+            name, measures = column.name, self._measures(column, measured)
             expected: Expected | None = "later times" if name in self._times else None
             expected = "new levels" if name == customers else expected
             profiles[name] = Profile.of(column, measures[self._order], expected, self._is_timed)
@@ -79,6 +81,8 @@ class Reviewer:
                 model.importance[index] >= MIN_DRIFT_IMPORTANCE
                 and len(effects) < MAX_EFFECT_COLUMNS
             ):
+                if isinstance(column, Text):
+                    measures = self._measures(column, level_codes)
                 inputs = self._table.samples.inputs[self._rows]
                 indices = model.encoder.dependent_indices[name]
                 effect = effect_of(column, measures, inputs, indices, self._explained)
@@ -87,9 +91,9 @@ class Reviewer:
         review = Review(deltaprop.__version__, (*warnings,), evaluation, effects, profiles)
         return msgspec.structs.replace(model, review=review)
 
-    def _measures(self, column: Column) -> Array:
+    def _measures(self, column: Column, measure: Callable[[Column, Cells], Array]) -> Array:
         cells = (Cells(piece, column.name, encoder.missing) for encoder, piece in self._sources)
-        return np.concatenate([measured(column, each) for each in cells])
+        return np.concatenate([measure(column, each) for each in cells])
 
     def _explained(self, rows: Array) -> Array:
         objective = self._model.objective

@@ -23,13 +23,14 @@ class Figure(NamedTuple):
 
 @final
 class TwoClasses(msgspec.Struct, frozen=True, eq=False):
-    """What it takes to score two classes again. The weights are scaled to count as rows."""
+    """What it takes to score two classes again, at another threshold."""
 
     positive: Literal[0, 1]
     threshold: float | None
     confusion: Array
     """This has the actual classes in rows and, at that threshold, the predicted ones in columns."""
     histogram: Histogram
+    """Its weights add up to Kish's effective sample size, which unequal weights make smaller."""
 
     def __post_init__(self) -> None:
         if self.confusion.shape != (2, 2):
@@ -68,8 +69,11 @@ class Scores(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self._from(two.histogram, *rule), ranking=ranking)
 
     def _from(self, bins: Histogram, positive: Literal[0, 1], threshold: float | None) -> "Scores":
-        two = TwoClasses(positive, threshold, bins.confusion(positive, threshold), bins)
-        score = _share(two.confusion.trace(), two.confusion.sum())
+        shares = bins.confusion(positive, threshold) / (bins.weights.sum() or 1)
+        score, two = (
+            float(shares.trace()),
+            TwoClasses(positive, threshold, shares * self.rows, bins),
+        )
         return msgspec.structs.replace(
             self, score=score, ranking=bins.ranking(positive), two_classes=two
         )
@@ -164,9 +168,10 @@ class Scorer:
         )
         ranking = two = None
         if rule := objective.decision_rule:
-            # Unequal weights tell less than equal ones would, by Kish's effective sample size.
             ranking, scale = self._ranking.fine().ranking(rule[0]), weight / self._squared_weight
-            two = TwoClasses(*rule, self._confusion * scale, self._ranking.coarse(scale))
+            two = TwoClasses(
+                *rule, self._confusion * (self.rows / weight), self._ranking.coarse(scale)
+            )
         a, b, c, d = objective.scores(sums / weight)
         return Scores(a, b, c, d, self.rows, ranking, outputs, self._errors(), two)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from deltaprop.arrays import Array
-from deltaprop.columns.category import Category
 from deltaprop.columns.date import Date
 from deltaprop.tabular.forecast.record import Stretches
 from deltaprop.tabular.model.evaluation import Bins, Evaluation, ScoredRows, reported_outputs
@@ -44,6 +43,7 @@ def contents(model: TableModel, rows: ScoredRows | None, by: str | None, are_new
         "release": review and review.release,
         "evaluated_on": "new" if are_new else "validation" if model.validated else "held-out",
         "per_exposure": objective.exposure.column,
+        "is_count": bool(objective.units and objective.units.is_count),
         "quantile": objective.units and objective.units.quantile,
         "by": by,
         "segments": [_tables(objective, name, each)[0] for name, each in segments.items()],
@@ -101,8 +101,8 @@ def _effects(model: TableModel) -> list[Numbers]:
     for name, bins in model.review.effects.items() if model.review else ():
         column, present = model.encoder[name], bins["missing"] == 0
         values = _in_units(model, name, bins["value"][present])
-        if isinstance(column, Category):
-            values = [column.levels[round(code) - 1] for code in values]
+        if levels := [*filter(None, column.known_words)]:
+            values = [levels[round(code) - 1] for code in values]
         lines = {
             str(line): {
                 "change": change[present].tolist(),
@@ -111,7 +111,7 @@ def _effects(model: TableModel) -> list[Numbers]:
             for output, line, change in zip(outputs, names, bins["change"].T, strict=True)
             if objective.positive in (None, output)
         }
-        effects.append({"column": name, "kind": column.kind, "values": values, "outputs": lines})
+        effects.append({"column": name, "levels": len(levels), "values": values, "outputs": lines})
     return effects
 
 

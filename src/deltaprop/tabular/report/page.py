@@ -24,7 +24,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
-        finalize=printable,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
         trim_blocks=True,
         lstrip_blocks=True,
     )

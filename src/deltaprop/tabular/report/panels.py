@@ -212,9 +212,11 @@ def _importance(columns: list[Numbers], ax: Axes) -> None:
 def _effect(effect: Numbers, every: list[Numbers], unit: str, ax: Axes) -> None:
     """All the effects have one scale, so that a small one looks small."""
     values, lines = effect["values"], list(effect["outputs"].items())[: len(COLOURS)]
-    if is_category := effect["kind"] == "category":
+    if is_category := effect["levels"] > 0:
         order = np.argsort(lines[0][1]["change"])
-        _level_ticks(ax, shortened([values[i] for i in order], 14))
+        _level_ticks(ax, shortened([values[i] for i in order], 18))
+        if len(values) < effect["levels"]:
+            ax.set_xlabel(f"the {len(values)} commonest of {effect['levels']:,} levels")
     x = order.argsort() if is_category else _times(ax, values)
     for (name, line), colour in zip(lines, COLOURS, strict=False):
         label = f" {printable(name, 14)}" if len(lines) > 1 else None
@@ -279,7 +281,9 @@ def _level_ticks(ax: Axes, labels: list[str]) -> None:
 
 def _percentages(*axes: Any) -> None:
     for axis in axes:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(
+            PercentFormatter(1, None if axis.get_view_interval().max() < 0.1 else 0)
+        )
 
 
 def _plain(ax: Axes) -> None:
