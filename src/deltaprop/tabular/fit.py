@@ -15,6 +15,7 @@ from deltaprop.tabular.in_memory import InMemoryTraining
 from deltaprop.tabular.intervals.calibration import learn_intervals
 from deltaprop.tabular.intervals.main_columns import learn_main_columns
 from deltaprop.tabular.intervals.unseen_levels import customer_column, predict_unseen_levels
+from deltaprop.tabular.members.distillation import distilled
 from deltaprop.tabular.members.feature_trial import best_features
 from deltaprop.tabular.members.runner import Runner
 from deltaprop.tabular.model.diagnostics import diagnose
@@ -75,6 +76,9 @@ def fit(
 
     # Blend the networks, learn each series, and predict each row with those that have not seen it.
     members, importance = trained.shipped.blend(table.encoder)
+    if settings.distil:
+        trained = distilled(runner, trained, members, training.notes)
+        members, _ = trained.shipped.blend(table.encoder)
     forecaster = Forecaster(timeline, backtest, trained.shipped, members, settings.engine)
     held_out = forecaster.extrapolated(trained.scored.held_out(trained.duplicates))
 
@@ -84,10 +88,10 @@ def fit(
     customers = None if training.has_own_folds else customer_column(table, importance, held_out)
     unseen = None
     if customers is not None:
-        unseen = predict_unseen_levels(runner, trained, objective, customers, bool(data.loaded))
+        unseen = predict_unseen_levels(runner, trained, objective, customers)
     intervals = learn_intervals(runner, held_out, unseen, data.predicts_rates)
     encoder, main_columns = learn_main_columns(
-        table.encoder, trained.shipped, importance, {*timeline.names, customers}, settings.engine
+        table, trained.shipped, importance, {*timeline.names, customers}, settings.engine
     )
 
     # Score the model, and look for anything that should make its user doubt the score.
