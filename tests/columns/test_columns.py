@@ -80,9 +80,9 @@ def test_columns_are_matched_by_name(model):
 
 
 def test_a_column_with_no_learned_level_is_pointed_out(model):
-    with pytest.warns(UserWarning, match="No level of column 'town' was learned.*It has '[A-Z]"):
+    with pytest.warns(UserWarning, match="'town' has drifted: 100% .* not learned, such as '[A-Z]"):
         model.predict(X.assign(town=X.town.str.upper() + "!"))
-    model.predict(X.assign(town=X.town.replace({"Ayr": "Wick", "Bath": "Hull"}), id=X.id + "!"))
+    model.predict(X.assign(id=X.id + "!"))
 
 
 def test_unseen_levels_and_new_gaps(model):

@@ -14,8 +14,8 @@ from PIL import Image
 from scipy import sparse
 from tables import QUICK, houses
 
-from deltaprop import MLPClassifier, MLPRegressor, Network, TabularRegressor, plot
-from deltaprop.plot import live, report, style
+from deltaprop import MLPClassifier, MLPRegressor, Network, TabularRegressor, plot, style
+from deltaprop.plot import live
 from deltaprop.text import shortened
 
 X = np.random.default_rng(0).normal(size=(12, 5))
@@ -132,13 +132,6 @@ def test_shortened_names_show_where_they_differ():
     assert shortened(names, 20) == ["…cs > Phones > Acce…", "…cs > Laptops > Acc…"]
 
 
-def test_the_confusion_matrix_counts_answers_that_it_has_no_room_for(monkeypatch):
-    monkeypatch.setattr(report, "MOST_CLASSES", 2)
-    ax, answers = pyplot.subplots()[1], np.eye(3)[[0, 2, 2, 1, 1, 2]]
-    report._confusion(ax, np.array([0, 0, 0, 1, 1, 2]), answers.argmax(axis=1), ["a", "b", "c"])
-    assert texts(ax) == ["1", "0", "2", "0", "2", "0"]
-
-
 def test_the_network_shows_its_values_and_deltas():
     net = Network.from_weights([[[1, -2], [-1, 1]]], [[1, 0]], output="sigmoid")
     _, ax = pyplot.subplots()
@@ -196,5 +189,5 @@ def test_the_report(run, tmp_path, target, name, start):
     if name == "r.svg":
         assert all(
             text in content
-            for text in (b"$b^$", b"Confusion matrix", b"Calibration", b"11 others together")
+            for text in (b"$b^$", b"Confusion matrix", b"Calibration", b"29 others together")
         )

@@ -107,7 +107,7 @@ def test_a_code_for_a_missing_target_is_named():
 def test_a_main_column_in_new_units_is_named():
     X, y = plain()
     model = TabularRegressor(**FAST).fit(X, y)
-    with pytest.warns(DataWarning, match="'a' is outside its training range"):
+    with pytest.warns(DataWarning, match="'a' has drifted"):
         model.predict(X.assign(a=1000 * X.a)[:20])
     model.predict(X.assign(a=X.a + 7)[:19])
     model.predict(X.assign(c=1000 * X.c))

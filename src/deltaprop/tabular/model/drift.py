@@ -116,11 +116,12 @@ class Drift:
     def _reason(self, column: Column, found: Comparison) -> str:
         if self._compared < MIN_DRIFT_ROWS:
             return f"fewer than {MIN_DRIFT_ROWS} rows are too few to tell"
-        if not found.drifted:
-            return "no clear change" + _EXPECTED[found.expected]
+        remark = "" if found.drifted else _EXPECTED[found.expected]
+        if not found.drifted and not (remark and found.low == 0 and found.now > found.then):
+            return f"no clear change{remark}"
         which = in_words(column, found.low, found.high)
         which += self._examples.get(column.name, "") if found.low == 0 else ""
-        return f"{found.now:.0%} of rows {which}, against {found.then:.0%} in training"
+        return f"{found.now:.0%} of rows {which}, against {found.then:.0%} in training{remark}"
 
     def _profile(self, column: Column) -> Profile | None:
         if review := self._model.review:

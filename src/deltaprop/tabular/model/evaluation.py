@@ -73,7 +73,7 @@ class Evaluation(msgspec.Struct, frozen=True, eq=False):
 
     def __post_init__(self) -> None:
         for bins in self.deciles:
-            require_bins(bins, {"rows", "weight", "predicted", "actual", "error"})
+            require_bins(bins, {"rows", "share", "predicted", "actual", "error"})
 
     @classmethod
     def of(cls, objective: Objective, rows: ScoredRows) -> "Evaluation":
@@ -128,12 +128,12 @@ def _deciles(
     order = np.random.default_rng(0).permutation(np.flatnonzero(weights > 0))
     order = order[np.argsort(predicted[order], kind="stable")]
     count = np.clip(len(order) // (2 * MIN_SHARED_ROWS), 1, 10)
-    found = []
+    found, total = [], weights.sum()
     for rows in np.array_split(order, count) if len(order) >= MIN_SHARED_ROWS else ():
         shares, residuals = weights[rows] / weights[rows].sum(), actual[rows] - predicted[rows]
         mean, bias = shares @ predicted[rows], shares @ residuals
         error = np.hypot.reduce(shares * (residuals - bias))
-        own = {"rows": len(rows), "weight": weights[rows].sum(), "predicted": mean}
+        own = {"rows": len(rows), "share": weights[rows].sum() / total, "predicted": mean}
         own |= {"actual": mean + bias, "error": error}
         if covered is not None:
             points = np.array([quantile or 0.5, *np.divide(RESIDUAL_PERCENTILES, 100)])

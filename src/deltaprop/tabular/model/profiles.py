@@ -53,6 +53,13 @@ _MISSING, _PRESENT, _UNKNOWN = (_ABSENT, 2 * _ABSENT), (-_ABSENT, _ABSENT), (0.0
 Expected = Literal["later times", "new levels", "seasons"]
 
 
+class _Ranges(NamedTuple):
+    novel: list[tuple[float, float]]
+    """Training had few rows in these, if any."""
+    usual: list[tuple[float, float]]
+    expected: Expected | None = None
+
+
 class Comparison(NamedTuple):
     """The range that has changed most, or most tellingly, and its share of the rows."""
 
@@ -70,7 +77,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
     """Each has its lower end, its upper end, and its training rows to the nearest five."""
     rows: int
     expected: Expected | None = None
-    """This kind of change is no drift, so the ranges that it would move are left out."""
+    """This kind of change is no drift."""
 
     def __post_init__(self) -> None:
         if self.ranges.shape[1:] != (3,) or not len(self.ranges) or self.rows < 1:
@@ -81,7 +88,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         cls, column: Column, measures: Array, expected: Expected | None, is_timed: bool
     ) -> "Profile":
         """The measures are of a sample of the training rows, in order of time if `is_timed`."""
-        novel, usual, expected = _ranges(column, measures, expected, is_timed)
+        novel, usual, expected = _ranges(column, measures[~np.isnan(measures)], expected, is_timed)
         profile = cls._counted([_MISSING, *novel, *usual], measures, expected)
         if is_timed and usual and profile._has_seasons(measures):
             return cls._counted([_MISSING, *novel], measures, "seasons")
@@ -130,7 +137,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         may_lose = (high - low == 1) | (low > -_ABSENT) & (high == _ABSENT)
         more, less = np.maximum(shares, before), np.minimum(shares, before)
         drifted = more - less >= np.where(more >= RARE_RATIO * less, SMALL_CHANGE, LARGE_CHANGE)
-        drifted &= may_lose | (shares > before)
+        drifted &= (may_lose | (shares > before)) & ((low != 0) | (self.expected != "new levels"))
         if rows < MIN_DRIFT_ROWS or not drifted.any():
             return np.zeros(drifted.shape, bool)
         # The counts were rounded, so each is given the benefit of that doubt.
@@ -143,32 +150,28 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         return np.asarray(drifted & (evidence >= MIN_DRIFT_EVIDENCE))
 
 
-def _ranges(
-    column: Column, measures: Array, expected: Expected | None, is_timed: bool
-) -> tuple[list[tuple[float, float]], list[tuple[float, float]], Expected | None]:
-    """Return the ranges that training hardly had, those that it did, and what is expected."""
-    present = measures[~np.isnan(measures)]
-    if not len(present) or expected == "new levels":
-        return [], [], expected
+def _ranges(column: Column, present: Array, expected: Expected | None, is_timed: bool) -> _Ranges:
+    """Choose the ranges for the measures that are `present` in a column."""
+    if not len(present):
+        return _Ranges([], [], expected)
     if isinstance(column, Vector):
-        return _beyond(VECTOR_SIZES), [], None
+        return _Ranges(_beyond(VECTOR_SIZES), [])
     if isinstance(column, Text):
-        return [_UNKNOWN, (-_ABSENT, 0.5)], [], None
+        return _Ranges([_UNKNOWN, (-_ABSENT, 0.5)], [], expected)
     if isinstance(column, Category):
         counts = np.bincount(present.astype(int), minlength=len(column.levels) + 1)[1:]
-        if _is_spread(counts, len(present)):
-            return [], [], "new levels"
+        if expected or _is_spread(counts, len(present)):
+            return _Ranges([_UNKNOWN], [], "new levels")
         codes = np.flatnonzero(counts[:MAX_PROFILE_LEVELS] >= MIN_SHARED_ROWS) + 1
-        return [_UNKNOWN], [_PRESENT, *((code, code + 1) for code in codes.tolist())], None
+        return _Ranges([_UNKNOWN], [_PRESENT, *((code, code + 1) for code in codes.tolist())])
+    if expected == "new levels":
+        return _Ranges([], [], expected)
     seen = Distribution.of(present)
-    cuts = seen.blurred().quantiles(PROFILE_QUANTILES)
+    quantiles = np.delete(PROFILE_QUANTILES, [1, -2]) if is_timed else PROFILE_QUANTILES
+    cuts = np.unique(seen.blurred().quantiles(quantiles))
+    (lowest, *inner, highest), span = _beyond(cuts), cuts[-1] - cuts[0]
     if expected or isinstance(column, Date):
-        return _beyond(cuts[:1])[:1], [], "later times"
-    if is_timed:
-        room = ROOM_FOR_TRENDS * np.ptp(cuts)
-        cuts[:2] = cuts[0] - (min(room, cuts[0] / 2) if cuts[0] >= 0 else room)
-        cuts[-2:] = cuts[-1] + room
-    lowest, *inner, highest = _beyond(cuts := np.unique(cuts))
+        return _Ranges([lowest], [], "later times")
     names_things = isinstance(column, Identifier) or len(seen.values) == len(present)
     if (
         names_things
@@ -176,9 +179,12 @@ def _ranges(
         and np.median(np.diff(seen.values)) == 1
     ):
         # These are serial numbers, and new ones lie a little above the old.
-        far = _beyond(cuts[-1:] + FAR_RANGES * np.ptp(cuts))[-1]
-        return [lowest, far], inner[: len(cuts) - 1], "new levels"
-    return [lowest, highest], [_PRESENT, *inner], None
+        far = _beyond(cuts[-1:] + FAR_RANGES * span)[-1]
+        return _Ranges([lowest, far], inner[: len(cuts) - 1], "new levels")
+    if is_timed:
+        below = min(span, cuts[0]) if cuts[0] >= 0 else span
+        lowest, *_, highest = _beyond(cuts[[0, -1]] + ROOM_FOR_TRENDS * np.array([-below, span]))
+    return _Ranges([lowest, highest], [_PRESENT, *inner])
 
 
 def _is_spread(counts: Array, rows: int) -> bool:
