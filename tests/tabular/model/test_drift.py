@@ -177,7 +177,7 @@ def test_the_command_exits_with_3_if_a_column_that_matters_has_drifted(run):
 def test_an_earlier_release_s_model_still_warns_of_new_units():
     path = Path(__file__).parents[2] / "fixtures/format-4/table_quantity.model"
     model, rows = deltaprop.load(path), json.loads(path.with_suffix(".json").read_text())["rows"]
-    X = pd.DataFrame(rows).sample(40, replace=True, random_state=0).assign(rooms=70)
+    X = pd.DataFrame(rows).sample(40, replace=True, random_state=0).assign(area=99, rooms=70)
     assert "'rooms' has drifted: 100% of rows are above 6" in warned(model, X)[0]
     with pytest.raises(ValueError, match="Train it again"):
         model.drift(X)
