@@ -46,8 +46,6 @@ class Timeline:
     """Each row of the table has the number of its series."""
     placeholders: int
     """So many rows were left out for an implausible time."""
-    is_sample: bool
-    """This is true if the table is a sample of data that is not in memory."""
 
     @classmethod
     def of(cls, table: EncodedTable, schema: Schema, times: Array | None) -> "Timeline":
@@ -58,7 +56,10 @@ class Timeline:
         rows = timed[_plausible(times[timed])]
         varies = len(rows) >= MIN_SHARED_ROWS and times[rows[0]] < times[rows[-1]]
         name = schema.time if varies and not schema.time_is_counter else None
-        column = None if name is None else numeric(table.encoder, name)
+        # An exposure may order the rows too, but the networks do not read it.
+        column = (
+            None if name in (None, schema.roles.exposure) else numeric(table.encoder, str(name))
+        )
 
         names = _key_columns(table, schema, column, rows, times)
         values = [_key_values(table, each) for each in names]
@@ -75,15 +76,18 @@ class Timeline:
         ]
         cycles = cycles_of(times[rows]) if isinstance(column, Date) else []
         series, placeholders = keys.numbers(values, len(times)), len(timed) - len(rows)
-        is_sample = bool(schema.sample)
-        return cls(
-            table, times, rows, column, clocks, cycles, keys, series, placeholders, is_sample
-        )
+        return cls(table, times, rows, column, clocks, cycles, keys, series, placeholders)
 
     @property
     def names(self) -> list[str]:
         """These columns tell the time."""
         return [each.name for each in (self.column, *self.clocks) if each]
+
+    @property
+    def encoded_cycles(self) -> tuple[str, ...]:
+        """The networks read these cycles. Others, such as a month's first weekday, are noise."""
+        parts = [scale.part for scale in self.column.scales] if self.column else []
+        return tuple(cycle.name for cycle in self.cycles if cycle.name in parts)
 
     def forecast(self, known: Array, running: tuple[str, ...]) -> Forecast | None:
         """Return a forecast from the end of the `known` rows, which has yet to learn its series.
