@@ -61,7 +61,13 @@ def test_every_kind_of_model(name, tmp_path):
 
 def test_the_model_with_a_trend_has_every_part_to_export():
     model = MODELS["table_trend"]()[0]._model
-    assert all([model.forecast.components[0].slope[1], model.intervals.spread, model.intervals.for_unseen_levels])
+    assert all(
+        [
+            model.forecast.components[0].slope[1],
+            model.intervals.spread,
+            model.intervals.for_unseen_levels,
+        ]
+    )
 
 
 def test_the_model_with_text_has_every_part_to_export():

@@ -113,6 +113,8 @@ def fit(
         validated=table.has_validation_set,
     )
     warnings = diagnose(model, trained.shipped, held_out, schema.origin.target or "y")
+
+    # Keep summaries of the rows, for the report and the drift check.
     reviewer = Reviewer(model, timeline, schema.time, settings.engine)
     scored = reviewer.scored(held_out, data.predicts_rates)
     model = reviewer.reviewed(scored, [*early_warnings, *warnings])

@@ -114,6 +114,12 @@ def test_the_standard_errors_are_the_spread_over_samples(classifier):
     assert {key: found[key]["standard_error"] for key in spread} == pytest.approx(spread, rel=0.25)
 
 
+def test_a_few_rows_have_large_errors(classifier):
+    X, _, y = customers(30, seed=1)
+    (segment, _) = classifier.report(X, y, by=np.arange(30) >= 4).to_dict()["segments"]
+    assert all(segment["metrics"][key]["standard_error"] > 0.1 for key in ("precision", "recall"))
+
+
 def test_quantities_on_new_rows(regressor):
     X, y, _ = customers(3000, seed=1)
     weights = np.where(X.region == "s", 3.0, 1.0)
@@ -169,7 +175,7 @@ def test_many_classes_and_segments_are_cut_short():
     numbers = model.report(X, y, by=np.arange(1500) % 30).to_dict()
     *shown, others = numbers["confusion"]["labels"]
     merged = (np.where(np.isin(each, shown), each, 99) for each in (y, model.predict(X)))
-    assert (len(shown), others) == (12, "all others")
+    assert (len(shown), others) == (10, "all others")
     assert numbers["confusion"]["rows"] == metrics.confusion_matrix(*merged).tolist()
     assert sum(each["rows"] for each in numbers["segments"]) == 1500
     assert numbers["segments"][-1]["title"] == "(10 others)"
@@ -191,6 +197,12 @@ def test_a_loaded_model_gives_the_same_report_from_bins_of_five_rows(classifier,
     numbers = deltaprop.load(tmp_path / "m").report().to_dict()
     assert numbers == classifier.report().to_dict()
     assert np.diff(numbers["curves"]["flagged"], prepend=0).min() * 2000 > 4.999
+
+
+def test_fewer_than_five_rows_have_scores_but_no_bins(classifier):
+    X, _, y = customers(4, seed=1)
+    numbers = classifier.report(X, y, by="region").to_dict()
+    assert (numbers["scores"][0]["rows"], numbers["deciles"]) == (4, [])
 
 
 def test_the_warnings_are_kept_without_their_cells(tmp_path):

@@ -14,7 +14,7 @@ from deltaprop.tabular.objectives.scores import Scores
 
 REPORTED_COVERAGES, RESIDUAL_PERCENTILES = (0.5, 0.9), (5, 25, 75, 95)
 """These show the middle of the errors, and their tails."""
-MAX_CONFUSION_CLASSES, MAX_REPORTED_OUTPUTS, MAX_SEGMENTS = 12, 4, 20
+MAX_CONFUSION_CLASSES, MAX_REPORTED_OUTPUTS, MAX_SEGMENTS = 10, 4, 20
 """More than these would not fit a page. The commonest classes and segments are shown."""
 
 Bins = dict[str, Array]
@@ -72,7 +72,7 @@ class Evaluation(msgspec.Struct, frozen=True, eq=False):
     """Of more than two classes, this has the commonest, and then one for all the others."""
 
     def __post_init__(self) -> None:
-        for bins in self.deciles:
+        for bins in filter(None, self.deciles):  # Fewer than five rows have no bins.
             require_bins(bins, {"rows", "share", "predicted", "actual", "error"})
 
     @classmethod

@@ -17,6 +17,8 @@ def facts_of(model: TableModel) -> dict[str, Any]:
         Counter(member.hyperparameters for member in model.members),
     )
     shares = {r: sum(m.share for m in model.members if m.hyperparameters == r) for r in counts}
+    if labels is not None and labels.dtype.kind in "mM":  # JSON has no dates.
+        labels = labels.astype(str)
     positive, threshold = model.objective.decision_rule or (None, None)
     return {
         "task": model.objective.task,

@@ -66,17 +66,13 @@ class Scores(msgspec.Struct, frozen=True):
         if rule == (two.positive, two.threshold):
             return self
         ranking = self.ranking if rule[0] == two.positive else two.histogram.ranking(rule[0])
-        return msgspec.structs.replace(self._from(two.histogram, *rule), ranking=ranking)
+        return self._with(TwoClasses(*rule, two.histogram.confusion(*rule), two.histogram), ranking)
 
-    def _from(self, bins: Histogram, positive: Literal[0, 1], threshold: float | None) -> "Scores":
-        shares = bins.confusion(positive, threshold) / (bins.weights.sum() or 1)
-        score, two = (
-            float(shares.trace()),
-            TwoClasses(positive, threshold, shares * self.rows, bins),
-        )
-        return msgspec.structs.replace(
-            self, score=score, ranking=bins.ranking(positive), two_classes=two
-        )
+    def _with(self, two: TwoClasses, ranking: tuple[float, float, float] | None) -> "Scores":
+        """The confusion matrix may have any scale."""
+        shares, replace = two.confusion / (two.confusion.sum() or 1), msgspec.structs.replace
+        two = replace(two, confusion=shares * self.rows)
+        return replace(self, score=float(shares.trace()), ranking=ranking, two_classes=two)
 
     def figures(self, objective: Objective, baseline: str | None = None) -> list[Figure]:
         """`baseline` names the trivial answer, if that is not the objective's usual one."""
@@ -101,11 +97,16 @@ class Scores(msgspec.Struct, frozen=True):
     def standard_errors(self, objective: Objective) -> dict[str, float]:
         """Return them by the metrics' keys. Two classes get most by a Bayesian bootstrap."""
         errors = {m.key: e for m, e in zip(objective.metrics, self.errors or (), strict=False)}
-        if not (errors and (two := self.two_classes) and (rule := objective.decision_rule)):
+        if not (errors and (two := self.at(objective).two_classes)):
             return errors
         bins, random, draws = two.histogram, np.random.default_rng(0), []
+        # Jeffreys' prior adds half a row, so that a few rows that all agree still leave a doubt.
+        counts = two.confusion * bins.weights.sum() / self.rows + 0.5
         for _ in range(BOOTSTRAP_DRAWS):
-            drawn = self._from(Histogram(bins.log_odds, random.gamma(bins.weights)), *rule)
+            ranking = Histogram(bins.log_odds, random.gamma(bins.weights)).ranking(two.positive)
+            drawn = self._with(
+                msgspec.structs.replace(two, confusion=random.gamma(counts)), ranking
+            )
             draws.append({metric.key: value for metric, value, _ in drawn.figures(objective)})
         keys = draws[0].keys() - {objective.metrics[1].key}
         return errors | {key: float(np.std([d[key] for d in draws if key in d])) for key in keys}

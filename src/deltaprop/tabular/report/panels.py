@@ -25,6 +25,8 @@ from deltaprop.text import printable, shortened
 
 MAX_IMPORTANCE_BARS = 12
 """The table of columns has them all."""
+MAX_EFFECT_LINES = 4
+"""Of several classes, an effect shows those that it moves most."""
 _REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 _POINTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "elinewidth": 0.8}
 
@@ -138,9 +140,9 @@ def _confusion(confusion: Numbers, ax: Axes) -> None:
     counts, labels = np.array(confusion["rows"]), shortened(confusion["labels"], 14)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1e-300)
     ax.pcolormesh(*[range(len(labels))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
-    size = min(280 / len(labels) / (len(f"{counts.max():,.0f}") + 1), 11)
     for (row, column), count in np.ndenumerate(counts):
         colour, text = "white" if shares[row, column] > 0.55 else "black", f"{count:,.0f}"
+        size = min(260 / len(labels) / (len(text) + 0.7), 120 / len(labels), 11)
         if text != "0" or len(labels) < 6:
             ax.text(column, row, text, ha="center", va="center", fontsize=size, color=colour)
     _level_ticks(ax, labels)
@@ -211,7 +213,8 @@ def _importance(columns: list[Numbers], ax: Axes) -> None:
 
 def _effect(effect: Numbers, every: list[Numbers], unit: str, ax: Axes) -> None:
     """All the effects have one scale, so that a small one looks small."""
-    values, lines = effect["values"], list(effect["outputs"].items())[: len(COLOURS)]
+    values, lines = effect["values"], list(effect["outputs"].items())
+    lines = sorted(lines, key=lambda line: -np.ptp(line[1]["change"]))[:MAX_EFFECT_LINES]
     if is_category := effect["levels"] > 0:
         order = np.argsort(lines[0][1]["change"])
         _level_ticks(ax, shortened([values[i] for i in order], 18))
@@ -241,6 +244,8 @@ def _effect(effect: Numbers, every: list[Numbers], unit: str, ax: Axes) -> None:
     margin = (max(changes) - min(changes)) / 20 or 1
     ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     ax.set(ylabel=unit, ylim=(min(changes) - margin, max(changes) + margin))
+    if len(lines) > 1:
+        ax.legend(ncols=2, fontsize=8, columnspacing=1, handlelength=1.2)
     ax.margins(x=0.3 / len(values) + 0.03)
     plain_numbers(ax.yaxis, np.abs(changes).max())
 
