@@ -79,6 +79,7 @@ def test_columns_are_matched_by_name(model):
         model.predict(X.assign(sold=1))
 
 
+@pytest.mark.filterwarnings("error:.* has drifted")
 def test_a_column_with_no_learned_level_is_pointed_out(model):
     with pytest.warns(UserWarning, match="'town' has drifted: 100% .* not learned, such as '[A-Z]"):
         model.predict(X.assign(town=X.town.str.upper() + "!"))

@@ -41,6 +41,8 @@ MAX_LEVELS_OF_ONE_TABLE = 8
 """One embedding table is wide enough to tell this many levels apart, and more get a second."""
 MAX_NUMERIC_LEVEL_LENGTH = 40
 """No numeric dtype prints a longer value, so a longer level is no number in another dtype."""
+MIN_CUSTOMERS, MAX_CUSTOMER_SHARE = 30, 0.1
+"""New levels are likely only in a column that has many, none of which holds many of the rows."""
 BINARY_LEVEL_SIGNS = np.array([0.0, -1.0, 1.0])
 """A category with two levels is one feature, which has these values for the codes 0, 1 and 2."""
 

@@ -98,8 +98,8 @@ def migrated(body: Json, tensors: dict[str, Array], version: int) -> Json:
     if version <= 3:
         body = _from_format_3(body, tensors)
     if version <= 4 and "model" in body:
-        body = body | {"model": _table_from_format_4(body["model"], tensors)}
-        body = _with_positive_class(body, tensors)
+        model = _table_from_format_4(body["model"], tensors)
+        body = _with_positive_class(body | {"model": model}, tensors)
     return body
 
 

@@ -41,7 +41,7 @@ def test_a_missing_number_predicts_the_average_with_a_wide_interval(effect, gaps
     model = TabularRegressor(**FAST).fit(X, y)
     assert model.predict(new.assign(x=np.nan)).mean() == pytest.approx(truth.mean(), abs=0.6)
     assert covered(model, new.assign(x=np.nan), truth) > 0.85
-    assert covered(model, new, truth) == pytest.approx(0.9, abs=0.04)
+    assert 0.86 < covered(model, new, truth) < 0.97  # The ensemble errs less than a fold.
     assert np.diff(model.predict_interval(new)).mean() < 1
 
 
@@ -55,7 +55,6 @@ def test_an_unknown_level_predicts_the_average_with_a_wide_interval(model, level
 
 @pytest.mark.parametrize("effect", ["line", "square"])
 @pytest.mark.parametrize(("low", "high"), [(1.2, 1.5), (-0.5, -0.2)])
-@pytest.mark.filterwarnings("ignore:.*outside its training range")
 def test_intervals_widen_with_the_distance(effect, low, high):
     model = TabularRegressor(**FAST).fit(*table(effect))
     assert covered(model, *table(effect, seed=1, low=low, high=high)) > 0.85
@@ -86,6 +85,14 @@ def test_a_classifier_and_the_command_warn_too(run):
     TabularClassifier(**FAST).fit(X, y > 27).save("m")
     X[:3].assign(x=[0.5, None, 0.1]).to_csv("new.csv", index=False)
     assert "new.csv, line 3, column 'x' has no value" in run("predict m new.csv").err
+
+
+def test_a_missing_time_gets_a_wide_interval_and_a_warning():
+    times = np.arange(300.0)
+    y = 2 * times + np.random.default_rng(0).normal(size=300)
+    model = TabularRegressor(**FAST).fit({"t": times}, y, time="t")
+    with pytest.warns(DataWarning, match="'t' has no value"):
+        assert covered(model, {"t": np.full(300, np.nan)}, y) > 0.85
 
 
 def test_a_missing_vector_gets_a_wide_interval():

@@ -104,6 +104,7 @@ def test_a_code_for_a_missing_target_is_named():
     assert "is -200 in 50 rows" in str(said[0].message)
 
 
+@pytest.mark.filterwarnings("error:.* has drifted")
 def test_a_main_column_in_new_units_is_named():
     X, y = plain()
     model = TabularRegressor(**FAST).fit(X, y)

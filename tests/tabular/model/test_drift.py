@@ -152,6 +152,14 @@ def test_later_times_and_new_customers_are_not_drift():
     assert "are before 2020-01-0" in found["day"]
 
 
+def test_a_forecast_of_some_of_the_series_is_not_drift():
+    X = pd.DataFrame({"week": np.repeat(np.arange(130), 4), "shop": list("abcd") * 130})
+    y = X.week / 10 + np.tile([5, 10, 20, 40], 130)
+    model = TabularRegressor(**TINY).fit(X[:400], y[:400], time="week")
+    assert drifted(model, later := X[400:].query("shop < 'c'")) == {}
+    assert list(drifted(model, later.replace({"a": "A1"}))) == ["shop"]
+
+
 def test_the_profiles_hold_nothing_of_fewer_than_five_rows(model):
     X, profiles = loans()[0], model._model.review.profiles
     assert not any((each.ranges[:, 2] % 5).any() for each in profiles.values())

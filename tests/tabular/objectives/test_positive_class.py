@@ -109,6 +109,13 @@ def test_a_threshold_can_be_chosen_or_removed_afterwards(model, fitted):
     assert model.set_params(threshold=None).summary() == fitted.summary()
 
 
+def test_a_constrained_model_keeps_its_positive_class():
+    model = TabularClassifier(**TINY | {"epochs": 1}, monotonic_cst={"risk": 1}).fit(X, FRAUD)
+    assert model.set_params(threshold=0.3).threshold_ == 0.3
+    with pytest.raises(ValueError, match="constraints are for its positive class"):
+        model.set_params(pos_label=False)
+
+
 def test_the_command_takes_a_threshold_for_a_saved_model(run):
     X.assign(y=LABELS).to_csv("d.csv", index=False)
     assert (

@@ -6,6 +6,7 @@ Held-out rows are of customers that the model knows, so their score says little 
 import numpy as np
 
 from deltaprop.arrays import Array
+from deltaprop.columns.category import MAX_CUSTOMER_SHARE, MIN_CUSTOMERS
 from deltaprop.columns.text import Text
 from deltaprop.engines.interface import Samples
 from deltaprop.tabular.features.folds import stratified
@@ -16,8 +17,6 @@ from deltaprop.tabular.members.held_out import FoldPredictions, HeldOut
 from deltaprop.tabular.members.runner import Entry, Runner, Stage
 from deltaprop.tabular.objectives.objective import Objective
 
-MIN_CUSTOMERS, MAX_CUSTOMER_SHARE = 30, 0.1
-"""New levels are likely only in a column that has many, none of which holds many of the rows."""
 MIN_CUSTOMER_IMPORTANCE = 0.05
 """If the column matters less than this, an unseen level hardly changes the score."""
 

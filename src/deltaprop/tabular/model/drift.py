@@ -26,6 +26,7 @@ _EXPECTED = {
     "later times": "; later times are expected",
     "new levels": "; new levels are expected, as of customers",
     "seasons": "; it moved with time in training, so only new values count",
+    "any series": "; any of the series may be forecast, so only new values count",
     None: "",
 }
 

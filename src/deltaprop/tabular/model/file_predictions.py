@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deltaprop.arguments import argument
+from deltaprop.arrays import Array
 from deltaprop.atomic import PathLike
 from deltaprop.columns.category import Category
 from deltaprop.columns.cells import Cells
@@ -104,7 +105,12 @@ class FilePredictions:
         return drift.table()
 
     def tables(
-        self, keep: list[str], coverage: float | None, explain: bool, suffix: str
+        self,
+        keep: list[str],
+        coverage: float | None,
+        quantiles: list[float],
+        explain: bool,
+        suffix: str,
     ) -> Iterator[pa.Table]:
         """For Parquet, a kept column has one type throughout, even if a folder's files differ."""
         objective = self._model.objective
@@ -114,7 +120,7 @@ class FilePredictions:
             raise InputError("This model has several outputs. Explain them from Python.")
         none = Piece.of_frame(pa.table({}))
         empty = self._model.predict(none, self._encoder, self._engine, 1, coverage)
-        nothing = objective.columns(empty)
+        nothing = objective.columns(empty) | self._quantiles(none, quantiles)
         reasons = [
             "base_value",
             *(f"contribution_{name}" for name in self._encoder.feature_indices),
@@ -142,7 +148,7 @@ class FilePredictions:
                 if form:
                     numbers = Cells(piece, self._names[name]).numbers(form)
                     columns[name] = pa.array(numbers, from_pandas=True)
-            columns |= objective.columns(predicted)
+            columns |= objective.columns(predicted) | self._quantiles(piece, quantiles)
             if explain:
                 base = self._model.base_values[objective.explained_outputs(predicted.values)]
                 each = self._model.explain(piece, self._encoder, self._engine, None)
@@ -196,6 +202,19 @@ class FilePredictions:
             )
         self.messages.warnings += [rounding_warning(name)] * rounded
         return scorer.scores()
+
+    def _quantiles(self, piece: Piece, shares: list[float]) -> dict[str, Array]:
+        """Return a column for each quantile of each output."""
+        if not shares:
+            return {}
+        model, outputs = self._model, self.objective.outputs
+        shares = model.checked_quantiles(shares)
+        found = model.quantiles(piece, self._encoder, self._engine, self._threads, shares)
+        return {
+            f"quantile_{share}" + f"_{output}" * (outputs > 1): found[:, output, place]
+            for output in range(outputs)
+            for place, share in enumerate(shares)
+        }
 
     def _number_form(self, name: str) -> Form | None:
         """Return a kept column's form, if it loses nothing as numbers, as 007 or 1.10 would."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from deltaprop.arrays import Array
-from deltaprop.columns.category import Category
+from deltaprop.columns.category import MAX_CUSTOMER_SHARE, MIN_CUSTOMERS, Category
 from deltaprop.columns.cells import HUGE, Cells
 from deltaprop.columns.column import Column
 from deltaprop.columns.date import Date
@@ -23,7 +23,6 @@ from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.text import Text
 from deltaprop.columns.time_of_day import TimeOfDay
 from deltaprop.columns.vector import Vector
-from deltaprop.tabular.intervals.unseen_levels import MAX_CUSTOMER_SHARE, MIN_CUSTOMERS
 from deltaprop.tabular.intervals.unusual import FAR_RANGES
 from deltaprop.text import quoted
 
@@ -50,7 +49,7 @@ _ABSENT = 2 * HUGE
 """A missing cell has this measure, which sorts after all the others."""
 _MISSING, _PRESENT, _UNKNOWN = (_ABSENT, 2 * _ABSENT), (-_ABSENT, _ABSENT), (0.0, 1e-9)
 
-Expected = Literal["later times", "new levels", "seasons"]
+Expected = Literal["later times", "new levels", "seasons", "any series"]
 
 
 class _Ranges(NamedTuple):
@@ -88,6 +87,9 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         cls, column: Column, measures: Array, expected: Expected | None, is_timed: bool
     ) -> "Profile":
         """The measures are of a sample of the training rows, in order of time if `is_timed`."""
+        if expected == "any series":
+            novel, _, own = _ranges(column, measures[~np.isnan(measures)], None, is_timed)
+            return cls._counted([_MISSING, *novel], measures, own or expected)
         novel, usual, expected = _ranges(column, measures[~np.isnan(measures)], expected, is_timed)
         profile = cls._counted([_MISSING, *novel, *usual], measures, expected)
         if is_timed and usual and profile._has_seasons(measures):
@@ -96,7 +98,7 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def of_range(cls, column: Numeric, rows: int) -> "Profile":
-        """Files before format 5 have no profiles, but they do have each number's range."""
+        """Return a profile of the range alone, which even a file before format 5 has."""
         ends = _beyond(column.scales[0].edges[[0, -1]])
         return cls(np.array([(*ends[0], 0), (*ends[-1], 0)]), max(rows, 1))
 

@@ -10,6 +10,7 @@ import deltaprop
 from deltaprop.arrays import Array
 from deltaprop.columns.cells import Cells
 from deltaprop.columns.column import Column
+from deltaprop.columns.numeric import Numeric
 from deltaprop.columns.text import Text
 from deltaprop.tabular.forecast.timeline import Timeline
 from deltaprop.tabular.members.averaging import mean_output
@@ -41,6 +42,7 @@ class Reviewer:
     ) -> None:
         self._model, self._engine, self._table = model, engine, timeline.table
         self._times, counted = {time, *timeline.names}, timeline.table.counted
+        self._counter = None if time in timeline.names else time
         rows = np.random.default_rng(0).permutation(counted)[:MAX_PROFILED_ROWS]
         self._rows = np.sort(rows)
         # This puts the sample in order of time. Rows that share a time stay shuffled.
@@ -69,18 +71,24 @@ class Reviewer:
     def reviewed(self, held_out: ScoredRows, warnings: list[str]) -> TableModel:
         """Return the model with its review."""
         model, profiles, effects = self._model, {}, dict[str, Bins]()
-        customers = model.unseen_levels and model.unseen_levels.column
+        expected: dict[str | None, Expected] = dict.fromkeys(self._times, "later times")
+        expected |= dict.fromkeys(
+            model.forecast.keys.columns if model.forecast else (), "any series"
+        )
+        if model.unseen_levels:
+            expected[model.unseen_levels.column] = "new levels"
         for index in np.argsort(-model.importance, kind="stable"):
             if not (column := model.encoder.columns[index]).used:
                 continue
             name, measures = column.name, self._measures(column, measured)
-            expected: Expected | None = "later times" if name in self._times else None
-            expected = "new levels" if name == customers else expected
-            profiles[name] = Profile.of(column, measures[self._order], expected, self._is_timed)
-            if (
-                model.importance[index] >= MIN_DRIFT_IMPORTANCE
-                and len(effects) < MAX_EFFECT_COLUMNS
-            ):
+            profiles[name] = Profile.of(
+                column, measures[self._order], expected.get(name), self._is_timed
+            )
+            matters = model.importance[index] >= MIN_DRIFT_IMPORTANCE
+            if matters and name == self._counter and isinstance(column, Numeric):
+                # The model does not extrapolate a row counter, which may even be a measurement.
+                profiles[name] = Profile.of_range(column, model.rows)
+            if matters and len(effects) < MAX_EFFECT_COLUMNS:
                 if isinstance(column, Text):
                     measures = self._measures(column, level_codes)
                 inputs = self._table.samples.inputs[self._rows]

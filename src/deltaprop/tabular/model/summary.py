@@ -31,6 +31,7 @@ def facts_of(model: TableModel) -> dict[str, Any]:
             {"name": c.name, "kind": c.kind, "used": c.used, "note": c.note, "importance": share}
             for c, share in zip(model.encoder.columns, model.importance.tolist(), strict=True)
         ],
+        "monotonic_cst": model.encoder.monotone,
         "networks": [
             {"recipe": recipe, "count": counts[recipe], "share": shares[recipe]}
             for recipe in sorted(counts, key=lambda recipe: -shares[recipe])
@@ -104,8 +105,6 @@ def _forecast_lines(forecast: Forecast) -> list[str]:
         names = " and ".join(map(quoted, keys.columns))
         which = f"{len(keys.known):,} series by {names}, each on its own level and trend"
     lines = [f"Forecasts by {quoted(time.column)} follow {which}."]
-    if seasons := dict.fromkeys(s.name for each in forecast.components for s in each.seasons):
-        lines.append(f"They have seasons by {', '.join(seasons)}.")
     if clocks:
         names = ", ".join(quoted(each.column) for each in clocks)
         lines.append(f"These columns only tell the time again, so forecasts ignore them: {names}.")

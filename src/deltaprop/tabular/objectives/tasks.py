@@ -111,7 +111,16 @@ class ClassificationTask(Task):
         objective = Classification.learn(schema.target, self.class_weight, from_cells)
         if schema.roles.exposure is not None:
             raise InputError(f"{argument('exposure')} is for counts and amounts, not for classes.")
-        return objective.deciding(self.threshold, self.pos_label)
+        objective = objective.deciding(self.threshold, self.pos_label)
+        if schema.roles.monotone:
+            if objective.outputs != 2:
+                raise InputError(
+                    f"Column {quoted(min(schema.roles.monotone))} cannot be constrained by "
+                    f"{argument('monotonic_cst')}: there are {objective.outputs:,} classes, and "
+                    "a direction needs a quantity or two classes."
+                )
+            objective.require_positive("monotonic_cst")
+        return objective
 
     def with_threshold(self, objective: Objective, held_out: Outcomes) -> Objective:
         if not isinstance(self.threshold, str):
@@ -188,6 +197,8 @@ def _has_several_labels(y: Any) -> bool:
     cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
     if cells.ndim != 1 or cells.dtype != object:
         return cells.ndim == 2 and cells.shape[1] > 1
+    if len({len(cell) for cell in cells if isinstance(cell, tuple)}) > 1:
+        return True  # Tuples of one length may be labels, as pairs of a make and a model are.
     return any(
         issubclass(kind, list | set | frozenset | np.ndarray) for kind in {*map(type, cells)}
     )

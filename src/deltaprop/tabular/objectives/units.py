@@ -40,6 +40,11 @@ class TargetUnits(NamedTuple):
             return np.quantile(values, self.quantile, 0, weights=weights, method="inverted_cdf")
         return np.asarray(np.average(values, axis=0, weights=weights))
 
+    def possible(self, values: Array) -> Array:
+        """Return the nearest values that the target could have: whole, if it is a count."""
+        values = np.maximum(values, self.floors)
+        return np.asarray((values.round() if self.is_count else values) + 0.0)
+
     def limits(self, predictions: Array, offsets: Array) -> Array:
         """Return intervals of the shape (rows, outputs, 2), from how far they reach either way."""
         limits = np.maximum(predictions[..., None] + offsets * [-1, 1], self.floors[:, None])

@@ -261,7 +261,7 @@ def ensemble_curves(model: TableModel, ax: Axes) -> Axes:
             drawn += losses
     logarithmic(ax, drawn)
     ax.set(title="Learning curves", xlabel="share of the planned training", xlim=(0, None))
-    ax.set_ylabel(model.objective.row_loss_name, wrap=True)
+    ax.set_ylabel(model.objective.row_loss_name)
     _percentages(ax.xaxis)
     handles = [Line2D([], [], color=BLUE), Line2D([], [], color=VERMILION)]
     handles.append(Line2D([], [], color=GREY, marker="o", markersize=3.5, linestyle=""))

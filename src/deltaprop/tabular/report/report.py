@@ -3,6 +3,7 @@
 import base64
 import copy
 import io
+import textwrap
 import warnings
 from pathlib import Path
 from typing import Any, final
@@ -95,7 +96,7 @@ class Report:
             for key, m in scores["metrics"].items()
         )
         title = f"{printable(numbers['target'] or 'y', 50)}. {scores['title']}"
-        sheet.suptitle(f"{title}\n{figures}", fontsize=11, wrap=True)
+        sheet.suptitle(f"{title}\n{textwrap.fill(figures, 130)}", fontsize=11)
         with warnings.catch_warnings(record=True, action="always") as caught:
             sheet.savefig(content := io.BytesIO(), format=kind, dpi=120)
         if any(_MISSING_GLYPH in str(each.message) for each in caught or ()):
