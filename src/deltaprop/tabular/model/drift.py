@@ -20,7 +20,7 @@ from deltaprop.text import quoted
 
 MIN_DRIFT_IMPORTANCE = 0.01
 """A change in a column that matters less than this hardly moves a prediction."""
-MAX_COMPARED_ROWS = 2000
+MAX_DRIFT_ROWS = 2000
 """So many rows of a piece give each share to about 1%, and keep the check cheap."""
 _EXPECTED = {
     "later times": "; later times are expected",
@@ -62,7 +62,7 @@ class Drift:
         rows = len(piece.lines)
         if not rows or (rows < MIN_DRIFT_ROWS and not (self._every or piece.file)):
             return
-        piece = piece.sample(MAX_COMPARED_ROWS)
+        piece = piece.sample(MAX_DRIFT_ROWS)
         self._rows, self._compared = self._rows + rows, self._compared + len(piece.lines)
         for column in encoder.used:
             if (self._every or column.name in self._main) and (profile := self._profile(column)):
