@@ -10,8 +10,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from deltaprop import checks
 from deltaprop.docstrings import completed_from
 from deltaprop.plot.glossary import GLOSSARY
-from deltaprop.plot.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 from deltaprop.plot.subjects import as_network
+from deltaprop.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 
 MOST_IMAGES = 100
 SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "white", BLUE], N=255)

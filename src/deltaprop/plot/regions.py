@@ -12,8 +12,8 @@ from deltaprop.docstrings import completed_from
 from deltaprop.network.samples import read_inputs
 from deltaprop.plot.glossary import GLOSSARY
 from deltaprop.plot.scenes import padded_range
-from deltaprop.plot.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
+from deltaprop.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
 
 GRID = 300
 

@@ -97,6 +97,11 @@ class InMemoryTraining(Training):
         shipped = train_ensemble(runner, self._shipped, deadline)
         return Trained(shipped, scored or shipped, runner.table.duplicates, in_memory=True)
 
+    def places(self, held_out: HeldOut) -> Array:
+        if self.table.has_validation_set:
+            return held_out.rows - self.table.training_rows
+        return self._first_repeats.searchsorted(held_out.rows, "right") - 1
+
     def out_of_fold(
         self, runner: Runner, trained: Trained, held_out: HeldOut, model: TableModel
     ) -> Array:

@@ -55,7 +55,6 @@ def test_an_unknown_level_predicts_the_average_with_a_wide_interval(model, level
 
 @pytest.mark.parametrize("effect", ["line", "square"])
 @pytest.mark.parametrize(("low", "high"), [(1.2, 1.5), (-0.5, -0.2)])
-@pytest.mark.filterwarnings("ignore:.*outside its training range")
 def test_intervals_widen_with_the_distance(effect, low, high):
     model = TabularRegressor(**FAST).fit(*table(effect))
     assert covered(model, *table(effect, seed=1, low=low, high=high)) > 0.85
