@@ -22,7 +22,7 @@ METHODS = {
     f"{name}.{method_name}": method
     for name, owner in NAMES.items()
     for method_name, method in inspect.getmembers(owner, inspect.isroutine)
-    if not method_name.startswith("_") and str(getattr(method, "__module__", "")).startswith("deltaprop")
+    if method_name[0] != "_" and "deltaprop" in str(getattr(method, "__module__", ""))
 }
 # Users are given these, and never call their constructors.
 RESULTS = {"BackwardTrace", "History", "Progress", "Report", "Trace"}
@@ -37,7 +37,7 @@ def entries(thing, section):
 @pytest.mark.parametrize("name", NAMES | METHODS)
 def test_a_docstring_lists_the_true_parameters_and_defaults(name):
     thing = (NAMES | METHODS)[name]
-    assert re.match(r"[A-Z][^\n]*\.(\n\n|$)", inspect.getdoc(thing)), "Begin with a line of its own."
+    assert re.match(r"[A-Z][^\n]*\.(\n\n|$)", inspect.getdoc(thing)), "Begin with one line."
     if name in RESULTS or (inspect.isclass(thing) and issubclass(thing, Exception)):
         return
     parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]

@@ -14,6 +14,7 @@ from .network.trace import BackwardTrace as BackwardTrace
 from .network.trace import Trace as Trace
 from .tabular.classifier import TabularClassifier as TabularClassifier
 from .tabular.regressor import TabularRegressor as TabularRegressor
+from .tabular.report.report import Report as Report
 from .training.callbacks import Progress as Progress
 from .training.history import History as History
 

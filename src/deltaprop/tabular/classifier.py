@@ -10,80 +10,51 @@ from sklearn.metrics import accuracy_score
 
 from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
+from deltaprop.docstrings import completed_from
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.glossary import GLOSSARY
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.tasks import ClassificationTask
 
 
+@completed_from(GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TabularClassifier(ClassifierMixin, BaseTabular):
-    """An ensemble of networks for a raw table: numbers, text, dates and missing values.
+    """An ensemble of networks that predicts a label from a raw table.
+
+    The table may hold numbers, categories, text, dates and missing values, and needs no
+    preprocessing. The fit chooses its own networks, calibrates their probabilities, and scores
+    them by cross-validation. `summary` shows what it did.
 
     Parameters
     ----------
-    effort
-        "fast", "normal" or "best", which also searches depth, width and rates.
-    time_limit
-        Seconds for `fit`, which then gives the best model so far.
-    kinds
-        A dict that fixes how some columns are read, whatever they look like. Its keys are names or
-        positions, and its values are "number", "date", "time", "category", "quantity", "text",
-        "identifier", "vector" or "ignore".
-    categorical, text
-        Columns of the kind "category", or "text", by name, position or mask.
-    monotonic_cst
-        A dict that gives 1 to columns with which the prediction must never fall, and -1 to those
-        with which it must never rise. For classes, it is the probability of the positive one.
-    decimal, dates, missing
-        For text that could be read in two ways: the decimal mark, "." or ","; the order of a
-        date, "dmy", "mdy" or "ymd"; and your own words or numbers for a missing value.
-    hidden_layer_sizes, activation
-        Your own network, in place of the chosen ones. The preprocessing stays.
-    epochs
-        How long each network trains.
-    n_members
-        The number of networks, which then all count the same.
-    distil
-        Ship one network that has learned from the ensemble. It predicts several times faster.
-    cv
-        The number of folds (5, or 10 for "best"), a scikit-learn splitter, or a list of
-        (train, test) rows.
-    class_weight
-        A dict from label to weight, or "balanced". Probabilities and scores follow the weights.
-    pos_label
-        For two classes, the positive one, which the threshold, the scores and `explain` are for.
-        By default it is 1 or True. With other labels, a numeric threshold needs it to be named.
-    threshold
-        The probability from which the positive class is predicted. "f1" and "balanced_accuracy"
-        choose it on held-out rows. `set_params` changes it on a fitted model at once.
-    random_state
-        One seed gives one model on any number of cores, unless `time_limit` cuts it short.
-    n_jobs
-        Networks that train at once. By default, one for each core that the process may use.
-    engine
-        "auto", "native" or "numpy".
-    verbose
-        Print the progress.
+    class_weight : dict or "balanced", default=None
+        A weight for each label. It shifts the probabilities and the predicted classes, but the
+        held-out scores count the rows without it. For a rare class, prefer a `threshold`.
+    pos_label : class label, default=None
+        Which of two classes is the positive one. The threshold, the scores, the constraints and
+        `explain` refer to that class. For 0 and 1 or booleans, it is 1 or True by default. Other
+        labels must be named here before you can give a numeric threshold or a constraint.
+    threshold : float, "f1" or "balanced_accuracy", default=None
+        The probability from which `predict` chooses the positive class. By default it is 0.5. With
+        a score's name, the fit chooses the threshold that is best for that score on held-out rows.
 
     Attributes
     ----------
-    oof_score_, baseline_score_
-        Accuracy on held-out rows, and that of always answering the majority class.
-    oof_loss_, baseline_loss_
-        The same for log loss.
-    forward_score_, forward_loss_
-        The same on the latest rows, from networks that never saw them. None with no time column.
-    oof_predictions_, oof_probabilities_
-        For each row of X, from networks that did not train on it. They are not saved.
-    feature_importances_
-        For each column of X, its share of the rise in held-out loss when it is shuffled.
+    classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba`.
     pos_label_, threshold_
-        The ones in use, or None with more than two classes.
-    base_value_
-        For each class, the average log-odds, which `explain` starts from.
-    n_members_
-        The networks in the ensemble.
+        The positive class and the threshold in use, or None if there are more than two classes.
+    oof_score_, baseline_score_ : float
+        The accuracy on held-out rows, and that of always answering the commonest class.
+    oof_loss_, baseline_loss_ : float
+        The log loss on held-out rows, and that of always answering the classes' shares.
+    oof_predictions_, oof_probabilities_ : ndarray
+        The out-of-fold class and probabilities of each row, from networks that did not train on
+        it. They are None after loading or unpickling, and after a streamed fit.
+    base_value_ : ndarray of shape (classes,)
+        Each class's average log-odds, from which `explain` starts.
 
     Examples
     --------
@@ -109,16 +80,18 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         groups: Any = None,
         time: Any = None,
     ) -> Self:
-        """Fit an ensemble to a table: pandas, polars, Arrow, Dask, a dict of columns, or an array.
-
-        `sample_weight`, `groups` and `time` are each a column's name, or the values. `groups` keeps
-        each group's rows in one fold. `time` orders the rows, for a score on later ones. `X_val`
-        and `y_val` take the place of cross-validation: every network trains on all of X.
-        """
+        """Train and score an ensemble on a table and its labels, and return the estimator."""
         return self._fit(X, y, X_val, y_val, weight=sample_weight, groups=groups, time=time)
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A fitted model takes a new `threshold` or `pos_label` at once."""
+        """Set parameters, and return the estimator.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values. A fitted model takes a new `threshold` or `pos_label` at once, and its
+            held-out scores follow. The other parameters take effect in the next fit.
+        """
         before = {"threshold": self.threshold, "pos_label": self.pos_label}
         after = {name: params.get(name, value) for name, value in before.items()}
         model = (
@@ -158,25 +131,25 @@ class TabularClassifier(ClassifierMixin, BaseTabular):
         return self._map(X, np.asarray, self.classes_.tolist())
 
     def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithm of `predict_proba`."""
         return self._map(X, np.log, self.classes_.tolist())
 
     def explain(self, X: Any, label: Any = None) -> Any:
-        """Return each cell's contribution to the log-odds of the positive class, or of `label`.
+        """Return each cell's contribution to the log-odds of a class, in a table like X.
 
-        With more than two classes, the default is each row's predicted class. The result is a
-        table like X. A row adds up to those log-odds, less the class's entry in `base_value_`.
+        A row's contributions add up to its log-odds, minus the class's entry in `base_value_`.
         """
         return self._by_cell(X, TableModel.explain, self._output(label))
 
     def jacobian(self, X: Any, label: Any = None) -> Any:
         """Return the slope of a class's probability in each number, in a table like X.
 
-        The class is the one that `explain` uses. A cell that is not a number gets NaN.
+        A cell that is not a number, such as a category, a date or a missing value, gets NaN.
         """
         return self._by_cell(X, TableModel.jacobian, self._output(label))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows that `predict` gets right."""
+        """Return the accuracy, which is the share of rows that `predict` gets right."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
         labels = self._classes().spelled_alike(self._task(self._conventions()).read_y("y", y))
         return float(accuracy_score(labels, predicted, sample_weight=weights))

@@ -20,6 +20,7 @@ from deltaprop.columns.cells import Cells
 from deltaprop.columns.context import Conventions, Messages
 from deltaprop.columns.encoder import Encoder
 from deltaprop.columns.piece import Piece
+from deltaprop.docstrings import completed_from
 from deltaprop.engines import native
 from deltaprop.errors import DataWarning, InputError, warn
 from deltaprop.modelfile.envelope import Contents
@@ -32,6 +33,7 @@ from deltaprop.tabular.data.frame import Frame, matched_columns
 from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, weights_in
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.fit import fit
+from deltaprop.tabular.glossary import GLOSSARY
 from deltaprop.tabular.model.drift import Drift
 from deltaprop.tabular.model.evaluation import segments_of
 from deltaprop.tabular.model.file_predictions import FilePredictions
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from deltaprop.tabular.report.report import Report
 
 
+@completed_from(GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseTabular(BaseEstimator, ABC):
     effort: str = "normal"
@@ -108,12 +111,18 @@ class BaseTabular(BaseEstimator, ABC):
         exposure: str | None = None,
         **reading: Any,
     ) -> Self:
-        """Fit a file or a folder of files, of any length, in bounded memory.
+        """Train on a file or a folder of any length, in bounded memory, and return the estimator.
 
-        Rows with no `target` are left out. Positions count all the file's columns. With a
-        `checkpoint` folder, a fit that was killed goes on to the same model. `reading` takes the
-        command's flags for files: `encoding`, `delimiter`, `header`, `skip`, `sheet`, `decimal`,
-        `dates`, `missing` and `skip_bad_rows`.
+        Parameters
+        ----------
+        path : str or path-like
+            A file, or a folder of files with the same columns.
+        target : str or int
+            The name or position of the column to predict. Rows without a target are left out.
+        drop : list of str, default=()
+            The columns to leave out. Positions still count all the file's columns.
+        checkpoint : str or path-like, default=None
+            A folder for saving progress. The same call then resumes a fit that was killed.
         """
         settings, (options, said) = Settings.of(self, checkpoint), split_reading(**reading)
         task = self._task(conventions := settings.conventions.updated(said))
@@ -127,7 +136,13 @@ class BaseTabular(BaseEstimator, ABC):
 
     @closing_on_failure()
     def predict_stream(self, path: PathLike, **reading: Any) -> Iterator[Array]:
-        """Predict each piece of a file or folder, in order. `reading` is as in `fit_stream`."""
+        """Return an iterator over the predictions for each piece of a file or folder, in order.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file, or a folder of files with the same columns.
+        """
         file, decide = self._file_predictions(path, reading), self._decision()
         file.check()
         file.messages.warn()
@@ -141,16 +156,22 @@ class BaseTabular(BaseEstimator, ABC):
         return results()
 
     def summary(self) -> str:
-        """Describe how each column was read, which networks were chosen, and the held-out score."""
+        """Return text on how each column was read, which networks were chosen, and the scores."""
         return for_console(summary_of(self._fitted()))
 
     def report(
         self, X: Any = None, y: Any = None, sample_weight: Any = None, *, by: Any = None
     ) -> "Report":
-        """Return a report on the fit's held-out rows, or on new ones. A notebook shows it.
+        """Return a `Report` of scores and pictures, which you can save or show in a notebook.
 
-        `by` is a column of X, or a value for each row. Each of its segments is scored apart.
-        The report has `save(path)`, for .html, .png, .pdf or .svg, and `to_dict()`.
+        Parameters
+        ----------
+        X : table, default=None
+            New rows to report on. By default the report is on the rows that the fit held out.
+        y : array-like, default=None
+            The targets of those new rows.
+        by : str or array-like, default=None
+            A column of X, or a value for each row. Each of its segments is also scored alone.
         """
         from deltaprop.tabular.report.report import Report  # matplotlib is slow to import.
 
@@ -181,8 +202,9 @@ class BaseTabular(BaseEstimator, ABC):
     def drift(self, X: Any) -> Any:
         """Compare new rows with the training data, and return a table with a row for each column.
 
-        It says whether the column has "drifted", the "change" as a share of the rows, the "reason",
-        the column's "importance", and whether it "matters". It is a frame if X is one, or a dict.
+        Its fields are the "column", whether it has "drifted", the "change" as a share of the rows,
+        the "reason" in words, the column's "importance", and whether it "matters" to the model. It
+        is a frame if X is one, and otherwise a dict of arrays.
         """
         drift = Drift(self._fitted(), every=True)
         for part in (p.compute() for p in X.partitions) if partitions.is_dask_frame(X) else [X]:
@@ -196,7 +218,10 @@ class BaseTabular(BaseEstimator, ABC):
     def to_onnx(self, path: PathLike, coverage: float | None = None) -> None:
         """Write the preprocessing and the ensemble as ONNX, with an input for each column.
 
-        With a `coverage`, a regression also has the outputs `lower` and `upper`.
+        Parameters
+        ----------
+        coverage : float, default=None
+            For a regressor, it adds the outputs ``lower`` and ``upper``: such an interval's limits.
         """
         from deltaprop.tabular.model.export import export  # ONNX is an optional dependency.
 

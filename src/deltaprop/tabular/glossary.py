@@ -95,6 +95,8 @@ feature_importances_ : ndarray of shape (columns,)
     Each column's share of the rise in held-out loss when columns are shuffled one at a time.
 n_members_ : int
     The number of networks in the ensemble.
+engine_ : {"native", "numpy"}
+    The engine that ran.
 n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of str

@@ -11,34 +11,54 @@ from sklearn.metrics import r2_score
 from deltaprop import checks
 from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
+from deltaprop.docstrings import completed_from
 from deltaprop.errors import InputError
 from deltaprop.tabular.data.target import new_quantities
 from deltaprop.tabular.estimator import BaseTabular
+from deltaprop.tabular.glossary import GLOSSARY
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.tasks import RegressionTask
 
 
+@completed_from(GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TabularRegressor(RegressorMixin, BaseTabular):
-    """An ensemble of networks that predicts one or more quantities from a raw table.
+    """An ensemble of networks that predicts one or more numbers from a raw table.
 
-    Its parameters and attributes are those of `TabularClassifier`, but for those about classes.
-    By default the scores are R², the losses are RMSE, and the baseline is the mean.
+    The table may hold numbers, categories, text, dates and missing values, and needs no
+    preprocessing. The fit chooses its own networks, scores them by cross-validation, and
+    calibrates prediction intervals. `summary` shows what it did. If the table has a time, rows that
+    are later than the training data are forecast.
 
     Parameters
     ----------
-    loss
-        "squared_error", "absolute_error" or "quantile"; or for counts and amounts "poisson",
-        "gamma" or "tweedie". With any but the first, the scores are D², the share of the baseline's
-        loss that the model saves. `score` is always R².
-    quantile
-        The one to predict with the loss "quantile".
-    power
-        Of the loss "tweedie", from 1 to 3. By default 1.5, which suits amounts among zeros.
-    outliers
-        What to do with targets that lie beyond all others by a hundred times their range: "keep"
-        or "drop" them. "auto" drops fewer than five with a warning, and refuses more.
+    loss : str, default="squared_error"
+        "squared_error" predicts the mean, "absolute_error" the median, and "quantile" a quantile.
+        "poisson" predicts the mean of counts, "gamma" that of amounts above 0, and "tweedie" that
+        of amounts that are often 0.
+    quantile : float, default=None
+        The quantile that the loss "quantile" predicts, between 0 and 1.
+    power : float, default=None
+        The power of the loss "tweedie", from 1 to 3. By default it is 1.5.
+    outliers : {"auto", "keep", "drop"}, default="auto"
+        What to do with targets that lie beyond all the others by a hundred times their range.
+        "auto" drops up to four such rows with a warning, and raises an error if there are more.
+
+    Attributes
+    ----------
+    oof_score_, baseline_score_ : float
+        The R² on held-out rows, and that of the best constant. With any loss but the default, they
+        are D², which is the share of that constant's loss that the model saves.
+    oof_loss_, baseline_loss_ : float
+        The RMSE on held-out rows, or the mean of the chosen loss, and that of the best constant.
+    oof_output_scores_, oof_output_losses_ : ndarray of shape (outputs,)
+        The held-out score and loss of each output alone, in its own units.
+    oof_predictions_ : ndarray
+        The out-of-fold prediction of each row, from networks that did not train on it. It is None
+        after loading or unpickling, and after a streamed fit.
+    base_value_ : float or ndarray
+        Each output's average prediction, from which `explain` starts.
 
     Examples
     --------
@@ -67,14 +87,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         series: Any = None,
         exposure: Any = None,
     ) -> Self:
-        """As `TabularClassifier.fit`. With an `exposure`, y is a count or an amount over that.
-
-        If it names a column, `predict` gives each row's expected amount. If it is the values,
-        predictions and their intervals are rates.
-
-        `series` lists the columns that name a row's series, such as a shop and an item. Each is
-        forecast on its own level and trend. By default they are found, and `[]` means one series.
-        """
+        """Train and score an ensemble on a table and its targets, and return the estimator."""
         roles = {"weight": sample_weight, "groups": groups, "time": time, "exposure": exposure}
         return self._fit(X, y, X_val, y_val, series=series, **roles)
 
@@ -99,7 +112,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):
     def explain(self, X: Any, output: int = 0) -> Any:
         """Return each cell's contribution to its row's prediction, in a table like X.
 
-        A row adds up to its prediction, less `base_value_`.
+        A row's contributions add up to its prediction, minus `base_value_`.
         """
         return self._by_cell(X, TableModel.explain, self._output(output))
 
@@ -115,9 +128,14 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return self._map(X, _squeezed)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
-        """Return limits that hold the true value for about that share of new rows.
+        """Return each row's prediction interval: a lower and an upper limit for its true value.
 
         The shape is (rows, 2), or (rows, outputs, 2) if there are several outputs.
+
+        Parameters
+        ----------
+        coverage : float, default=0.9
+            The share of new rows whose true value should lie within their interval.
         """
         objective = self._fitted().objective
         self._model.check_coverage(coverage, "coverage")
@@ -125,17 +143,22 @@ class TabularRegressor(RegressorMixin, BaseTabular):
         return self._map(X, _squeezed, columns, coverage)
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
-        """Return values that those shares of new rows fall below, such as [0.1, 0.5, 0.9].
+        """Return quantiles of each row's target, which never cross.
 
         The shape is (rows, quantiles), or (rows, outputs, quantiles) if there are several outputs.
-        They come from the same held-out errors as the intervals, and they never cross.
+        They come from the same held-out errors as the intervals, so any loss will do.
+
+        Parameters
+        ----------
+        quantiles : list of float
+            The quantiles to predict, such as ``[0.1, 0.5, 0.9]``.
         """
         shares = self._fitted().checked_quantiles(quantiles)
         columns = shares if self._model.objective.outputs == 1 else None
         return self._map(X, _squeezed, columns, quantiles=shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`, or the mean R² of several outputs."""
+        """Return the R² of `predict` whatever the loss, or the mean R² of several outputs."""
         y, predicted, weights = self._outcomes(X, y, sample_weight)
         return float(r2_score(self._quantities(y), predicted, sample_weight=weights))
 

@@ -34,9 +34,9 @@ def report_format(path: PathLike) -> str:
 
 @final
 class Report:
-    """What a model's reviewers ask for, on one page. A notebook shows it.
+    """A Tabular model's scores and pictures on one page, as its ``report`` method returns them.
 
-    It is of some `rows` and their segments `by` a column, or else of what the model has kept.
+    A notebook shows it. It describes either new rows or the rows that the fit held out.
     """
 
     def __init__(
@@ -60,7 +60,13 @@ class Report:
         return copy.deepcopy(self._numbers)
 
     def save(self, path: PathLike) -> None:
-        """Write one self-contained .html page, or its pictures as .png, .pdf or .svg."""
+        """Write the report to a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            With .html, it is one self-contained page. With .png, .pdf or .svg, it is the pictures.
+        """
         kind = report_format(path)
         content = self._html(True).encode() if kind.startswith("htm") else self._sheet(kind)
         with replacing(path) as file:
