@@ -15,8 +15,13 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
+def fenced_blocks(page):
+    """Return the language and the text of each block of code, in order."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [text for each, text in fenced_blocks(page) if each == language]
 
 
 def prose(page):

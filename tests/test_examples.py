@@ -13,7 +13,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from manual import FLAGS, PAGES, ROOT, NearChecker, anchors, blocks, checker_for, name_of, prose
+from manual import (
+    FLAGS,
+    PAGES,
+    ROOT,
+    NearChecker,
+    anchors,
+    blocks,
+    checker_for,
+    fenced_blocks,
+    name_of,
+    prose,
+)
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 from tables import houses
@@ -66,6 +77,31 @@ def test_mnist_on_the_bundled_digits(monkeypatch):
     assert result["model"].score(result["X_test"], result["y_test"]) > 0.88
 
 
+def run_python(text, names, checker):
+    """Run a block's examples with the names of earlier blocks, and return the names after it."""
+    # To doctest, a blank line would end the output, but the pages show output as it is printed.
+    test = doctest.DocTestParser().get_doctest(re.sub(r"\n+", "\n", text), names, "page", None, 0)
+    runner, report = doctest.DocTestRunner(checker, optionflags=FLAGS), []
+    if runner.run(test, out=report.append, clear_globs=False).failed:
+        pytest.fail("".join(report), pytrace=False)
+    return test.globs
+
+
+def run_commands(text, run):
+    for line in text.replace("\\\n", "").splitlines():
+        if line.startswith("deltaprop ") and "--scheduler" not in line:
+            run(line.removeprefix("deltaprop ").partition(" #")[0])
+
+
+def run_session(text, run, checker):
+    """Run commands that are shown with their output."""
+    for example in text.split("$ deltaprop ")[1:]:
+        line, _, shown = example.partition("\n")
+        status = re.search(r"# It exits with status (\d+)", line)
+        printed = run(line.partition(" #")[0], int(status[1]) if status else 0).out
+        assert checker.check_output(shown, printed, FLAGS), printed
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_manual(page, run):
     """A guide makes its own data. Other pages may assume houses.csv, new.csv and test.csv."""
@@ -73,20 +109,14 @@ def test_the_manual(page, run):
         for name, seed in (("houses.csv", 0), ("new.csv", 1), ("test.csv", 2)):
             pd.concat(houses(60, seed), axis=1).to_csv(name, index=False)
     assert not blocks(page, "python"), "Write examples as pycon, so that they are run."
-    # To doctest, a blank line would end the output, but the pages show output as it is printed.
-    examples = re.sub(r"\n\n+", "\n", "".join(blocks(page, "pycon")))
-    test = doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0)
-    checker, report = checker_for(page), []
-    runner = doctest.DocTestRunner(checker, optionflags=FLAGS)
-    assert not runner.run(test, out=report.append).failed, "".join(report)
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
-        if line.startswith("deltaprop ") and "--scheduler" not in line:
-            run(line.removeprefix("deltaprop ").partition(" #")[0])
-    for session in "".join(blocks(page, "console")).split("$ deltaprop ")[1:]:
-        line, _, shown = session.partition("\n")
-        status = re.search(r"# It exits with status (\d+)", line)
-        printed = run(line.partition(" #")[0], int(status[1]) if status else 0).out
-        assert checker.check_output(shown, printed, FLAGS), printed
+    checker, names = checker_for(page), {}
+    for language, text in fenced_blocks(page):
+        if language == "pycon":
+            names = run_python(text, names, checker)
+        elif language == "sh":
+            run_commands(text, run)
+        elif language == "console":
+            run_session(text, run, checker)
 
 
 @pytest.mark.parametrize(
