@@ -15,7 +15,7 @@ from deltaprop.tabular.objectives.scores import Scores
 REPORTED_COVERAGES, RESIDUAL_PERCENTILES = (0.5, 0.9), (5, 25, 75, 95)
 """These show the middle of the errors, and their tails."""
 MAX_CONFUSION_CLASSES, MAX_REPORTED_OUTPUTS, MAX_SEGMENTS = 10, 4, 20
-"""More than these would not fit a page. The commonest classes and segments are shown."""
+"""A page has room for so many of the commonest. A model file's bins depend on the first two."""
 
 Bins = dict[str, Array]
 """A small table, whose columns have an entry for each bin."""
