@@ -78,7 +78,7 @@ def fit(
 
     # Blend the networks, learn each series, and predict each row as if it had not been trained on.
     members, importance = trained.shipped.blend(table.encoder)
-    if settings.distil and len(members) > 1:
+    if settings.distil:
         trained = distilled(runner, trained, members, training.notes)
         members, _ = trained.shipped.blend(table.encoder)
     objective = trained.shipped.calibrated_objective()

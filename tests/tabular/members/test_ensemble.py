@@ -93,7 +93,7 @@ CASES = {
     "mean": regression,
     "quantile": lambda **more: regression(loss="quantile", quantile=0.8, **more),
     "counts": lambda **more: (
-        TabularRegressor(**FAST, loss="poisson", **more),
+        TabularRegressor(**FAST, loss="poisson", n_members=5, **more),
         claims(1500)[:2],
         claims(600, seed=1)[:2],
         {"exposure": "years"},
@@ -123,7 +123,7 @@ def test_the_command_distils_a_classifier_that_exports(run, stream):
     X.assign(y=grades(price)).to_csv("d.csv", index=False)
     assert (
         "changed the log loss by"
-        in run(f"train d.csv --target y --effort fast --distil {stream}").out
+        in run(f"train d.csv --target y --effort fast --members 5 --distil {stream}").out
     )
     run("export d.model")
     model = deltaprop.load("d.model")
@@ -132,6 +132,13 @@ def test_the_command_distils_a_classifier_that_exports(run, stream):
     assert (model.distil, model.n_members_) == (True, 1)
     assert exported == pytest.approx(model.predict_proba(X), abs=1e-4)
     assert model.score(X, grades(price)) > 0.6
+
+
+def test_a_single_network_is_shipped_as_it_is():
+    X, y, _ = claims(1500)
+    model = TabularRegressor(**FAST, loss="poisson", distil=True).fit(X, y, exposure="years")
+    assert share_of(model, "linear") == 1
+    assert "nothing to distil" in model.summary()
 
 
 def test_the_students_score_is_of_rows_that_its_teachers_never_saw():

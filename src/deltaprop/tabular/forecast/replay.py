@@ -29,6 +29,8 @@ CHOICE_TEMPERATURE = 0.03
 """A candidate whose error is larger by this share gets 1/e of the weight. A blend beats a pick."""
 STEEPER_TREND = 1.5
 """Growth that compounds outruns a line, so an interval allows for this multiple of the slope."""
+MIN_SEASON_EFFECT = 0.002
+"""A season that moves no series by this share of the target's scale is not worth storing."""
 UNSEEN_SEASON_WIDTH = 1 / 16
 """Smoothing over this share of a year keeps a season's slope, and little of the noise."""
 LUCK = 0.8
@@ -168,11 +170,13 @@ def _with_new_series(components: Components, history: History) -> Components:
     """A series that is new or too short gets the networks' prediction, and the usual seasons."""
     known = np.bincount(history.series, minlength=history.size) >= MIN_SHARED_ROWS
     known[0] = False
-    seasons = []
+    seasons, size = [], np.abs(history.actual).mean() if components.relative else 1
     for season in components.seasons:
         usual = ratio(season.loadings[known].sum(axis=0), known.sum())
         loadings = np.where(known[:, None], season.loadings, usual)
-        seasons.append(msgspec.structs.replace(season, loadings=loadings))
+        effects = np.einsum("sp,tp->st", loadings, season.profiles)
+        if size * np.sqrt(np.square(effects).mean(axis=1)).max() > MIN_SEASON_EFFECT:
+            seasons.append(msgspec.structs.replace(season, loadings=loadings))
     return msgspec.structs.replace(
         components,
         level=components.level * known,

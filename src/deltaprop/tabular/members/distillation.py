@@ -27,6 +27,9 @@ STUDENT_HELD_OUT_SHARE = 0.03
 
 def distilled(runner: Runner, trained: Trained, members: list[Member], notes: list[str]) -> Trained:
     """Return the student as an ensemble of one, and add a note on what that costs."""
+    if len(members) == 1:
+        notes.append("The ensemble came down to one network, so there was nothing to distil.")
+        return trained
     table, settings, random = runner.table, runner.settings, np.random.default_rng(runner.seed)
     objective, fold = table.objective, trained.scored.folds[0]
     unscored = np.setdiff1d(table.counted, fold.rows) if trained.in_memory else table.counted

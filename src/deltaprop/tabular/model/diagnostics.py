@@ -26,7 +26,9 @@ def diagnose(model: TableModel, ensemble: Ensemble, held_out: HeldOut, target: s
 
 
 def _divergence(ensemble: Ensemble) -> list[str]:
-    candidates = [each for fold in ensemble.folds for each in fold.candidates.values()]
+    # The linear member is solved and not trained, so it has no curve, and cannot diverge.
+    every = (each for fold in ensemble.folds for each in fold.candidates.values())
+    candidates = [each for each in every if each.curve.done or each.diverged]
     if not (count := sum(candidate.diverged for candidate in candidates)):
         return []
     return [

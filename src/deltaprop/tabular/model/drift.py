@@ -39,14 +39,13 @@ class Drift:
         if every and not model.review:
             raise InputError("This model is from a release that kept no profiles. Train it again.")
         self._model, self._every, self._rows, self._compared = model, every, 0, 0
-        forecast, customers = model.forecast, model.unseen_levels and model.unseen_levels.column
+        forecast = model.forecast
         self._clocks = {each.column for each in forecast.stopped} if forecast else set()
         # Shuffling does not measure what an exposure or a forecast's columns do.
         self._main = {model.encoder.exposure, *(forecast.columns if forecast else ())}
         for index in np.flatnonzero(model.importance >= MIN_DRIFT_IMPORTANCE):
             self._main.add(model.encoder.columns[index].name)
-        watched = self._main - self._clocks - {customers}
-        self._watched = [column for column in model.main_columns if column.name in watched]
+        self._watched = [column for column in model.main_columns if column.name in self._main]
         self._counts: dict[str, Array] = {}
         self._examples: dict[str, str] = {}
         self._unusual: dict[str, list[str]] = {}
