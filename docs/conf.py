@@ -62,8 +62,8 @@ def write_api_pages(app):
 
 def is_not_our_method(app, what, name, member, skip, options):
     """Leave out scikit-learn's own methods, and attributes, which the class's docstring lists."""
-    is_ours = inspect.isroutine(member) and getattr(member, "__module__", "").startswith(project)
-    return skip or not is_ours
+    module = getattr(member, "__module__", None) or ""
+    return skip or not (inspect.isroutine(member) and module.startswith(project))
 
 
 def menu(pages, caption=""):
