@@ -91,7 +91,7 @@ def test_a_missing_time_gets_a_wide_interval_and_a_warning():
     times = np.arange(300.0)
     y = 2 * times + np.random.default_rng(0).normal(size=300)
     model = TabularRegressor(**FAST).fit({"t": times}, y, time="t")
-    with pytest.warns(DataWarning, match="'t' has no value"):
+    with pytest.warns(DataWarning, match="'t' has .*no value"):
         assert covered(model, {"t": np.full(300, np.nan)}, y) > 0.85
 
 
