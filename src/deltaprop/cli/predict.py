@@ -32,6 +32,8 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution to the prediction.")
     ] = False,
+    threshold: flags.Threshold = None,
+    positive: flags.Positive = None,
     as_json: flags.Json = False,
     encoding: flags.Encoding = None,
     delimiter: flags.Delimiter = None,
@@ -47,9 +49,20 @@ def predict(
     from deltaprop import operations
 
     output, reading = None if str(output) == "-" else output, flags.reading(context)
+    decision = flags.decision(context)
     shares = [] if quantiles is None else _shares(quantiles)
     operations.predict(
-        model, data, output, keep or [], interval, shares, explain, as_json, reading, console.say
+        model,
+        data,
+        output,
+        keep or [],
+        interval,
+        shares,
+        explain,
+        as_json,
+        decision,
+        reading,
+        console.say,
     )
 
 

@@ -187,7 +187,7 @@ def test_a_row_counter_gives_a_forward_score_and_no_trend():
     model = TabularRegressor(**TINY).fit(rows[:300], np.arange(300.0))
     assert model.forward_loss_ > 20
     assert "Forecasts" not in model.summary()
-    with pytest.warns(UserWarning, match="outside its training range"):
+    with pytest.warns(UserWarning, match="'n' has drifted: 100% of rows are above"):
         assert model.predict(rows[300:]).max() <= 300
 
 

@@ -55,7 +55,6 @@ def test_an_unknown_level_predicts_the_average_with_a_wide_interval(model, level
 
 @pytest.mark.parametrize("effect", ["line", "square"])
 @pytest.mark.parametrize(("low", "high"), [(1.2, 1.5), (-0.5, -0.2)])
-@pytest.mark.filterwarnings("ignore:.*outside its training range")
 def test_intervals_widen_with_the_distance(effect, low, high):
     model = TabularRegressor(**FAST).fit(*table(effect))
     assert covered(model, *table(effect, seed=1, low=low, high=high)) > 0.85
@@ -92,7 +91,7 @@ def test_a_missing_time_gets_a_wide_interval_and_a_warning():
     times = np.arange(300.0)
     y = 2 * times + np.random.default_rng(0).normal(size=300)
     model = TabularRegressor(**FAST).fit({"t": times}, y, time="t")
-    with pytest.warns(DataWarning, match="'t' has no value"):
+    with pytest.warns(DataWarning, match="'t' has .*no value"):
         assert covered(model, {"t": np.full(300, np.nan)}, y) > 0.85
 
 
