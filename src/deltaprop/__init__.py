@@ -5,7 +5,7 @@ The names in `__all__`, `deltaprop.plot` and the command are public. All else is
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # __init__.pyi lists the names. Each is imported on first use: scikit-learn alone takes a second.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)

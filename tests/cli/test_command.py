@@ -161,7 +161,7 @@ def test_a_missing_word_counts_in_every_type(run, cells, word):
 
 def test_blank_rows_among_a_sheets_data_are_counted(run, trained):
     X[:3].reindex([0, -1, 1, 2, -2, -3]).to_excel("new.xlsx", index=False)
-    assert "Blank rows passed over: 1." in run("predict houses.model new.xlsx").err
+    assert "Blank rows skipped: 1." in run("predict houses.model new.xlsx").err
 
 
 def test_a_wide_range_of_whole_numbers_is_a_quantity():

@@ -32,7 +32,7 @@ def predicted(run, flags=""):
 @pytest.mark.parametrize("labels", [("1.1", "1.10"), ("01", "001"), ("1", "1.0")])
 def test_two_spellings_of_one_number_are_not_merged_unasked(run, labels):
     labelled(*labels, "2")
-    assert "are one number" in run(f"{TRAIN} --task classification", 1).err
+    assert "are the same number" in run(f"{TRAIN} --task classification", 1).err
     run(f"{TRAIN} --categorical y")
     assert predicted(run).prediction[:2].tolist() == list(labels)
 

@@ -150,7 +150,7 @@ def test_one_word_among_numbers_is_not_passed_over():
 def test_long_codes_are_not_merged_in_silence(first, written):
     level = np.arange(300) % 3
     frame = pd.DataFrame({"code": [written(first + k) for k in level.tolist()], "area": X.area})
-    with pytest.warns(UserWarning, match=r"'code' is read as numbers of 16 digits"):
+    with pytest.warns(UserWarning, match=r"'code' is read as numbers, so .* to 16 digits"):
         TabularRegressor(**QUICK).fit(frame, level)
     model = TabularRegressor(**QUICK, categorical=["code"]).fit(frame, level)
     assert model.score(frame, level) > 0.9

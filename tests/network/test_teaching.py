@@ -153,7 +153,7 @@ def test_two_softmax_outputs_become_a_binary_classifier(tmp_path):
             "sorted",
         ),
         (lambda: Network.from_sklearn(neural_network.MLPRegressor()), "Fit it first"),
-        (lambda: Network.from_torch([1]), "nothing like builtins.list"),
+        (lambda: Network.from_torch([1]), "no equivalent of builtins.list"),
     ],
 )
 def test_what_cannot_be_carried_over_is_named(call, message):

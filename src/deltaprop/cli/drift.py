@@ -20,7 +20,7 @@ def drift(
     missing: flags.Missing = None,
     skip_bad_rows: flags.SkipBadRows = False,
 ) -> None:
-    """Compare new rows with the training data. Exit with 3 if a column that matters has drifted."""
+    """Check new rows for drift. The exit status is 3 if an important column has drifted."""
     from deltaprop import operations
 
     answer = operations.drift(model, data, flags.reading(context), console.say)

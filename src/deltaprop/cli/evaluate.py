@@ -13,7 +13,10 @@ def evaluate(
     data: flags.Data,
     target: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The true values. By default, the training file's target."),
+        Option(
+            metavar="COLUMN",
+            help="The column of true values. By default it has the name of the training target.",
+        ),
     ] = None,
     threshold: flags.Threshold = None,
     positive: flags.Positive = None,
@@ -30,7 +33,7 @@ def evaluate(
     missing: flags.Missing = None,
     skip_bad_rows: flags.SkipBadRows = False,
 ) -> None:
-    """Score a model on rows whose target is known, beside the trivial baseline."""
+    """Score a model on rows whose target is known, and compare it with a baseline."""
     from deltaprop import operations
 
     decision, reading = flags.decision(context), flags.reading(context)

@@ -17,17 +17,21 @@ def predict(
         Option(
             "--output",
             "-o",
-            help="A .csv, .tsv, .xlsx, .parquet or .json file. By default, stdout.",
+            help="A .csv, .tsv, .xlsx, .parquet or .json file for the predictions. By default "
+            "they go to standard output.",
         ),
     ] = None,
     keep: Annotated[
-        list[str] | None, Option(metavar="A,B", help="Columns to copy to the output.")
+        list[str] | None,
+        Option(metavar="A,B", help="Columns to copy from the data to the output, such as an id."),
     ] = None,
     interval: Annotated[
-        float | None, Option(metavar="0.9", help="Add limits that hold this share of true values.")
+        float | None,
+        Option(metavar="0.9", help="Add the limits of a prediction interval with this coverage."),
     ] = None,
     quantiles: Annotated[
-        str | None, Option(metavar="0.1,0.5,0.9", help="Add these quantiles of the true value.")
+        str | None,
+        Option(metavar="0.1,0.5,0.9", help="Add these predicted quantiles of the target."),
     ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution to the prediction.")
@@ -45,7 +49,7 @@ def predict(
     missing: flags.Missing = None,
     skip_bad_rows: flags.SkipBadRows = False,
 ) -> None:
-    """Write a prediction for each row, in order."""
+    """Predict each row of the data, in the same order."""
     from deltaprop import operations
 
     output, reading = None if str(output) == "-" else output, flags.reading(context)

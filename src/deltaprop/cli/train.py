@@ -13,23 +13,29 @@ def train(
     context: Context,
     data: flags.Data,
     target: Annotated[
-        str, Option(metavar="COLUMN", help="What to predict: a name, or a position from 0.")
+        str,
+        Option(
+            metavar="COLUMN",
+            help="The column to predict: its name, or its position counting from 0.",
+        ),
     ],
     output: Annotated[
         Path | None,
-        Option("--output", "-o", help="The model file. By default, the data's name with .model."),
+        Option(
+            "--output", "-o", help="The model file. By default it is the data's name with .model."
+        ),
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
-        Option(help="By default, inferred from the target."),
+        Option(help="Whether the target holds classes or numbers. By default this is inferred."),
     ] = None,
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
     kind: Annotated[
         list[str] | None,
         Option(
             metavar="COLUMN=KIND",
-            help="How to read a column: number, date, time, category, quantity, text, identifier, "
-            "vector or ignore. May be repeated.",
+            help="Read a column as this kind: number, date, time, category, quantity, text, "
+            "identifier, vector or ignore. This flag may be repeated.",
         ),
     ] = None,
     categorical: Annotated[
@@ -40,85 +46,159 @@ def train(
     ] = None,
     increasing: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Columns with which the prediction must never fall."),
+        Option(
+            metavar="A,B",
+            help="Monotone constraints: the prediction never falls when these columns rise.",
+        ),
     ] = None,
     decreasing: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Columns with which the prediction must never rise."),
+        Option(
+            metavar="A,B",
+            help="Monotone constraints: the prediction never rises when these columns rise.",
+        ),
     ] = None,
     loss: Annotated[
         Literal["squared_error", "absolute_error", "quantile", "poisson", "gamma", "tweedie"]
         | None,
-        Option(help="Of a regression. By default, poisson for counts."),
+        Option(
+            help="The loss of a regression. By default it is poisson for counts, tweedie for "
+            "amounts with an exposure, and otherwise squared_error."
+        ),
     ] = None,
     quantile: Annotated[
-        float | None, Option(metavar="0.9", help="Predict this quantile, and not the mean.")
+        float | None,
+        Option(metavar="0.9", help="Predict this quantile of the target instead of its mean."),
     ] = None,
-    power: Annotated[float | None, Option(metavar="1.5", help="Of the loss tweedie.")] = None,
+    power: Annotated[
+        float | None, Option(metavar="1.5", help="The power of the Tweedie loss.")
+    ] = None,
     exposure: Annotated[
-        str | None, Option(metavar="COLUMN", help="What a count or an amount is proportional to.")
+        str | None,
+        Option(metavar="COLUMN", help="The column that a count or an amount is proportional to."),
     ] = None,
     outliers: Annotated[
         Literal["auto", "keep", "drop"] | None,
-        Option(help="What to do with targets far beyond all others. By default, drop up to four."),
+        Option(
+            help="What to do with rows whose target is an extreme outlier. By default, up to four "
+            "are left out, and more are an error."
+        ),
     ] = None,
     threshold: flags.Threshold = None,
     positive: flags.Positive = None,
     groups: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keeps each group's rows within one fold.")
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Keep rows that have the same value in this column within one fold.",
+        ),
     ] = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that holds each row's sample weight.")
+    ] = None,
     time: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Orders the rows. By default, the one date column."),
+        Option(
+            metavar="COLUMN",
+            help="The time column, for forecasts. By default it is the only date column.",
+        ),
     ] = None,
     series: Annotated[
         list[str] | None,
         Option(
             metavar="COLUMN",
-            help="Names a row's series, to forecast each on its own. By default these columns are "
-            "found, and '' means one series.",
+            help="A column that says which time series a row is in. It may be repeated, and '' "
+            "means that there is only one series. By default they are detected.",
         ),
     ] = None,
     validation: Annotated[
-        Path | None, Option(metavar="FILE", help="Rows to score on, in place of cross-validation.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A validation set to score the model on, instead of cross-validation.",
+        ),
     ] = None,
     oof: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each row's out-of-fold prediction.")
+        Path | None,
+        Option(metavar="FILE", help="Write each row's out-of-fold prediction to this file."),
     ] = None,
     effort: Annotated[
-        Literal["fast", "normal", "best"], Option(help="How hard to try.")
+        Literal["fast", "normal", "best"],
+        Option(
+            help="A higher effort trains more networks, which takes longer and predicts better."
+        ),
     ] = "normal",
     time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", help="Then keep the best model so far.")
+        float | None,
+        Option(
+            metavar="SECONDS", help="Finish within about this time, with the best model so far."
+        ),
     ] = None,
     seed: Annotated[
-        int, Option(min=0, max=2**32 - 1, metavar="N", help="One seed gives one model.")
+        int,
+        Option(
+            min=0,
+            max=2**32 - 1,
+            metavar="N",
+            help="The random seed. The same seed gives the same model.",
+        ),
     ] = 0,
-    hidden: Annotated[str | None, Option(metavar="64,32", help="Your own hidden layers.")] = None,
-    activation: Annotated[
-        str | None, Option(metavar="NAME", help="relu, leaky_relu, tanh, sigmoid, gelu or silu.")
+    hidden: Annotated[
+        str | None,
+        Option(
+            metavar="64,32",
+            help="The widths of the hidden layers. By default they are chosen for you.",
+        ),
     ] = None,
-    epochs: Annotated[int | None, Option(min=1, metavar="N", help="Passes over the rows.")] = None,
+    activation: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The hidden layers' activation: relu, leaky_relu, tanh, sigmoid, gelu or silu.",
+        ),
+    ] = None,
+    epochs: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="Train each network for this many epochs, without early stopping.",
+        ),
+    ] = None,
     members: Annotated[
-        int | None, Option(min=1, metavar="N", help="Networks in the ensemble.")
+        int | None, Option(min=1, metavar="N", help="The number of networks in the ensemble.")
     ] = None,
     distil: Annotated[
-        bool, Option("--distil", help="Ship one network that has learned from the ensemble.")
+        bool,
+        Option("--distil", help="Distil the ensemble into one network, which predicts faster."),
     ] = False,
     jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Networks that train at once.")
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="The number of networks that train at once. By default it is one for each core.",
+        ),
     ] = None,
     report: flags.Report = None,
     by: flags.By = None,
     stream: Annotated[
-        bool, Option("--stream", help="Read in pieces, for data larger than memory.")
+        bool,
+        Option("--stream", help="Read the data in pieces. Use this if it does not fit in memory."),
     ] = False,
     checkpoint: Annotated[
-        Path | None, Option(metavar="DIR", help="Where a streamed run is saved, and resumed from.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Save the progress of a streamed run in this folder, and resume from it.",
+        ),
     ] = None,
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Spread the networks over this Dask cluster.")
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="Train the networks on the Dask cluster whose scheduler has this address.",
+        ),
     ] = None,
     as_json: flags.Json = False,
     encoding: flags.Encoding = None,
@@ -146,7 +226,9 @@ def train(
     for flag in (flag for flag, given in in_memory.items() if given and stream):
         console.fail(f"{flag} needs the table in memory, so it cannot go with --stream.")
     if validation and (groups or oof):
-        console.fail("--validation takes the place of the folds that --groups and --oof are for.")
+        console.fail(
+            "--validation replaces cross-validation, so it cannot go with --groups or --oof."
+        )
     stem = re.sub(r"(\.[^.]*)?(\.(gz|bz2|xz|zst|zip))?$", "", data.resolve().name, count=1)
     output = output or Path(f"{'stdin' if str(data) == '-' else stem}.model")
     if str(output) == "-":

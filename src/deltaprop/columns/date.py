@@ -101,7 +101,11 @@ class Date(Numeric, frozen=True, tag="date"):
         if not zones or ("" in zones) == (self.zone == ""):
             return values
         if not self.zone or self.zone == SEVERAL_ZONES:
-            then = "several zones. Give it one" if self.zone else "none. Give the local times alone"
+            then = (
+                "several zones. Give each date its time zone"
+                if self.zone
+                else "none. Give local times, without a zone"
+            )
             raise InputError(f"{min(zones.values())}, but the training dates had {then}.")
         return np.asarray(values - _offsets(values, self.zone))
 
@@ -112,7 +116,10 @@ class Date(Numeric, frozen=True, tag="date"):
             if form.name == (said or trained):
                 if form in clean:
                     return form
-                usual = f"the order in training, {_ORDER_NAMES[form]}. If these have another, give"
+                usual = (
+                    f"the order in training, {_ORDER_NAMES[form]}. If these dates have another "
+                    "order, give"
+                )
                 why = argument("dates", said) if said else f"{usual} {argument('dates')}"
                 raise InputError(f"{notation.misfits[form]}, which does not fit {why}.")
         if YMD in clean and len(notation.values) >= MIN_DATES_TO_COMPARE_SPANS:
@@ -177,7 +184,9 @@ def _offsets(local: Array, name: str) -> Array:
     try:
         zone = datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
     except (ValueError, KeyError, OSError):
-        raise InputError(f"The model's time zone, {quoted(name)}, is not known here.") from None
+        raise InputError(
+            f"The model's time zone, {quoted(name)}, is not known on this machine."
+        ) from None
     assert zone
     # Clocks are changed on a quarter of an hour.
     quarters, places = np.unique(np.nan_to_num(local).clip(-6e10, 2e11) // 900, return_inverse=True)
@@ -211,7 +220,9 @@ def _zones(cells: Cells) -> dict[str, str]:
 def _all_or_none(zones: dict[str, str]) -> dict[str, str]:
     """Returns the zones, or raises if only some of the dates have one."""
     if "" in zones and len(zones) > 1:
-        raise InputError(f"{zones['']}, but other cells have one. Give all a zone, or none.")
+        raise InputError(
+            f"{zones['']}, but other cells have one. Give a time zone in every cell, or in none."
+        )
     return zones
 
 

@@ -67,7 +67,7 @@ class Example(NamedTuple):
 
     def refusal(self, name: str, noun: str, could_be_levels: bool) -> InputError:
         """Returns an error for this cell in a column of `noun`, which names the ways out."""
-        cure = f"Mend it, or count it as missing with {argument('missing', [self.text])}"
+        cure = f"Correct it, or count it as missing with {argument('missing', [self.text])}"
         if could_be_levels:
             drop = argument("drop", [name]) if self.in_file else "leave the column out"
             cure += f", or use {argument('categorical', [name])} or {drop}"

@@ -63,7 +63,6 @@ class Number(Numeric, frozen=True, tag="number"):
 
 def rounding_warning(name: str) -> str:
     return (
-        f"Column {quoted(name)} is read as numbers of 16 digits. Longer codes or labels in "
-        f"{quoted(name)} are rounded to 16 digits, unless you give "
-        f"{argument('categorical', [name])}."
+        f"Column {quoted(name)} is read as numbers, so its longer codes or labels are rounded to "
+        f"16 digits. To keep them exact, give {argument('categorical', [name])}."
     )

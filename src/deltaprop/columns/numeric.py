@@ -232,7 +232,7 @@ class Numeric(Column, frozen=True):
         if point and not proven and mark != COMMA.name:
             return POINT
         raise InputError(
-            f"{doubt}, where the mark could be a decimal one or set off thousands. Name the "
+            f"{doubt}, where the mark could be a decimal mark or a thousands separator. Name the "
             f"decimal mark with {argument('decimal', '.')} or {argument('decimal', ',')}"
         )
 
@@ -251,8 +251,8 @@ class Numeric(Column, frozen=True):
     def adapted(self, statistics: Notation, context: Context) -> Self:
         if not statistics.filled:
             context.messages.notes += [
-                f"Column {quoted(self.name)} is empty. "
-                "In a workbook, formulas may lack their saved values."
+                f"Column {quoted(self.name)} is empty. If it holds formulas, the workbook may "
+                "have been saved without their values."
             ] * (statistics.rows > 1)
             return self
         form, style = self.settle(statistics, context, self.style)
@@ -273,9 +273,9 @@ class Numeric(Column, frozen=True):
             if usual != form:
                 mark = f", or name the decimal mark with {argument('decimal')}"
                 raise InputError(
-                    f"{notation.doubts[pair]}, which has one meaning as the training cells were "
-                    "written and another as other cells here are. Write them all as in training"
-                    f"{mark * (form in DECIMALS)}."
+                    f"{notation.doubts[pair]}, which is ambiguous, because other cells here are "
+                    "written differently from the training data. Write them all as in "
+                    f"training{mark * (form in DECIMALS)}."
                 )
 
     def _check_unit(self, unit: str, context: Context) -> None:

@@ -51,7 +51,8 @@ class TimeOfDay(Numeric, frozen=True, tag="time"):
         elif (term := _term_in_years(notation)) and notation.is_near_miss():
             context.messages.warnings.append(
                 f"Column {quoted(notation.name)} has cells such as {quoted(term)}, which are not "
-                f"read as durations. For that, use {argument('kinds', {notation.name: 'time'})}."
+                "read as durations. To read them as durations, give "
+                f"{argument('kinds', {notation.name: 'time'})}."
             )
 
     @classmethod

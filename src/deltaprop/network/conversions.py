@@ -74,11 +74,11 @@ def of_torch(sequential: Any) -> tuple[Architecture, Parameters]:
             functions.append(named("linear"))
         elif kind not in names:
             known = ", ".join(["Sequential", "Linear", *names, *_IDLE])
-            raise ValueError(f"A Network has nothing like {kind}. It takes {known}.")
+            raise ValueError(f"A Network has no equivalent of {kind}. It supports {known}.")
         elif not functions or functions[-1].name != "linear":
             raise ValueError(f"In a Network, {kind} must come straight after a Linear.")
         elif getattr(module, "approximate", "none") != "none" or getattr(module, "dim", 1) == 0:
-            raise ValueError(f"A Network has nothing like {module}.")
+            raise ValueError(f"A Network has no equivalent of {module}.")
         else:
             functions[-1] = named(names[kind], getattr(module, "negative_slope", 0.01))
     if not functions or any(each.name == "softmax" for each in functions[:-1]):

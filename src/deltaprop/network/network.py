@@ -123,8 +123,8 @@ class Network:
         sizes = sizes_of(parameters)
         if len(sizes) == 2 and hidden and str(output) == "linear" != str(hidden):
             raise ValueError(
-                f"One layer is the output layer, so hidden={hidden!r} would do nothing. "
-                f"Give output={hidden!r}, or leave hidden out."
+                f"A network of one layer has only an output layer, so hidden={hidden!r} would do "
+                f"nothing. Give output={hidden!r}, or leave hidden out."
             )
         hidden = "relu" if hidden is None else hidden
         architecture = describe(sizes, hidden, output, loss, leaky_slope, huber_delta, quantile)
@@ -249,7 +249,7 @@ class Network:
         """
         momentum = checks.number("momentum", momentum, "[0, 1)")
         if checks.choice("solver", solver, ("sgd", "adam")) == "adam" and momentum:
-            checks.refuse("momentum", "0 with solver='adam', which has its own", momentum)
+            checks.refuse("momentum", "0 with solver='adam', which has its own momentum", momentum)
         if checks.number("dropout", dropout, "[0, 1)") and not self.hidden:
             checks.refuse("dropout", "0 for a network with no hidden layer", dropout)
         weight_decay = checks.number("weight_decay", weight_decay, "[0, inf)")

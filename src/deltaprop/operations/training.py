@@ -154,14 +154,14 @@ def _chosen_task(
     if name == "regression":
         if "loss" not in of_task and (exposed or not named):
             of_task["loss"] = loss = inferred_loss(schema.target, exposed)
-            hint = f" The loss is {loss}; --loss names another." * (loss != "squared_error")
+            hint = f" The loss is {loss}; change it with --loss." * (loss != "squared_error")
         loss = of_task.get("loss", "squared_error")
         criterion = Criterion.checked(loss, of_task.get("quantile"), of_task.get("power"))
         task = RegressionTask(data.conventions, criterion, of_task.get("outliers", "auto"))
     task.objective(schema)  # This refuses a target that does not suit the task.
     if schema.target.moments and not (named or flags):
         other = "regression" if name == "classification" else "classification"
-        hint += f" --task {other} chooses the other."
+        hint += f" If that is wrong, give --task {other}."
     say(f"Task: {name} of {quoted(data.target)}, {why}.{hint}", *_columns(data, schema))
     Contents.of("columns", schema.encoder).require_room()
     return task

@@ -38,7 +38,7 @@ def predict(
     """With no `output`, to standard output."""
     require_safe_outputs([output], [model, data])
     if (suffix := table_suffix(output)) not in ("", ".json") and as_json:
-        raise InputError(f"{output} must end in .json, with --json.")
+        raise InputError(f"With --json, {output} must end in .json.")
     file = _predictions(_table_model(model, decision), data, reading)
     tables = file.tables(keep, interval, quantiles, explain, suffix)
     name = ".json" if as_json and not suffix else output.name if output else ".csv"
@@ -98,7 +98,7 @@ def check_report(path: Path | None, by: str | None) -> None:
 
         report_format(path)
     elif by is not None:
-        raise InputError("--by divides the rows of a report. Add --report FILE.")
+        raise InputError("--by adds scores by segment to a report. Add --report FILE.")
 
 
 def write_report(path: Path, say: Say, *subject: Any) -> None:

@@ -126,7 +126,7 @@ def _history(fitted: Any) -> History:
         )
     if not history:
         raise ValueError(
-            "Expected a History, a model that has been fitted by SGD or Adam, or a dict of those; "
-            "this has no losses."
+            "Expected a History, a model that has been fitted by SGD or Adam, or a dict of "
+            "those. The object that was given has no losses."
         )
     return history

@@ -166,8 +166,8 @@ class Body:
         if count > width and self.delimiter == "," and has_split_number(record.cells):
             fault += ". A decimal comma may have split a number, which then needs quotes"
         raise InputError(
-            f"{self.source}, {self._unit} {record.line} {fault}. "
-            f"Mend it, or leave out such rows with {argument('skip_bad_rows', True)}."
+            f"{self.source}, {self._unit} {record.line} {fault}. Correct it, or leave out such "
+            f"rows with {argument('skip_bad_rows', True)}."
         )
 
     @property

@@ -61,7 +61,9 @@ def _only_member(file: Any) -> Any:
     names = [name for name in archive.namelist() if not _HIDDEN_MEMBER.search(name)]
     if len(names) != 1:
         listed = f", such as {quoted(names[0])}" if names else ""
-        raise zipfile.BadZipFile(f"it has {len(names):,} files{listed}, and not one. Unpack it")
+        raise zipfile.BadZipFile(
+            f"it has {len(names):,} files{listed}, but exactly one is needed. Unpack it"
+        )
     return archive.open(names[0])
 
 

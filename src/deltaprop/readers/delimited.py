@@ -80,8 +80,8 @@ def opened(path: Path, source: str, encoding: str | None) -> Iterator[TextIO]:
     except UnicodeError as error:
         bad = getattr(error, "object", b"")[getattr(error, "start", 0) :][:2]
         hint = (
-            f"It starts as UTF-16 does: try {argument('encoding', 'utf-16')}. "
-            "Others are cp1252 and gb18030."
+            f"It seems to be UTF-16, so try {argument('encoding', 'utf-16')}. Other common "
+            "encodings are cp1252 and gb18030."
             if bad in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             else f"Name its encoding, as in {argument('encoding', 'cp1252')} or "
             f"{argument('encoding', 'gb18030')}."
@@ -101,8 +101,8 @@ def whole_lines(text: TextIO, size: int, source: str) -> str:
         )
     if "\0" in (block := block + rest):
         raise InputError(
-            f"{source} holds NUL characters, so it is not a text table, or it needs "
-            f"{argument('encoding', 'utf-16-le')}."
+            f"{source} holds NUL characters, so it does not seem to be a text table. If it is "
+            f"UTF-16 text, give {argument('encoding', 'utf-16-le')}."
         )
     return block
 

@@ -121,9 +121,8 @@ def find_layout(
         above = rows[start - 1]
         raise InputError(
             f"{source}, line {above.line} has {filled_count(above.cells)} cells, but the rows "
-            f"below it have {width}. "
-            f"Mend it, or pass over it with {argument('skip', above.line)} and "
-            f"{argument('header', False)}."
+            f"below it have {width}. Correct it, or skip it with {argument('skip', above.line)} "
+            f"and {argument('header', False)}."
         )
     if not header:
         return Layout(first.line, None, width, start)
@@ -140,8 +139,8 @@ def find_layout(
         lines = f"{rows[start + 1].line}-{rows[start + descriptions].line}"
         raise InputError(
             f"{source}, line {rows[start + 1].line} seems to describe the columns, as a survey's "
-            f"questions do. Pass over such rows with {argument('skip', lines)}, or read them as "
-            f"data with {argument('skip', first.line - 1)}."
+            f"questions do. Skip such rows with {argument('skip', lines)}, or read them as data "
+            f"with {argument('skip', first.line - 1)}."
         )
     last = rows[start + units].line
     return Layout(last + 1, cells, len(cells), start + logged, units)
@@ -156,8 +155,9 @@ def decimal_comma_error(place: str, cells: list[str]) -> InputError:
     """Returns the error for a row in which a comma seems to have split a number."""
     return InputError(
         f"{place} has more cells than the header has names: {quoted(','.join(cells))}. A decimal "
-        "comma, or one between thousands, may have split a number. Put such numbers in quotes, or "
-        "save the file with semicolons; or else name the extra column."
+        "comma or a thousands separator may have split a number. Put such numbers in quotes, or "
+        "save the file with semicolons. If the extra cell is a real column, name it in the "
+        "header."
     )
 
 

@@ -34,10 +34,10 @@ MAX_RENAMING_NOTES = 5
 MAX_LISTED_NAMES = 12
 """This many column names fit in about two lines of an error message."""
 _LEFT_OUT_NOTES = {
-    "title": "Lines passed over above the table: {:,}.",
-    "units": "Rows of units passed over under the header: {:,}.",
-    "header": "Repeated headers passed over: {:,}.",
-    "blank": "Blank rows passed over: {:,}.",
+    "title": "Lines skipped above the table: {:,}.",
+    "units": "Rows of units skipped under the header: {:,}.",
+    "header": "Repeated headers skipped: {:,}.",
+    "blank": "Blank rows skipped: {:,}.",
     "bad": "Bad rows left out: {:,}.",
     "unnamed": "A column that has no name in the header is left out.",
 }
@@ -106,8 +106,8 @@ class Source:
             where = printable(each) if folder else self.name
             if file.delimiter and self.delimiter and file.delimiter != self.delimiter:
                 raise InputError(
-                    f"{where} has another delimiter than {printable(self.paths[0])}, so its "
-                    "numbers may be written another way. Save them alike."
+                    f"{where} has a different delimiter from {printable(self.paths[0])}, so its "
+                    "numbers may be written differently too. Save both files in the same format."
                 )
             if odd := sorted(set(file.names) ^ set(self.names)):
                 raise InputError(

@@ -87,7 +87,7 @@ class TextFile:
             )
         raise InputError(
             f"{self._source} has no header and {width} columns, but the training file had "
-            f"{len(origin.names)}, with the target."
+            f"{len(origin.names)}, including the target."
         )
 
     def _blocks(self) -> Generator[delimited.Block, None, None]:

@@ -80,7 +80,7 @@ class BaseTabular(BaseEstimator, ABC):
         if partitions.is_dask_frame(X):
             if any(each is not None for each in (given.weight, X_val, y_val, given.groups)):
                 raise InputError(
-                    "A Dask DataFrame is fitted without sample_weight, X_val, y_val and groups."
+                    "sample_weight, X_val, y_val and groups cannot be used with a Dask DataFrame."
                 )
             data = partitions.Partitions(X, y, task.read_y, given, settings.conventions)
             return self._run(data, task, settings)

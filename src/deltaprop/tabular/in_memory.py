@@ -137,8 +137,9 @@ class InMemoryTraining(Training):
         if weights and data.times is None and (repeats := repeats_of(table, weights)) is not None:
             self._first_repeats = repeats.cumsum() - repeats
             self.notes.append(
-                "The weights seem to count cases, so each row was repeated for the folds. "
-                f"To hold whole rows out, give {argument('groups')}."
+                "The weights seem to count cases, so each row was repeated by its weight before "
+                "the folds were chosen. To keep each row within one fold, give "
+                f"{argument('groups')}."
             )
             pieces = [*map(repeated, pieces, np.split(repeats, ends))]
             return _relearned(table, schema, pieces, pieces)

@@ -307,5 +307,7 @@ def _without_weightless_batches(order: Array, batch: int, weights: Array | None)
         return order
     counts = np.logical_or.reduceat(weights[order] > 0, np.arange(0, len(order), batch))
     if not counts.any():
-        raise ValueError("Every training row has weight 0; the others are in the validation set.")
+        raise ValueError(
+            "Every training row has weight 0. All the rows with a weight are in the validation set."
+        )
     return order if counts.all() else order[np.repeat(counts, batch)[: len(order)]]

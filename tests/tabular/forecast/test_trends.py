@@ -96,7 +96,7 @@ def test_a_second_column_that_tells_the_time_does_not_hide_the_trend(time, seed)
     model, alone = (fitted(each, y, 24 * 16, seed, time=time) for each in (X, X[[time]]))
     assert model.predict(X[-96:]) == pytest.approx(alone.predict(X[-96:]), abs=1)
     assert rmse(y[-96:], model.predict(X[-96:])) < 4  # Flat: 12.
-    assert "only tell the time again" in model.summary()
+    assert "only keep pace with the time" in model.summary()
 
 
 @seeds

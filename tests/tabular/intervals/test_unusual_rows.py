@@ -116,9 +116,9 @@ def test_onnx_widens_alike(model, tmp_path):
 def test_a_coverage_that_the_rows_cannot_back_is_refused(rows, asked, most, tmp_path):
     X, y = table(rows=rows)
     model = TabularRegressor(**FAST).fit(X, y)
-    with pytest.raises(ValueError, match=f"{rows} held-out rows can back at most {most}"):
+    with pytest.raises(ValueError, match=f"{rows} held-out rows are only .* of at most {most}"):
         model.predict_interval(X, asked)
-    with pytest.raises(ValueError, match="can back at most"):
+    with pytest.raises(ValueError, match="only enough for a coverage of at most"):
         model.to_onnx(tmp_path / "m.onnx", coverage=asked)
     assert model.predict_interval(X, float(most)).shape == (rows, 2)
 

@@ -106,7 +106,7 @@ def test_the_table_is_of_the_kind_that_was_given():
     assert model.drift(pl.from_pandas(new))["drifted"].to_list() == [True, False]
     assert model.drift(new.to_dict("list"))["drifted"].tolist() == [True, False]
     assert model.drift(dd.from_pandas(new, 30)).equals(model.drift(new))
-    assert "too few to tell" in model.drift(new[:19]).reason[0]
+    assert "at least 20 rows to detect drift" in model.drift(new[:19]).reason[0]
     with pytest.raises(ValueError, match="no rows to compare"):
         model.drift(new[:0])
 

@@ -94,9 +94,9 @@ def test_a_trend_in_counts_goes_on():
         ({"loss": "gamma"}, COUNTS, None, "use loss='tweedie'"),
         ({"loss": "quantile"}, COUNTS, None, "needs quantile="),
         ({"quantile": 0.9}, COUNTS, None, "quantile= is for loss='quantile'"),
-        ({"loss": "absolute_error"}, COUNTS, "years", "scales a mean"),
+        ({"loss": "absolute_error"}, COUNTS, "years", "needs a loss that predicts the mean"),
         ({}, COUNTS, "risk", "'risk' has '-0.13.* at row 1 .* not negative"),
-        ({}, COUNTS, 0 * X.years, "with no exposure the target must be 0"),
+        ({}, COUNTS, 0 * X.years, "exposure is 0, the target must be 0"),
         ({}, COUNTS, "yeras", "Did you mean 'years'"),
     ],
 )
@@ -109,8 +109,8 @@ def test_the_command_takes_counts_for_a_quantity(run):
     few = np.random.default_rng(0).binomial(COUNTS, 0.25)
     X.assign(y=few).to_csv("d.csv", index=False)
     said = run("train d.csv --target y --effort fast").err
-    assert "since it holds counts. The loss is poisson; --loss names another." in said
-    assert "--task classification chooses the other" in said
+    assert "since it holds counts. The loss is poisson; change it with --loss." in said
+    assert "If that is wrong, give --task classification" in said
     run("train d.csv --target y --effort fast --exposure years")
     predicted = deltaprop.load("d.model").predict(X)
     facts = json.loads(run("evaluate d.model d.csv --json").out)

@@ -68,7 +68,7 @@ def test_other_labels_need_it_named_for_a_numeric_threshold(model):
     with pytest.raises(ValueError, match=cure):
         model.set_params(threshold=0.2)
     assert (model.threshold, model.threshold_, model.pos_label_) == (None, 0.5, "fraud")
-    assert "taken to be 'fraud'; pos_label= names another" in model.summary()
+    assert "taken to be 'fraud'. To choose the other class, give pos_label=" in model.summary()
     with pytest.raises(
         ValueError, match=r"'Fraud' is not among the classes\. Did you mean 'fraud'"
     ):
@@ -112,7 +112,7 @@ def test_a_threshold_can_be_chosen_or_removed_afterwards(model, fitted):
 def test_a_constrained_model_keeps_its_positive_class():
     model = TabularClassifier(**TINY | {"epochs": 1}, monotonic_cst={"risk": 1}).fit(X, FRAUD)
     assert model.set_params(threshold=0.3).threshold_ == 0.3
-    with pytest.raises(ValueError, match="constraints are for its positive class"):
+    with pytest.raises(ValueError, match="positive class cannot change, because the monotone"):
         model.set_params(pos_label=False)
 
 
@@ -146,4 +146,4 @@ def test_an_earlier_release_s_model_keeps_its_decisions_if_its_first_class_is_ra
     model = deltaprop.load(tmp_path / "m")
     assert (model.pos_label, model.threshold, model.threshold_) == (False, 0.9, 0.9)
     assert model.predict(saved["rows"]).tolist() == saved["predict"]
-    assert "that it was trained with" in model.set_params(threshold=0.5).summary()
+    assert "that the model was trained with" in model.set_params(threshold=0.5).summary()

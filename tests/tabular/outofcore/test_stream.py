@@ -156,7 +156,7 @@ def test_labels_in_parquet_stay_as_they_are(tmp_path):
 def test_what_may_have_been_misread_is_a_warning(tmp_path):
     path, model = tmp_path / "d.csv", TabularRegressor(**QUICK)
     path.write_text("share,code,y\n" + "".join(f"{k}%,{10**25 + k},{k}\n" for k in range(100)))
-    with pytest.warns(UserWarning, match="'code' are rounded to 16 digits"):
+    with pytest.warns(UserWarning, match="'code' is read as numbers, so .* rounded to 16 digits"):
         model.fit_stream(path, "y")
     path.write_text("share,code\n10,1\n50,1\n")
     with pytest.warns(UserWarning, match="where training had '%'"):

@@ -34,7 +34,10 @@ class Exposure(msgspec.Struct, frozen=True):
             impossible = (self.of_rows(rows) == 0) & (y.reshape(len(y), -1) != 0)
             if impossible.any():
                 found = piece.has(int(impossible.any(axis=1).argmax()), self.column, "0")
-                raise InputError(f"{found}, but with no exposure the target must be 0 too.")
+                raise InputError(
+                    f"{found}, but that row's target is not 0. If the exposure is 0, the target "
+                    "must be 0 too."
+                )
 
     def learned(self, rows: Array, weights: Array | None) -> "Exposure":
         """Return the exposure with its mean over these training rows."""

@@ -52,8 +52,8 @@ class TrainingFile(TrainingData):
             raise InputError(f"{source.name} has more than one column named {quoted(self.target)}.")
         if not roles.features:
             raise InputError(
-                f"{source.name} has no column besides the target. "
-                f"If its cells were not told apart, give {argument('delimiter')}."
+                f"{source.name} has no column besides the target. If its columns were not "
+                f"separated correctly, give {argument('delimiter')}."
             )
         # Labels keep their spelling: times do, and so does whatever Parquet stores as text.
         stored = source.common_type(self.target) if has_labels and source.is_typed else None

@@ -102,7 +102,7 @@ def check_outliers(
     if policy == "auto" and count > MAX_OUTLIERS_LEFT_OUT:
         raise InputError(
             f"{found}: {listed}. If those rows are real, give {argument('outliers', 'keep')}. If "
-            f"they are errors, mend them or give {argument('outliers', 'drop')}."
+            f"they are errors, correct them or give {argument('outliers', 'drop')}."
         )
     keep = f" To keep such rows, give {argument('outliers', 'keep')}." * (policy == "auto")
     found += ", left out of training and scores"

@@ -235,5 +235,6 @@ def find_time(encoder: Encoder, named: str | None) -> tuple[str | None, list[str
         else f"{quoted(dates[0].name)} has missing values. If it orders the rows, name"
     )
     return None, [
-        f"{question} it with {argument('time')}, for a score and intervals that hold on later rows."
+        f"{question} it with {argument('time')}, so that the model is scored and calibrated for "
+        "later rows."
     ]

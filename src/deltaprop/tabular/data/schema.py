@@ -167,8 +167,8 @@ def read_schema(data: TrainingData, as_labels: bool = False) -> Schema:
     if time_is_counter := bool(counter and time is None and data.times is None):
         time, number = counter, argument("kinds", {str(counter): "number"})
         notes.append(
-            f"{quoted(counter)} seems to count the rows, so it orders them for the score on later "
-            f"rows. If it is a measurement, give {number}."
+            f"{quoted(counter)} seems to count the rows, so it is used as the time when scoring "
+            f"on later rows. If it is a measurement, give {number}."
         )
     return Schema(
         encoder=encoder,

@@ -53,7 +53,7 @@ def _numbers(cells: Cells, form: Form) -> TargetCells:
     numbers = cells.numbers(form)
     if (infinite := np.abs(numbers) >= HUGE).any():
         found = cells.piece.has(int(infinite.argmax()), cells.name, "a target that is not finite")
-        raise InputError(f"{found}. Mend it, or use {argument('missing')}.")
+        raise InputError(f"{found}. Correct it, or count it as missing with {argument('missing')}.")
     present, long = ~np.isnan(numbers), np.abs(numbers) >= EXACT
     values = numbers[present]
     if (values % 1).any() or (long.any() and pa.types.is_floating(cells.array.type)):

@@ -101,8 +101,8 @@ class MainColumn(msgspec.Struct, frozen=True, eq=False):
             if (far := (values < low - reach) | (values > high + reach)).any():
                 cell = quoted(piece.table[self.name][row := int(far.argmax())].as_py())
                 found.append(
-                    f"{piece.has(row, self.name, cell)}, far outside its training range, where "
-                    f"predictions are unreliable. In training it was read {column.note}."
+                    f"{piece.has(row, self.name, cell)}, far outside its training range, so the "
+                    f"prediction is unreliable. In training it was read {column.note}."
                 )
         if self.was_complete and (missing := missing_cells(encoder[self.name], cells)).any():
             found.append(

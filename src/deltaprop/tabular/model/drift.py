@@ -24,9 +24,9 @@ MAX_DRIFT_ROWS = 2000
 """So many rows of a piece give each share to about 1%, and keep the check cheap."""
 _EXPECTED = {
     "later times": "; later times are expected",
-    "new levels": "; new levels are expected, as of customers",
-    "seasons": "; it moved with time in training, so only new values count",
-    "any series": "; any of the series may be forecast, so only new values count",
+    "new levels": "; new levels are expected in a column of many levels, such as customers",
+    "seasons": "; it changed over time in training too, so only new values count as drift",
+    "any series": "; a forecast may be for any of the series, so only new values count as drift",
     None: "",
 }
 
@@ -37,7 +37,10 @@ class Drift:
 
     def __init__(self, model: TableModel, every: bool = False) -> None:
         if every and not model.review:
-            raise InputError("This model is from a release that kept no profiles. Train it again.")
+            raise InputError(
+                "This model is from an earlier release, which kept too little about the training "
+                "data to check for drift. Train it again."
+            )
         self._model, self._every, self._rows, self._compared = model, every, 0, 0
         forecast = model.forecast
         self._clocks = {each.column for each in forecast.stopped} if forecast else set()
@@ -115,7 +118,7 @@ class Drift:
 
     def _reason(self, column: Column, found: Comparison) -> str:
         if self._compared < MIN_DRIFT_ROWS:
-            return f"fewer than {MIN_DRIFT_ROWS} rows are too few to tell"
+            return f"it takes at least {MIN_DRIFT_ROWS} rows to detect drift"
         remark = "" if found.drifted else _EXPECTED[found.expected]
         if not found.drifted and not (remark and found.low == 0 and found.now > found.then):
             return f"no clear change{remark}"

@@ -58,8 +58,8 @@ class FilePredictions:
             name for name, own in self._names.items() if own in model.encoder.feature_indices
         }
         self._encoding_hint = (
-            f"The file was read as {origin.encoding}, like the training file; "
-            f"{argument('encoding')} names another."
+            f"The file was read as {origin.encoding}, like the training file. If it has another "
+            f"encoding, give {argument('encoding')}."
         ) * bool(origin.encoding and not options.encoding)
         hint = f" {self._encoding_hint}".rstrip()
         model.encoder.require_columns(self._names.values(), self.source.name, hint)

@@ -107,5 +107,7 @@ def _forecast_lines(forecast: Forecast) -> list[str]:
     lines = [f"Forecasts by {quoted(time.column)} follow {which}."]
     if clocks:
         names = ", ".join(quoted(each.column) for each in clocks)
-        lines.append(f"These columns only tell the time again, so forecasts ignore them: {names}.")
+        lines.append(
+            f"These columns only keep pace with the time, so forecasts ignore them: {names}."
+        )
     return lines

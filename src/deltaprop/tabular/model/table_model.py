@@ -32,7 +32,9 @@ from deltaprop.tabular.settings import listed
 
 BLOCK_CELLS, EXPLAINED_BLOCK_CELLS = 1 << 22, 1 << 12
 """Rows are taken in blocks, which bounds the memory. Explaining is fastest within the cache."""
-STALE_SCORES = "The scores are for the threshold and the positive class that it was trained with."
+STALE_SCORES = (
+    "The scores are for the threshold and the positive class that the model was trained with."
+)
 
 if TYPE_CHECKING:
     AnyObjective: TypeAlias = Objective
@@ -137,13 +139,21 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
     def deciding(self, threshold: float | str | None, pos_label: Any) -> "TableModel":
         """Return the model with another threshold or positive class. Its scores follow them."""
         if not isinstance(self.objective, Classification):
-            raise InputError(f"{argument('threshold')} and a positive class are for two classes.")
+            raise InputError(
+                f"{argument('threshold')} and {argument('pos_label')} need a classifier of two "
+                "classes."
+            )
         objective, notes = self.objective.deciding(threshold, pos_label), self.notes
         if self.encoder.monotone and objective.positive != self.objective.positive:
-            raise InputError("The constraints are for its positive class, so that cannot change.")
+            raise InputError(
+                "The positive class cannot change, because the monotone constraints apply to it."
+            )
         if isinstance(threshold, str):
             if not (two := self.scores.two_classes):
-                raise InputError(f"This model is too old to choose its threshold by {threshold}.")
+                raise InputError(
+                    "This model is from an earlier release, so it cannot choose a threshold by "
+                    f"{threshold}. Give a number, or train it again."
+                )
             best = two.histogram.best_threshold(threshold, objective.positive or 0)
             objective = msgspec.structs.replace(objective, threshold=best)
         if not self.scores.two_classes and objective.decision_rule != self.objective.decision_rule:
@@ -160,8 +170,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         rows = self.intervals.rows if self.intervals else None
         if rows and coverage > (most := rows / (rows + 1)):
             raise InvalidParameterError(
-                f"{argument(name)} asks for {coverage:g}, but the model's {rows:,} "
-                f"held-out rows can back at most {np.floor(most * 1e4) / 1e4:g}."
+                f"{argument(name)} asks for {coverage:g}, but the model's {rows:,} held-out rows "
+                f"are only enough for a coverage of at most {np.floor(most * 1e4) / 1e4:g}."
             )
 
     def checked_quantiles(self, given: Any) -> list[float]:
@@ -176,8 +186,8 @@ class TableModel(msgspec.Struct, frozen=True, eq=False):
         rows, extreme = self.intervals.rows, max(shares, key=lambda share: abs(share - 0.5))
         if rows and abs(2 * extreme - 1) > rows / (rows + 1):
             raise InvalidParameterError(
-                f"{argument('quantiles')} asks for {extreme:g}, which is further out than the "
-                f"model's {rows:,} held-out rows can back."
+                f"{argument('quantiles')} asks for {extreme:g}, which is too extreme to estimate "
+                f"from the model's {rows:,} held-out rows."
             )
         return shares
 

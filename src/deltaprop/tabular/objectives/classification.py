@@ -83,8 +83,8 @@ class Classification(Objective, frozen=True, tag="classification"):
             )
         if len(labels) > MAX_CLASSES:
             raise InputError(
-                f"The target has more than the limit of {MAX_CLASSES:,} classes. "
-                "Is it a quantity, or an identifier?"
+                f"The target has more than the limit of {MAX_CLASSES:,} classes. If it is a "
+                "quantity, use regression. If it is an identifier, choose another target."
             )
         if class_weight is not None:
             class_weights = weight_of_each_class(class_weight, labels, totals)
@@ -146,10 +146,13 @@ class Classification(Objective, frozen=True, tag="classification"):
         label, lines = quoted(self.labels[self.positive]), []
         if self.positive_index is None:
             lines.append(
-                f"The positive class is taken to be {label}; {argument('pos_label')} names another."
+                f"The positive class is taken to be {label}. To choose the other class, give "
+                f"{argument('pos_label')}."
             )
         if self.threshold is not None:
-            lines.append(f"It predicts {label} from a probability of {self.threshold:.3g} on.")
+            lines.append(
+                f"It predicts {label} if its probability is at least {self.threshold:.3g}."
+            )
         return lines
 
     @property

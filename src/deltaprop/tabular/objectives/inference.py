@@ -40,7 +40,7 @@ def inferred_task(target: TargetValues) -> tuple[str, str]:
     humped = len(rising) > 0 and len(falling) > 0 and (rising >= 0).all() and (falling <= 0).all()
     rare_ends = max(counts[0], counts[-1]) < counts.max() / RATING_PEAK
     if len(values) >= MIN_RATING_VALUES and humped and rare_ends:
-        reason = f"since its {len(values)} whole numbers gather round the middle, as a scale's do"
+        reason = f"since its {len(values)} whole numbers cluster around the middle, as ratings do"
         return "regression", reason
     return "classification", f"since it has only {len(values)} values"
 

@@ -51,8 +51,8 @@ class Regression(Objective, frozen=True, tag="regression"):
     def learn(cls, target: TargetValues, criterion: Criterion, exposure: Exposure) -> "Regression":
         if criterion.quantile and exposure.column is not None:
             raise InputError(
-                f"{argument('exposure')} scales a mean, so it cannot go with "
-                f"{argument('loss', criterion.name)}."
+                f"{argument('exposure')} needs a loss that predicts the mean, so it cannot go "
+                f"with {argument('loss', criterion.name)}."
             )
         if (exact := target.moments) is None:
             raise InputError(

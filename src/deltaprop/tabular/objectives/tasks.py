@@ -86,8 +86,8 @@ class ClassificationTask(Task):
             if first.setdefault(number, text) != text and abs(number) < EXACT:
                 raise InputError(
                     f"The target {quoted(name)} has the labels {quoted(first[number])} and "
-                    f"{quoted(text)}, which are one number. Write them alike, or keep them apart "
-                    f"with {argument('categorical', [name])}."
+                    f"{quoted(text)}, which are the same number. Write them alike, or keep them "
+                    f"apart with {argument('categorical', [name])}."
                 )
         # Labels such as 3-, 1.10 and 4 stars would change as numbers, so they keep their spelling.
         would_change = any(re.search(r"[-)]$|\.\d*[1-9]0+$", text) for text in texts)
@@ -101,8 +101,9 @@ class ClassificationTask(Task):
         cases = [" and ".join(map(quoted, s.values())) for s in alike.values() if len(s) > 1]
         if cases:
             schema.messages.warnings.append(
-                f"The target {quoted(name)} has labels that differ only in case, and stay classes "
-                f"of their own: {'; '.join(cases[:3])}. If they are one, write them alike."
+                f"The target {quoted(name)} has labels that differ only in case, which are kept "
+                f"as separate classes: {'; '.join(cases[:3])}. If they mean the same, write them "
+                "alike."
             )
         return schema
 
@@ -117,7 +118,7 @@ class ClassificationTask(Task):
                 raise InputError(
                     f"Column {quoted(min(schema.roles.monotone))} cannot be constrained by "
                     f"{argument('monotonic_cst')}: there are {objective.outputs:,} classes, and "
-                    "a direction needs a quantity or two classes."
+                    "constraints need a regression or two classes."
                 )
             objective.require_positive("monotonic_cst")
         return objective

@@ -57,7 +57,7 @@ class Checkpoint:
     def __init__(self, data: TrainingData, objective: Objective, settings: Settings) -> None:
         if math.isfinite(settings.deadline):
             raise InputError(
-                "A fit with a time limit cannot be repeated exactly, so it takes no checkpoint."
+                "A fit with a time limit cannot be repeated exactly, so it cannot use a checkpoint."
             )
         self.folder = Path(settings.checkpoint or "")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,8 @@ class Checkpoint:
             if changed := [k for k, v in self._identity.items() if saved.identity.get(k) != v]:
                 raise InputError(
                     f"The checkpoint in {printable(self.folder)} is from a run with other "
-                    f"{', '.join(changed)}. Go back to that, or choose an empty folder."
+                    f"{', '.join(changed)}. Repeat that run to resume it, or choose an empty "
+                    "folder to start again."
                 )
 
     @property

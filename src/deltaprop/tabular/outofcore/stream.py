@@ -51,7 +51,10 @@ def _fill(buckets: DiskBuckets, scatterer: Scatterer, data: TrainingData, folder
             buckets.append(shares)
         except OSError as error:
             size = layout.rows * layout.width * 4 / 1e9
-            cure = f"Streaming needs {size:.1f} GB there; TMPDIR or the checkpoint folder moves it"
+            cure = (
+                f"Streaming needs {size:.1f} GB there. To use another disk, set TMPDIR or give a "
+                "checkpoint folder on that disk"
+            )
             raise OSError(error.errno, f"{error.strerror}. {cure}", folder) from None
         held.append(held_share)
     if rows != layout.rows:
