@@ -44,6 +44,7 @@ numpydoc_attributes_as_param_list = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_static_path, html_css_files = ["site.css"], ["site.css"]
 html_title = f"deltaprop {release}"
 html_show_copyright = html_copy_source = False
 copybutton_prompt_text, copybutton_prompt_is_regexp = r">>> |\.\.\. ", True
@@ -64,6 +65,11 @@ def is_not_our_method(app, what, name, member, skip, options):
     """Leave out scikit-learn's own methods, and attributes, which the class's docstring lists."""
     module = getattr(member, "__module__", None) or ""
     return skip or not (inspect.isroutine(member) and module.startswith(project))
+
+
+def hide_internal_signature(app, what, name, thing, options, signature, annotation):
+    """Users never construct a result, such as a report, so its docstring lists no parameters."""
+    return ("", None) if what == "class" and "\nParameters\n" not in inspect.getdoc(thing) else None
 
 
 def menu(pages, caption=""):
@@ -96,5 +102,6 @@ def write_front_page(app, error):
 def setup(app):
     app.connect("builder-inited", write_api_pages)
     app.connect("autodoc-skip-member", is_not_our_method)
+    app.connect("autodoc-process-signature", hide_internal_signature, priority=400)
     app.connect("source-read", adapt_page)
     app.connect("build-finished", write_front_page)

@@ -67,7 +67,8 @@ groups : str or array-like, default=None
     of a group stay in one fold, so that the score holds for new groups.
 time : str or array-like, default=None
     Each row's time, as a column's name or, in `fit`, as the values. It gives a score on the latest
-    rows, and lets a regressor forecast. By default it is the only date column that has no gaps.
+    rows, and lets a regressor forecast. By default it is the date column, if just one has no
+    missing values.
 series : list of str, default=None
     The columns that name a row's series, such as a shop and an item. A regressor forecasts each
     series on its own level and trend. By default they are inferred, and ``[]`` means one series.
