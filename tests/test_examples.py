@@ -78,13 +78,13 @@ def test_mnist_on_the_bundled_digits(monkeypatch):
 
 
 def run_python(text, names, checker):
-    """Run a block's examples with the names of earlier blocks, and return the names after it."""
+    """Run a block's examples. All the blocks of a page share their `names`."""
     # To doctest, a blank line would end the output, but the pages show output as it is printed.
-    test = doctest.DocTestParser().get_doctest(re.sub(r"\n+", "\n", text), names, "page", None, 0)
+    test = doctest.DocTestParser().get_doctest(re.sub(r"\n+", "\n", text), {}, "page", None, 0)
+    test.globs = names
     runner, report = doctest.DocTestRunner(checker, optionflags=FLAGS), []
     if runner.run(test, out=report.append, clear_globs=False).failed:
         pytest.fail("".join(report), pytrace=False)
-    return test.globs
 
 
 def run_commands(text, run):
@@ -112,7 +112,7 @@ def test_the_manual(page, run):
     checker, names = checker_for(page), {}
     for language, text in fenced_blocks(page):
         if language == "pycon":
-            names = run_python(text, names, checker)
+            run_python(text, names, checker)
         elif language == "sh":
             run_commands(text, run)
         elif language == "console":

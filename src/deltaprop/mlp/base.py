@@ -20,7 +20,7 @@ from deltaprop.maths.layers import Architecture
 from deltaprop.maths.losses import Loss
 from deltaprop.mlp import fitting, prediction, saving
 from deltaprop.mlp.continuation import Memory
-from deltaprop.mlp.glossary import GLOSSARY
+from deltaprop.mlp.glossary import MLP_GLOSSARY
 from deltaprop.mlp.inputs import read_rows
 from deltaprop.mlp.start import Given
 from deltaprop.modelfile.envelope import Contents
@@ -38,7 +38,7 @@ def _is_stochastic(estimator: "BaseMLP") -> bool:
 only_if_stochastic: Callable[[Any], Any] = available_if(_is_stochastic)
 
 
-@completed_from(GLOSSARY)
+@completed_from(MLP_GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseMLP(CallbackSupportMixin, BaseEstimator, ABC):
     solver: str = "adam"

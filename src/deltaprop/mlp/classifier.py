@@ -14,12 +14,12 @@ from deltaprop.engines.interface import Samples
 from deltaprop.maths.losses import Loss
 from deltaprop.mlp import adoption, prediction
 from deltaprop.mlp.base import BaseMLP, only_if_stochastic
-from deltaprop.mlp.glossary import GLOSSARY
+from deltaprop.mlp.glossary import MLP_GLOSSARY
 from deltaprop.mlp.start import Given
 from deltaprop.network.network import Network
 
 
-@completed_from(GLOSSARY)
+@completed_from(MLP_GLOSSARY)
 @dataclass(eq=False, repr=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A multi-layer perceptron for classes, which replaces scikit-learn's ``MLPClassifier``.

@@ -1,6 +1,6 @@
 """The parameters and attributes that the docstrings of both MLP estimators share."""
 
-GLOSSARY = """
+MLP_GLOSSARY = """
 Parameters
 ----------
 hidden_layer_sizes : sequence of int, default=(100,)

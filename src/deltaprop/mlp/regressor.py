@@ -17,12 +17,12 @@ from deltaprop.maths.activations import named
 from deltaprop.maths.losses import DISTANCES, Loss, loss_for
 from deltaprop.mlp import adoption, prediction
 from deltaprop.mlp.base import BaseMLP, only_if_stochastic
-from deltaprop.mlp.glossary import GLOSSARY
+from deltaprop.mlp.glossary import MLP_GLOSSARY
 from deltaprop.mlp.start import Given
 from deltaprop.network.network import Network
 
 
-@completed_from(GLOSSARY)
+@completed_from(MLP_GLOSSARY)
 @dataclass(eq=False, repr=False)
 class MLPRegressor(RegressorMixin, BaseMLP):
     """A multi-layer perceptron for numbers, which replaces scikit-learn's ``MLPRegressor``.

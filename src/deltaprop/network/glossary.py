@@ -1,6 +1,6 @@
 """The parameters that several of `Network`'s docstrings share."""
 
-GLOSSARY = """
+NETWORK_GLOSSARY = """
 Parameters
 ----------
 hidden : str, Activation or list, default="relu"

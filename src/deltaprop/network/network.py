@@ -30,7 +30,7 @@ from deltaprop.network.description import (
     read_parameters,
     sizes_of,
 )
-from deltaprop.network.glossary import GLOSSARY
+from deltaprop.network.glossary import NETWORK_GLOSSARY
 from deltaprop.network.own_loss import Loss
 from deltaprop.network.samples import holds_classes, one_class_a_row, read_inputs, read_samples
 from deltaprop.network.trace import BackwardTrace, Trace, backward_trace, forward_trace, labelled
@@ -42,7 +42,7 @@ from deltaprop.training.loop import LoopSettings, State
 from deltaprop.training.schedules import Classic
 
 
-@completed_from(GLOSSARY)
+@completed_from(NETWORK_GLOSSARY)
 class Network:
     """A fully connected feed-forward network that shows every number of backpropagation.
 

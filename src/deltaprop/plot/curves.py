@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from deltaprop.docstrings import completed_from
 from deltaprop.maths.activations import Activation, resolve
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.style import (
     COLOURS,
     GREY,
@@ -29,7 +29,7 @@ from deltaprop.training.history import History
 _DASHES = ("-", "--", "-", "-.", ":", "-")
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def activations(
     which: str | Activation | Sequence[str | Activation] = (
@@ -80,7 +80,7 @@ def activations(
     return left, right
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def learning_curves(fitted: Any, *, title: str | None = None, ax: Axes | None = None) -> Axes:
     """Draw the training loss and any validation loss by epoch, and return the axes.

@@ -14,7 +14,7 @@ from deltaprop.docstrings import completed_from
 from deltaprop.network.network import Network
 from deltaprop.network.samples import read_samples
 from deltaprop.network.trace import BackwardTrace, Trace
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.style import BLACK, BLUE, GREY, VERMILION, one_panel, styled, titled
 from deltaprop.text import shortened
@@ -36,7 +36,7 @@ class _Column(NamedTuple):
         return int(np.ptp(self.heights)) + 1
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def network(
     model: Any,

@@ -1,6 +1,6 @@
 """The parameters that several of the pictures' docstrings share."""
 
-GLOSSARY = """
+PLOT_GLOSSARY = """
 Parameters
 ----------
 model : Network, MLPClassifier or MLPRegressor

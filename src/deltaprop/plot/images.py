@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from deltaprop import checks
 from deltaprop.docstrings import completed_from
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.plot.subjects import as_network
 from deltaprop.style import BLUE, GREY, VERMILION, colour_bar, one_panel, styled, titled
 
@@ -17,7 +17,7 @@ MOST_IMAGES = 100
 SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "white", BLUE], N=255)
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def weights(
     model: Any,

@@ -13,7 +13,7 @@ from deltaprop.docstrings import completed_from
 from deltaprop.network.network import Network
 from deltaprop.network.samples import one_class_a_row, read_inputs
 from deltaprop.network.trace import BackwardTrace
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.plot.regions import shade_regions
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.style import (
@@ -90,7 +90,7 @@ def _output_view(values: Array, net: Network) -> _View:
     return _View(points, f"first {name}", "second principal component", to_z)
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def features(
     model: Any,
@@ -182,7 +182,7 @@ def _gradient_sizes(model: Any, X: Any, y: Any) -> tuple[BackwardTrace, Array]:
     return trace, np.array([np.sqrt(np.mean(each**2)) for each in trace.weight_gradients])
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def gradients(
     model: Any, X: Any, y: Any, *, title: str | None = None, ax: Axes | None = None

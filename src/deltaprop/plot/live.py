@@ -24,7 +24,7 @@ from deltaprop.mlp.fitting import loss_scale
 from deltaprop.mlp.prediction import current_network
 from deltaprop.network.network import Network
 from deltaprop.network.samples import holds_classes, one_class_a_row, read_samples
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.plot.scenes import SHADE, Scene
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.style import BLUE, COLOURS, GREY, logarithmic, styled, titled, two_panels
@@ -44,7 +44,7 @@ class _Moment(NamedTuple):
     state: Array
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @final
 class LiveFit:
     """A callback that draws a network while it learns. Watching never changes the result.

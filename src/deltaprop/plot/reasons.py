@@ -13,7 +13,7 @@ from deltaprop.columns.column import Column
 from deltaprop.columns.date import Date
 from deltaprop.columns.numeric import Numeric
 from deltaprop.docstrings import completed_from
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.style import (
     BLUE,
     GREY,
@@ -62,7 +62,7 @@ def _reasons(model: Any, X: Any, label: Any, most_rows: int) -> _Reasons:
     return _Reasons(encoder.used, cells, contributions, table.base_values[which], subject)
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def effects(
     model: Any,
@@ -162,7 +162,7 @@ def _effect(ax: Axes, column: Column, cells: Cells, contributions: Array) -> Non
     )
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def explanation(
     model: Any, row: Any, *, label: Any = None, title: str | None = None, ax: Axes | None = None

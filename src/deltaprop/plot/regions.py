@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 from deltaprop.arrays import Array
 from deltaprop.docstrings import completed_from
 from deltaprop.network.samples import read_inputs
-from deltaprop.plot.glossary import GLOSSARY
+from deltaprop.plot.glossary import PLOT_GLOSSARY
 from deltaprop.plot.scenes import padded_range
 from deltaprop.plot.subjects import as_network, as_rows, as_targets, input_names
 from deltaprop.style import BLACK, COLOURS, one_panel, sample, scatter_classes, styled, titled
@@ -18,7 +18,7 @@ from deltaprop.style import BLACK, COLOURS, one_panel, sample, scatter_classes, 
 GRID = 300
 
 
-@completed_from(GLOSSARY)
+@completed_from(PLOT_GLOSSARY)
 @styled()
 def boundary(
     model: Any,

@@ -12,13 +12,13 @@ from deltaprop.arrays import Array
 from deltaprop.columns.context import Conventions
 from deltaprop.docstrings import completed_from
 from deltaprop.tabular.estimator import BaseTabular
-from deltaprop.tabular.glossary import GLOSSARY
+from deltaprop.tabular.glossary import TABULAR_GLOSSARY
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.classification import Classification
 from deltaprop.tabular.objectives.tasks import ClassificationTask
 
 
-@completed_from(GLOSSARY)
+@completed_from(TABULAR_GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TabularClassifier(ClassifierMixin, BaseTabular):
     """An ensemble of networks that predicts a label from a raw table.

@@ -33,7 +33,7 @@ from deltaprop.tabular.data.frame import Frame, matched_columns
 from deltaprop.tabular.data.roles import FrameColumns, RoleArguments, weights_in
 from deltaprop.tabular.data.source import TrainingData
 from deltaprop.tabular.fit import fit
-from deltaprop.tabular.glossary import GLOSSARY
+from deltaprop.tabular.glossary import TABULAR_GLOSSARY
 from deltaprop.tabular.model.drift import Drift
 from deltaprop.tabular.model.evaluation import segments_of
 from deltaprop.tabular.model.file_predictions import FilePredictions
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from deltaprop.tabular.report.report import Report
 
 
-@completed_from(GLOSSARY)
+@completed_from(TABULAR_GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseTabular(BaseEstimator, ABC):
     effort: str = "normal"

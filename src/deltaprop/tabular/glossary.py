@@ -1,6 +1,6 @@
 """The parameters and attributes that the docstrings of both Tabular estimators share."""
 
-GLOSSARY = """
+TABULAR_GLOSSARY = """
 Parameters
 ----------
 effort : {"fast", "normal", "best"}, default="normal"

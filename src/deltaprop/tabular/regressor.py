@@ -15,13 +15,13 @@ from deltaprop.docstrings import completed_from
 from deltaprop.errors import InputError
 from deltaprop.tabular.data.target import new_quantities
 from deltaprop.tabular.estimator import BaseTabular
-from deltaprop.tabular.glossary import GLOSSARY
+from deltaprop.tabular.glossary import TABULAR_GLOSSARY
 from deltaprop.tabular.model.table_model import TableModel
 from deltaprop.tabular.objectives.criterion import Criterion
 from deltaprop.tabular.objectives.tasks import RegressionTask
 
 
-@completed_from(GLOSSARY)
+@completed_from(TABULAR_GLOSSARY)
 @dataclass(kw_only=True, eq=False, repr=False)
 class TabularRegressor(RegressorMixin, BaseTabular):
     """An ensemble of networks that predicts one or more numbers from a raw table.
