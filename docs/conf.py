@@ -69,7 +69,8 @@ def is_not_our_method(app, what, name, member, skip, options):
 
 def hide_internal_signature(app, what, name, thing, options, signature, annotation):
     """Users never construct a result, such as a report, so its docstring lists no parameters."""
-    return ("", None) if what == "class" and "\nParameters\n" not in inspect.getdoc(thing) else None
+    is_result = what == "class" and "\nParameters\n" not in inspect.getdoc(thing)
+    return ("", None) if is_result and signature else None
 
 
 def menu(pages, caption=""):
