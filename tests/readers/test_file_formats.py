@@ -184,7 +184,7 @@ ARFF = "@RELATION t\n@attribute x numeric\n@attribute y numeric\n@data\n" + "1,2
         (bytes(12) + b"\xc2\xea\x81\x60" + bytes(99), "SAS.*read_sas"),
         (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS.*read_sas"),
         (ARFF, "ARFF.*loadarff"),
-        (gzip.compress(("% A comment, and more.\n%\n\n" * 999 + ARFF).encode()), "ARFF"),
+        (gzip.compress(("% A comment, and more.\n%\n\n" * 999 + ARFF).encode(), mtime=0), "ARFF"),
         (b"FEA1" + bytes(99), "Feather file of version 1.*read_feather"),
         (written(lambda file: np.save(file, np.eye(2))), "NumPy"),
         ("<html>\n<table><tr><td>y</td></tr></table></html>", "web page.*read_html"),
