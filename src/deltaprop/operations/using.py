@@ -94,7 +94,7 @@ def drift(model: Path, data: Path, reading: dict[str, Any], say: Say) -> Answer:
 
 def check_report(path: Path | None, by: str | None) -> None:
     if path:
-        from deltaprop.tabular.report.report import report_format  # matplotlib is slow to import.
+        from deltaprop.tabular.report.report import report_format  # Jinja is slow to import.
 
         report_format(path)
     elif by is not None:

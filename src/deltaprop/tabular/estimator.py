@@ -173,7 +173,7 @@ class BaseTabular(BaseEstimator, ABC):
         by : str or array-like, default=None
             A column of X, or a value for each row. Each of its segments is also scored alone.
         """
-        from deltaprop.tabular.report.report import Report  # matplotlib is slow to import.
+        from deltaprop.tabular.report.report import Report  # Jinja is slow to import.
 
         stored = self._stored()
         if X is None and y is None and by is None and sample_weight is None:
