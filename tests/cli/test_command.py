@@ -32,7 +32,7 @@ def trained(run):
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), keep_default_na=False)
+    return pd.read_csv(io.StringIO(text), keep_default_na=False, float_precision="round_trip")
 
 
 def test_train_says_what_it_read_and_how_good_it_is(trained):

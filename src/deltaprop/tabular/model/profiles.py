@@ -120,7 +120,8 @@ class Profile(msgspec.Struct, frozen=True, eq=False):
         )
 
     def counts(self, measures: Array) -> Array:
-        below = np.sort(np.fmin(measures, _ABSENT)).searchsorted(self.ranges[:, :2])
+        filled = np.fmin(measures, _ABSENT, dtype=np.float64)
+        below = np.sort(filled).searchsorted(self.ranges[:, :2])
         return np.asarray(below[:, 1] - below[:, 0])
 
     def compare(self, shares: Array, rows: int) -> Comparison:
