@@ -32,7 +32,13 @@ def trained(run):
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), keep_default_na=False, float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text), keep_default_na=False)
+
+
+def exact_table(text):
+    """Before version 3.1, pandas' own parser can miss the last bit of a number."""
+    converters = dict.fromkeys(["prediction", "lower", "upper"], float)
+    return pd.read_csv(io.StringIO(text), keep_default_na=False, converters=converters)
 
 
 def test_train_says_what_it_read_and_how_good_it_is(trained):
@@ -173,7 +179,7 @@ def test_the_command_and_python_make_one_model(run, trained):
     model = deltaprop.TabularRegressor(
         hidden_layer_sizes=(16,), epochs=20, n_members=2, random_state=0
     ).fit(X, PRICE)
-    result = table(run("predict houses.model new.csv --keep id,town --interval 0.8").out)
+    result = exact_table(run("predict houses.model new.csv --keep id,town --interval 0.8").out)
     assert list(result) == ["id", "town", "prediction", "lower", "upper"]
     assert result.town.tolist() == X.town[:20].tolist()
     assert_array_equal(result.prediction, model.predict(X[:20]))
@@ -349,7 +355,7 @@ def test_no_row_of_new_data_is_lost_or_misread(run, tmp_path, header, row, new, 
     (tmp_path / "new.csv").write_text(new)
     run(f"train d.csv --target {'y' if header else 3} {QUICK}")
     assert_array_equal(
-        table(run("predict d.model new.csv").out).prediction,
+        exact_table(run("predict d.model new.csv").out).prediction,
         deltaprop.load("d.model").predict(same_as),
     )
 
