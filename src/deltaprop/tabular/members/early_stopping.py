@@ -15,6 +15,7 @@ from deltaprop.arrays import Array
 from deltaprop.engines.interface import Engine, Samples, carry_on
 from deltaprop.maths.layers import Parameters
 from deltaprop.modelfile.network import StoredNetwork
+from deltaprop.tabular.members.hyperparameters import MAX_ROWS_SEEN, USUAL_EPOCHS
 from deltaprop.tabular.objectives.objective import Objective
 
 CHECKS = 32
@@ -111,10 +112,12 @@ class Monitor:
         self.curve.training.append(loss * self._objective.engine_loss_scale)
         self.curve.held_out.append(float(np.nan_to_num(losses.sum() / weights.sum())))
 
-    @property
-    def is_overfitting(self) -> bool:
+    def is_overfitting(self, rows: int) -> bool:
+        """The network trains on so many `rows`."""
         fits_closely = min(self.curve.training, default=0) < LOW_NOISE * self._trivial_loss
         patience = LOW_NOISE_PATIENCE if fits_closely else PATIENCE
+        # Overfitting takes epochs to show, and a large table has fewer of them between checks.
+        patience *= max(USUAL_EPOCHS * rows // MAX_ROWS_SEEN, 1)
         return len(self.curve.done) - (self.curve.kept or 0) > patience
 
     @property

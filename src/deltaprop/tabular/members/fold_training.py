@@ -160,7 +160,7 @@ def _trained(data: Data, job: Job, supervisor: Supervisor) -> Candidate | None:
         with suppress(_TimeUpError):
             for done in train([learner], rows, engine, job.deadline):
                 supervisor.report(job, done)
-                if job.hyperparameters.stops_early and monitor.is_overfitting:
+                if job.hyperparameters.stops_early and monitor.is_overfitting(fold.size):
                     break
     except DivergenceError:
         diverged = True
