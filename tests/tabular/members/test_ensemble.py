@@ -10,8 +10,9 @@ from tables import claims, grades, houses, products
 
 import deltaprop
 from deltaprop import TabularClassifier, TabularRegressor
+from deltaprop.engines.interface import Samples
 from deltaprop.tabular.members.averaging import mean_output
-from deltaprop.tabular.members.early_stopping import Choice
+from deltaprop.tabular.members.early_stopping import Choice, Curve, Monitor
 
 FAST = {"effort": "fast", "random_state": 0}
 
@@ -29,6 +30,14 @@ def test_networks_stop_once_they_overfit_unless_the_epochs_are_given():
         curves = [each.curve for each in members if each.curve.done]
         assert (np.median([curve.done[-1] for curve in curves]) < 0.7) == stops
         assert all(c.held_out[c.kept] < 1.1 * min(c.held_out) for c in curves)
+
+
+@pytest.mark.parametrize(("rows", "stops"), [(2000, True), (50_000, False)])
+def test_a_short_rise_in_the_loss_stops_only_a_small_tables_network(rows, stops):
+    held = Samples(np.zeros((4, 1)), np.zeros((4, 1)))
+    monitor = Monitor(None, held, [[0]], np.zeros(1))
+    monitor.curve = Curve(done=[0.1, 0.2, 0.3], training=[0.3, 0.2, 0.2], kept=0)
+    assert monitor.is_overfitting(rows) == stops
 
 
 def test_a_checkpoint_is_kept_unless_it_is_clearly_worse():

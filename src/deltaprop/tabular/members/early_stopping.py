@@ -15,15 +15,16 @@ from deltaprop.arrays import Array
 from deltaprop.engines.interface import Engine, Samples, carry_on
 from deltaprop.maths.layers import Parameters
 from deltaprop.modelfile.network import StoredNetwork
-from deltaprop.tabular.members.hyperparameters import MAX_ROWS_SEEN, USUAL_EPOCHS
 from deltaprop.tabular.objectives.objective import Objective
 
 CHECKS = 32
 """The held-out loss is measured so many times, which costs a small share of the training time."""
 TOLERATED_ERRORS, PATIENCE = 1, 2
 """A loss within a standard error of the best may be as good. Two worse checks show overfitting."""
-LOW_NOISE, LOW_NOISE_PATIENCE = 0.15, 7
+LOW_NOISE, LONG_PATIENCE = 0.15, 7
 """Under this share of the trivial loss, long steps raise the loss for a few checks."""
+SLOW_OVERFITTING_ROWS = 20_000
+"""So many rows take long to overfit, so a short rise in the loss is likelier to pass."""
 MAX_WATCHED_ROWS = 10_000
 """So many held-out rows are enough to tell checkpoints apart."""
 MAX_SHUFFLES, MAX_ROWS_PER_SHUFFLE, MAX_SHUFFLED_ROWS = 200, 500, 10_000
@@ -115,9 +116,7 @@ class Monitor:
     def is_overfitting(self, rows: int) -> bool:
         """The network trains on so many `rows`."""
         fits_closely = min(self.curve.training, default=0) < LOW_NOISE * self._trivial_loss
-        patience = LOW_NOISE_PATIENCE if fits_closely else PATIENCE
-        # Overfitting takes epochs to show, and a large table has fewer of them between checks.
-        patience *= max(USUAL_EPOCHS * rows // MAX_ROWS_SEEN, 1)
+        patience = LONG_PATIENCE if fits_closely or rows >= SLOW_OVERFITTING_ROWS else PATIENCE
         return len(self.curve.done) - (self.curve.kept or 0) > patience
 
     @property
