@@ -63,6 +63,8 @@ def test_more_columns_than_rows_do_about_as_well_as_a_linear_model(kind):
     assert ours < 1.15 * theirs
 
 
+# scikit-learn 1.10 renames the peer's penalty, and 1.9 does not know the new name.
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_linear_member_is_a_logistic_regression(classes):
     random = np.random.default_rng(0)
